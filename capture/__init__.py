@@ -1,0 +1,1 @@
+"""The Raspberry Pi recorder, and ingest of its sessions."""

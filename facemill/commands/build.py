@@ -1,0 +1,5 @@
+"""The build commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The capture commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The crawl commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The export commands."""
+
+import typer
+
+app = typer.Typer()

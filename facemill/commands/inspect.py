@@ -1,0 +1,86 @@
+"""Commands that read a dataset: status, samples, sources and verify."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from facemill.options import DatasetArgument, JsonOption, SnapshotOption
+
+app = typer.Typer()
+
+OutOption = Annotated[Path, typer.Option("--out", metavar="FILE", help="A .parquet or .csv file to write.")]
+
+
+@app.command()
+def status(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: JsonOption = False) -> None:
+    """Show what a dataset holds, and which sources failed."""
+    from facemill.terminal import say, show_drops, show_problems, show_table
+    from storage.dataset import Dataset
+    from storage.status import status
+
+    state = status(Dataset(dataset).snapshot(snapshot))
+    if json:
+        typer.echo(state.model_dump_json(indent=2))
+        return
+
+    def listed(counts: dict[str, int]) -> str:
+        return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+
+    say(f"Snapshot {state.snapshot} of {state.dataset} ({state.operation}, {state.created:%Y-%m-%d %H:%M} UTC)", "bold")
+    rows = [
+        ("sources", listed(state.outcomes) + (f"; {state.copies:,} re-uploads" if state.copies else "")),
+        ("identities", f"{state.identities:,}"),
+        ("samples", f"{state.samples:,}"),
+        *((column, listed(counts)) for column, counts in state.counts.items()),
+        ("shards", f"{len(state.shards):,}, {state.size_bytes / 1e6:,.1f} MB"),
+        *((role, f"{use.name} ({use.licence})" if use.licence else use.name) for role, use in state.models.items()),
+    ]
+    show_table(("", ""), rows)
+    show_drops(state.funnel)
+    show_problems(state.problems)
+
+
+@app.command()
+def samples(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption = None) -> None:
+    """Write the table of samples."""
+    from facemill.terminal import say
+    from storage.dataset import Dataset
+    from storage.schema import LOCATED
+    from storage.tables import save_table
+
+    say(f"Wrote {save_table(Dataset(dataset).snapshot(snapshot).tables(), LOCATED, out):,} samples to {out}.")
+
+
+@app.command()
+def sources(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption = None) -> None:
+    """Write the ledger of sources. It holds names and titles."""
+    from facemill.terminal import say
+    from storage.dataset import Dataset
+    from storage.schema import LEDGER
+    from storage.tables import save_table
+
+    columns = [name for name in LEDGER.names if name not in ("fingerprint", "file_stamp")]
+    ledger = Dataset(dataset).snapshot(snapshot).ledger(columns)
+    say(f"Wrote {save_table([ledger], ledger.schema, out):,} sources to {out}.")
+
+
+@app.command()
+def verify(dataset: DatasetArgument, snapshot: SnapshotOption = None) -> None:
+    """Check every hash, count and offset, and name what is damaged."""
+    from facemill.terminal import Bar, say, warn
+    from pipelines.workers import allowed_cores
+    from storage.dataset import Dataset
+    from storage.verify import verify
+
+    checked = Dataset(dataset).snapshot(snapshot)
+    manifest = checked.manifest
+    with Bar() as bar:
+        bar.start("Verifying", sum(file.size_bytes for file in manifest.files))
+        faults = verify(checked, allowed_cores(), bar.advance)
+    for fault in faults:
+        warn(fault, "red")
+    if faults:
+        say(f"Snapshot {checked.number} is damaged. Restore the files named from a backup.", "bold")
+        raise typer.Exit(1)
+    say(f"Snapshot {checked.number} is intact: {manifest.samples:,} samples in {len(manifest.shards):,} shards.")

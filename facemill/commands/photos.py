@@ -1,0 +1,5 @@
+"""The photos commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The review commands."""
+
+import typer
+
+app = typer.Typer()

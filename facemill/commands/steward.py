@@ -1,0 +1,5 @@
+"""The steward commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,107 @@
+"""Writing to the terminal. Names and titles are shown as they are: never as markup, and never as control codes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Self
+
+import typer
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+
+from pipelines.progress import Progress
+
+if TYPE_CHECKING:
+    from pipelines.report import Report
+    from storage.funnel import Funnel
+    from storage.status import Problem
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_LISTED = 20
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def plain(value: object) -> str:
+    return f"{value:,}" if type(value) is int else _CONTROL.sub("\ufffd", str(value))
+
+
+def say(message: str, style: str | None = None) -> None:
+    out.print(plain(message), style=style)
+
+
+def warn(message: str, style: str = "yellow") -> None:
+    err.print(plain(message), style=style)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Nothing is shown for no rows. Columns of numbers are set to the right."""
+    if not (rows := list(rows)):
+        return
+    table = Table(box=None, show_header=any(header), header_style="dim", padding=(0, 0, 0, 2))
+    for name, first in zip(header, rows[0], strict=True):
+        table.add_column(name, justify="right" if isinstance(first, int | float) else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    (out if out.is_terminal else Console(markup=False, highlight=False, emoji=False, width=1000)).print(table)
+
+
+def show_drops(funnel: "Funnel") -> None:
+    show_table(("", "dropped", "as", "setting"), ((d.count, d.unit, d.reason, d.setting) for d in funnel.drops))
+
+
+def show_problems(problems: Sequence["Problem"]) -> None:
+    for problem in problems[:_LISTED]:
+        warn(f"{problem.outcome}: {problem.origin}: {problem.reason}")
+    if len(problems) > _LISTED:
+        warn(f"... and {len(problems) - _LISTED:,} more. `facemill sources DIR --out sources.csv` lists them all.")
+
+
+def close_with(report: "Report") -> None:
+    """Show a run's funnel, and exit with 1 if an input failed."""
+    if report.outcomes or report.samples or report.funnel.drops:
+        show_table(("", ""), ((count, stage) for stage, count in report.stages()))
+        show_drops(report.funnel)
+    show_problems(report.problems)
+    for note in report.notes:
+        say(note)
+    say(report.headline(), "bold")
+    if report.failures:
+        raise typer.Exit(1)
+
+
+class Bar(Progress):
+    """A progress bar with the time left, on a terminal. Use it in a `with` block."""
+
+    def __init__(self) -> None:
+        self._bar = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TimeRemainingColumn(),
+            console=err,
+            transient=True,
+            refresh_per_second=4,
+            disable=not err.is_terminal,
+        )
+        self._task = self._bar.add_task("Starting", total=None)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if err.is_terminal:
+            self._bar.stop()
+
+    def start(self, label: str, total: float | None) -> None:
+        finished, self._task = self._task, self._bar.add_task(plain(label), total=total)
+        self._bar.update(finished, visible=False)
+
+    def advance(self, amount: float) -> None:
+        self._bar.advance(self._task, amount)
+
+    def note(self, message: str) -> None:
+        warn(message)

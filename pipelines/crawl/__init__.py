@@ -1,0 +1,1 @@
+"""From names, channels and URLs to licensed video files."""

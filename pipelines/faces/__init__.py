@@ -1,0 +1,1 @@
+"""Finding, measuring, cropping and comparing faces, for every kind of source."""

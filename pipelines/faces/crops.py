@@ -1,0 +1,78 @@
+"""The crops of a face: ArcFace's alignment, and the three boxes of the infrared study."""
+
+import math
+from dataclasses import dataclass
+from typing import cast
+
+import cv2
+import numpy as np
+
+from pipelines.faces.face import Face, Floats, Image
+from pipelines.faces.picture import Picture, source_corners, warp
+from pipelines.faces.settings import CropName, CropSettings
+
+TEMPLATE_PX = 112
+TEMPLATE = np.array(
+    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+)
+WIDE_MARGIN = 1.15
+
+_TEMPLATE_POINTS = (TEMPLATE + 0.5) @ [1, 1j]  # the published numbers count from the first pixel's centre
+
+
+@dataclass(frozen=True, slots=True)
+class Crop:
+    name: CropName
+    image_bgr: Image
+    transform: Floats
+    """The 2x3 matrix from the source's coordinates to the crop's."""
+    padded_share: float
+    """The share of the crop that is black because it lies outside the source, or beside a tight box."""
+
+
+def alignment(landmarks: Floats, size_px: int = TEMPLATE_PX) -> Floats:
+    """The least-squares similarity that takes five landmarks onto the template, scaled to `size_px`."""
+    points, target = landmarks @ [1, 1j], _TEMPLATE_POINTS * (size_px / TEMPLATE_PX)
+    centred = points - points.mean()
+    turn = np.vdot(centred, target) / max(np.vdot(centred, centred).real, 1e-9) or 1
+    shift = target.mean() - turn * points.mean()
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+
+def align(picture: Picture, face: Face, size_px: int = TEMPLATE_PX) -> Image:
+    return warp(picture, alignment(face.landmarks, size_px), (size_px, size_px))
+
+
+def make_crop(picture: Picture, face: Face, name: CropName, settings: CropSettings) -> Crop:
+    """One square crop. No crop stretches the face: `tight` is padded with black to the square."""
+    if name == "aligned":
+        side, matrix = settings.aligned_px, alignment(face.landmarks, settings.aligned_px)
+    else:
+        side = settings.box_px
+        scale = side / (face.size_px * (WIDE_MARGIN if name == "wide" else 1))
+        x, y = side / 2 - face.centre * scale
+        matrix = np.array([[scale, 0, x], [0, scale, y]])
+    image = warp(picture, matrix, (side, side))
+    shown = np.array([0, 0, picture.width, picture.height], float)
+    if name == "tight":
+        left, top = np.rint(face.box_xyxy[:2] * matrix[0, 0] + matrix[:, 2]).astype(int).clip(0, side // 2)
+        image[:top] = image[side - top :] = image[:, :left] = image[:, side - left :] = 0
+        shown = face.box_xyxy.clip(0, np.tile(shown[2:], 2))
+    return Crop(name, image, matrix, _share_outside(source_corners(matrix, (side, side)), shown))
+
+
+def encode_jpeg(image_bgr: Image, quality: int) -> bytes:
+    return cv2.imencode(".jpg", image_bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def decode_jpeg(data: bytes) -> Image:
+    """A stored sample's picture, as BGR."""
+    return cast(Image, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
+
+
+def _share_outside(corners: Floats, box_xyxy: Floats) -> float:
+    if (corners >= box_xyxy[:2]).all() and (corners <= box_xyxy[2:]).all():
+        return 0.0
+    box = box_xyxy[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+    inside, _ = cv2.intersectConvexConvex(corners.astype(np.float32), box.astype(np.float32))
+    return min(max(1 - inside / math.dist(corners[0], corners[1]) ** 2, 0.0), 1.0)

@@ -1,0 +1,108 @@
+"""The face detectors, behind one interface."""
+
+from functools import cache
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from pipelines.faces.face import Face, Floats, Image, strongest
+from pipelines.faces.runtime import open_session, tuned
+from pipelines.faces.settings import Device
+from pipelines.registry import MODELS, locate
+from storage.errors import FacemillError
+
+_STRIDES = (8, 16, 32)
+
+
+class Detector(Protocol):
+    def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
+        """The faces of about 10 to 300 px in a picture, the most confident first."""
+
+
+class YuNet:
+    def __init__(self, device: Device) -> None:
+        self._session = open_session(tuned(locate("yunet"), MODELS["yunet"].sha256, any_size=True), device)
+
+    def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
+        padded = _pad(image_bgr)
+        batch = padded.transpose(2, 0, 1)[None].astype(np.float32, order="C")
+        outputs = self._session.run(None, {"input": batch})
+        classes, objects, boxes, points = (np.concatenate(outputs[at : at + 3], axis=1)[0] for at in (0, 3, 6, 9))
+        squared = (classes * objects)[:, 0]
+        hits = np.flatnonzero(squared > min_confidence**2)
+        if not len(hits):
+            return []
+        cells = _cells(*padded.shape[:2])[hits]
+        corner, stride = cells[:, :2], cells[:, 2:]
+        size = np.exp(boxes[hits, 2:]) * stride
+        start = corner + boxes[hits, :2] * stride - size / 2
+        scores = np.sqrt(squared[hits])
+        kept = cv2.dnn.NMSBoxes(np.hstack([start, size]).tolist(), scores.tolist(), 0, 0.3)
+        box_xyxy = np.hstack([start, start + size])
+        return [
+            Face(box_xyxy[i], corner[i] + points[hits[i]].reshape(5, 2) * stride[i], float(scores[i])) for i in kept
+        ]
+
+
+class YuFace:
+    """YuNet as its authors compile it into a wheel, weights included. It reports whole pixels."""
+
+    def __init__(self) -> None:
+        import yuface
+
+        self._detect = yuface.detect
+
+    def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
+        # The wheel's wrapper warns about large pictures, and its result holds a limited number of faces.
+        scale = min(1.0, 960 / max(image_bgr.shape))
+        image = (
+            image_bgr if scale == 1 else cv2.resize(image_bgr, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        )
+        faces = [
+            Face(np.r_[box[:2], box[:2] + box[2:]] + 0.5, points[:10].reshape(5, 2) + 0.5, float(percent) / 100)
+            for percent, box, points in zip(*self._detect(np.ascontiguousarray(image), min_confidence), strict=True)
+        ]
+        return strongest([face.moved(1 / scale) for face in faces])
+
+
+class Scrfd:
+    # SCRFD scores a clear face about 0.8 where YuNet gives 0.93. This power puts it on YuNet's scale.
+    _CALIBRATION = 0.5
+
+    def __init__(self, device: Device) -> None:
+        try:
+            from insightface.model_zoo.scrfd import SCRFD
+        except ImportError as error:
+            raise FacemillError(f"The scrfd detector needs facemill's `insightface` extra ({error}).") from error
+        self._model = SCRFD(session=open_session(tuned(locate("scrfd"), MODELS["scrfd"].sha256, any_size=True), device))
+
+    def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
+        padded = _pad(image_bgr)
+        self._model.det_thresh = min_confidence ** (1 / self._CALIBRATION)
+        boxes, landmarks = self._model.detect(padded, input_size=padded.shape[1::-1])
+        return [
+            Face(box[:4].astype(float), points.astype(float), float(box[4]) ** self._CALIBRATION)
+            for box, points in zip(boxes, landmarks, strict=True)
+        ]
+
+
+@cache
+def load_detector(name: str, device: Device = "cpu") -> Detector:
+    if name == "yuface":
+        return YuFace()
+    return YuNet(device) if name == "yunet" else Scrfd(device)
+
+
+def _pad(image: Image) -> Image:
+    below, beside = (-side % _STRIDES[-1] for side in image.shape[:2])
+    if not below and not beside:
+        return image
+    return np.asarray(cv2.copyMakeBorder(image, 0, below, 0, beside, cv2.BORDER_CONSTANT), np.uint8)
+
+
+@cache
+def _cells(height: int, width: int) -> Floats:
+    """The x, y and stride of each of the detector's outputs."""
+    grids = [np.mgrid[0:height:stride, 0:width:stride].reshape(2, -1) for stride in _STRIDES]
+    return np.vstack([np.c_[x, y, np.full(len(x), s)] for (y, x), s in zip(grids, _STRIDES, strict=True)]).astype(float)

@@ -1,0 +1,44 @@
+"""From a face to its samples."""
+
+from collections.abc import Sequence
+
+from pipelines.faces.crops import Crop, align, encode_jpeg, make_crop
+from pipelines.faces.face import Face
+from pipelines.faces.picture import Picture
+from pipelines.faces.quality import Quality, estimate_pose, measure
+from pipelines.faces.settings import CropSettings
+from storage.sample import Sample
+
+
+def face_samples(picture: Picture, face: Face, settings: CropSettings) -> list[Sample]:
+    """One sample for each kind of crop. The caller gives them their keys and labels."""
+    crops = [make_crop(picture, face, name, settings) for name in settings.kinds]
+    aligned = crops[0].image_bgr if crops[0].name == "aligned" else align(picture, face)
+    return crop_samples(crops, face, measure(aligned), settings.jpeg_quality)
+
+
+def crop_samples(crops: Sequence[Crop], face: Face, quality: Quality, jpeg_quality: int) -> list[Sample]:
+    pose = estimate_pose(face.landmarks)
+    return [
+        Sample(
+            image=encode_jpeg(crop.image_bgr, jpeg_quality),
+            crop=crop.name,
+            pose=pose.name,
+            box_xyxy=face.box_xyxy.astype(float).round(2).tolist(),
+            landmarks=face.landmarks.astype(float).round(2).ravel().tolist(),
+            confidence=round(face.confidence, 3),
+            doubt=round(1 - face.confidence, 3),
+            face_px=round(face.size_px, 1),
+            sharpness=round(quality.sharpness, 4),
+            exposure=round(quality.exposure, 3),
+            dynamic_range=round(quality.dynamic_range, 3),
+            yaw_deg=round(pose.yaw_deg, 1),
+            pitch_deg=round(pose.pitch_deg, 1),
+            roll_deg=round(pose.roll_deg, 1),
+            transform=crop.transform.round(6).ravel().tolist(),
+            padded_share=round(crop.padded_share, 3),
+            width=crop.image_bgr.shape[1],
+            height=crop.image_bgr.shape[0],
+        )
+        for crop in crops
+    ]

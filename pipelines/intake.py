@@ -1,0 +1,172 @@
+"""The one way into a dataset: skip what is done, run the rest, and commit as shards fill."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pipelines.jobs import Executor, Job, Order
+from pipelines.progress import Progress
+from pipelines.registry import sha256_of
+from pipelines.report import Report
+from pipelines.workers import allowed_cores
+from storage.admit import Admission, admit, is_settled
+from storage.commit import Draft, commit
+from storage.dataset import Dataset
+from storage.funnel import total
+from storage.records import ModelUse, Source
+from storage.settings import DatasetSettings, Section
+from storage.staging import Provenance, discard, waiting
+from storage.status import Problem
+
+_STATE = ("recipe", "outcome", "retry", "pinned")
+_PROBLEMS = ("failed", "partial", "refused", "gone", "erased")
+_MAX_WAIT_S = 900  # slow runs show their progress in the dataset even before a shard is full
+
+
+def recipe_of(version: str, sections: Mapping[str, Section], models: Mapping[str, ModelUse]) -> str:
+    """A hash of all that decides a source's samples. `version` names the code, and changes when its results do."""
+    settings = {name: section.model_dump(mode="json") for name, section in sections.items()}
+    text = json.dumps([version, settings, {role: use.sha256 for role, use in models.items()}], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def id_of(text: str) -> str:
+    """An id for what has no content to hash."""
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+
+
+def printable(path: Path) -> str:
+    """A path as text that can be stored, even if its name is not valid Unicode."""
+    return os.fsencode(path.absolute()).decode(errors="backslashreplace")
+
+
+class Intake:
+    """One run's dealings with a dataset: ask `needs` of each source, then `run` the jobs for those that it does."""
+
+    def __init__(self, dataset: Dataset, settings: DatasetSettings, progress: Progress) -> None:
+        self.dataset, self._settings, self._progress = dataset, settings, progress
+        self._pending = waiting(dataset)  # before the head is read, so that work committed in between is not missed
+        self.base = dataset.head()
+        self.report = Report(dataset=dataset.location)
+        ledger = self.base.ledger(["source_id", *_STATE]).to_pydict()
+        self._state = dict(zip(ledger["source_id"], zip(*(ledger[name] for name in _STATE), strict=True), strict=True))
+        self._resumed = {source.source_id: source for result in self._pending for source in result.sources}
+        self._asked: set[str] = set()
+        self._standing_problems: dict[str, str] = {}
+        self._rebuilt = self._pinned = self._copies = 0
+
+    def identify(self, files: Sequence[Path], kind: str) -> list[Source]:
+        """A ledger row for each file that can be read, with its content hash. Untouched files are not read again."""
+        ledger = self.base.ledger(["file_stamp", "content_sha256"]).to_pydict()
+        hashed = dict(zip(ledger["file_stamp"], ledger["content_sha256"], strict=True))
+
+        def describe(path: Path) -> Source | Problem:
+            try:
+                stat = path.stat()
+                stamp = f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_dev}:{stat.st_ino}"
+                sha256 = hashed.get(stamp) or sha256_of(path)
+            except OSError as error:
+                return Problem(source_id="", origin=printable(path), outcome="failed", reason=str(error.strerror))
+            facts = {"content_sha256": sha256, "file_stamp": stamp, "size_bytes": stat.st_size}
+            return Source.model_validate({"source_id": sha256[:16], "kind": kind, "origin": printable(path), **facts})
+
+        def describe_some(paths: Sequence[Path]) -> list[Source | Problem]:
+            described = [describe(path) for path in paths]
+            self._progress.advance(len(paths))
+            return described
+
+        self._progress.start("Identifying files", len(files))
+        step = max(1, len(files) // 256)
+        with ThreadPoolExecutor(allowed_cores()) as pool:
+            batches = pool.map(describe_some, (files[start : start + step] for start in range(0, len(files), step)))
+            described = [item for batch in batches for item in batch]
+        self.report.problems += [item for item in described if isinstance(item, Problem)]
+        return [item for item in described if isinstance(item, Source)]
+
+    def needs(self, source: Source) -> bool:
+        """Whether to build a source with its `recipe`. If not, the report says why."""
+        id_, state, resumed = source.source_id, self._state.get(source.source_id), self._resumed.get(source.source_id)
+        repeated = id_ in self._asked
+        self._asked.add(id_)
+        if repeated or (state and is_settled(source.recipe, *state)):
+            if state and not repeated:
+                recipe, outcome, _, pinned = state
+                self._pinned += pinned and recipe != source.recipe and outcome != "erased"
+                if outcome in _PROBLEMS:
+                    self._standing_problems[id_] = source.origin
+                    if outcome == "erased":
+                        return False
+            self.report.unchanged += 1
+            return False
+        return not (resumed and resumed.recipe == source.recipe and not resumed.retry)
+
+    def run(self, jobs: Iterable[Job], executor: Executor, provenance: Provenance, label: str) -> Report:
+        """Run the jobs and commit their results, with any that a killed run left. Jobs may come lazily."""
+        self._progress.start(label, sum(job.weight for job in jobs) if isinstance(jobs, Sequence) else None)
+        shard_bytes = self._settings.shard_mb * 1e6
+        tail = self.base.manifest.shards[-1].tar.size_bytes if self.base.manifest.shards else 0
+        size = sum(result.size_bytes for result in self._pending) + (tail if tail < 0.8 * shard_bytes else 0)
+        due = time.monotonic() + _MAX_WAIT_S
+        for result in executor.map((Order(job, self.dataset, provenance) for job in jobs), self._progress):
+            self._pending.append(result)
+            size += result.size_bytes
+            if size >= shard_bytes or time.monotonic() > due:
+                self._commit(provenance.operation)
+                size, due = 0, time.monotonic() + _MAX_WAIT_S
+        self._commit(provenance.operation)
+        return self._close()
+
+    def _commit(self, operation: str) -> None:
+        results, self._pending = self._pending, []
+        if not results:
+            return
+        admission = Admission()
+
+        def change(draft: Draft) -> None:
+            nonlocal admission
+            admission = admit(draft, results, self._settings)
+
+        commit(self.dataset, operation, change)
+        discard(self.dataset, {result.job_id for result in results}, {result.folder for result in results})
+
+        report = self.report
+        worked = {source.source_id: source for result in results for source in result.sources}
+        for source in admission.lost:
+            reason = "its staged work was removed by an erasure or a clean-up; run again"
+            worked[source.source_id] = source.model_copy(update={"outcome": "failed", "reason": reason})
+        for id_, source in worked.items():
+            stored = admission.sources.get(id_, source)
+            if id_ not in admission.sources and stored.outcome not in _PROBLEMS:
+                report.unchanged += 1  # another run got there first
+                continue
+            report.outcomes[stored.outcome] = report.outcomes.get(stored.outcome, 0) + 1
+            self._copies += bool(stored.copy_of)
+            if stored.outcome in _PROBLEMS:
+                report.problems.append(_problem(stored, source.origin))
+        funnels = [source.funnel for source in admission.sources.values()] + [result.funnel for result in results]
+        report.funnel = total([report.funnel, *funnels])
+        report.samples += admission.samples
+        self._rebuilt += admission.rebuilt
+
+    def _close(self) -> Report:
+        report, head = self.report, self.dataset.head()
+        report.snapshot, report.total_samples = head.number, head.manifest.samples
+        report.changed = head.number != self.base.number
+        for id_, source in head.sources(self._standing_problems).items():
+            report.problems.append(_problem(source, self._standing_problems[id_]))
+        for count, note in (
+            (self._rebuilt, "Sources built again because the settings or models changed"),
+            (self._pinned, "Sources left as they are, despite new settings, because a steward has corrected them"),
+            (self._copies, "Videos recognised as re-uploads, and kept in the split of the video that they repeat"),
+        ):
+            if count:
+                report.notes.append(f"{note}: {count:,}.")
+        return report
+
+
+def _problem(source: Source, origin: str) -> Problem:
+    return Problem(source_id=source.source_id, origin=origin, outcome=source.outcome, reason=source.reason)

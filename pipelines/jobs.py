@@ -1,0 +1,107 @@
+"""A job turns some input into staged samples. An executor maps jobs over cores or machines."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol
+
+from pipelines.progress import Progress
+from pipelines.workers import Processes, WorkerCrashedError, Workers, in_order
+from storage.dataset import Dataset
+from storage.records import Source
+from storage.staging import Provenance, Stage, Staged
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a job works with."""
+
+    dataset: Dataset
+    stage: Stage
+    workers: Workers
+    """For everything that is slow or reads untrusted media. `Job.run` itself shares a process with other jobs."""
+    advance: Callable[[float], None]
+    """Tell of a share of the job, 0 to 1, that has just been finished."""
+
+
+class Job(ABC):
+    """Must pickle, and stay small: it may be sent to another machine."""
+
+    @property
+    @abstractmethod
+    def job_id(self) -> str:
+        """Lower-case letters and digits, the same whenever the same work is asked for."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What an operator would call it."""
+
+    @property
+    def weight(self) -> float:
+        """Its share of the progress bar, in any unit common to the run's jobs."""
+        return 1
+
+    @abstractmethod
+    def run(self, bench: Bench) -> Staged:
+        """Bad input becomes a source with an outcome and a reason. An exception stops the whole run."""
+
+    @abstractmethod
+    def sources(self) -> list[Source]:
+        """The ledger rows to mark as failed if the job kills its worker."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job, and where its result goes."""
+
+    job: Job
+    dataset: Dataset
+    provenance: Provenance
+
+    def carry_out(self, workers: Workers, progress: Progress) -> Staged:
+        done = 0.0
+
+        def advance(share: float) -> None:
+            nonlocal done
+            progress.advance(min(share, 1 - done) * self.job.weight)
+            done = min(1, done + share)
+
+        try:
+            staged = self.job.run(Bench(self.dataset, self._stage(), workers, advance))
+        except WorkerCrashedError:
+            staged = self.crashed()
+        advance(1)
+        return staged
+
+    def crashed(self) -> Staged:
+        failure = {
+            "outcome": "failed",
+            "reason": "it crashed its worker, or the worker ran out of memory",
+            "retry": True,
+        }
+        return self._stage().finish([source.model_copy(update=failure) for source in self.job.sources()])
+
+    def _stage(self) -> Stage:
+        return Stage(self.dataset, self.job.job_id, self.provenance)
+
+
+class Executor(Protocol):
+    def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
+        """Results in the order given, taking orders only a little ahead of them."""
+
+
+class LocalExecutor:
+    """Runs several jobs at once on shared processes, so that one long video and many short ones both fill the cores."""
+
+    def __init__(self, processes: Processes) -> None:
+        self._processes = processes
+
+    def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
+        count = self._processes.count
+        threads = ThreadPoolExecutor(2 * count)
+        try:
+            yield from in_order(lambda o: threads.submit(o.carry_out, self._processes, progress), orders, 16 * count)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,49 @@
+"""What a run did, for the terminal and for Prefect alike."""
+
+from pydantic import BaseModel
+
+from storage.funnel import Funnel
+from storage.status import Problem
+
+
+class Report(BaseModel):
+    dataset: str
+    snapshot: int = 0
+    changed: bool = False
+    outcomes: dict[str, int] = {}
+    """The sources worked on, by outcome."""
+    unchanged: int = 0
+    """Sources that the dataset already had."""
+    samples: int = 0
+    """Samples added."""
+    total_samples: int = 0
+    funnel: Funnel = Funnel()
+    problems: list[Problem] = []
+    """Inputs that failed, were refused or were built in part, in this run or an earlier one."""
+    notes: list[str] = []
+
+    @property
+    def failures(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.outcome in ("failed", "partial")]
+
+    def stages(self) -> list[tuple[str, int]]:
+        """The funnel from top to bottom."""
+        sources = [(f"sources {outcome}", count) for outcome, count in sorted(self.outcomes.items())]
+        unchanged = [("sources already in the dataset", self.unchanged)] if self.unchanged else []
+        return [*sources, *unchanged, *self.funnel.counts.items(), ("samples", self.samples)]
+
+    def headline(self) -> str:
+        holds = f"Snapshot {self.snapshot} of {self.dataset} holds {self.total_samples:,} samples."
+        if self.samples:
+            return f"Added {self.samples:,} samples. {holds}"
+        if not self.outcomes and not self.funnel.drops:
+            done = (
+                f"{self.unchanged:,} sources are already in the dataset" if self.unchanged else "there is nothing new"
+            )
+            return f"Nothing to do: {done}. {holds if self.snapshot else ''}".strip()
+        if drop := max(self.funnel.drops, key=lambda drop: (drop.unit == "tracklets", drop.count), default=None):
+            cause = f"{drop.count:,} {drop.unit} were dropped as {drop.reason}"
+            return f"No samples were added: {cause}{f' (see {drop.setting})' if drop.setting else ''}."
+        return (
+            f"No samples were added: {'no face was found' if 'empty' in self.outcomes else 'no source could be used'}."
+        )

@@ -1,0 +1,15 @@
+"""The sections that making samples depends on."""
+
+from pydantic import Field
+
+from pipelines.faces.settings import CropSettings, ModelSettings
+from pipelines.video.settings import LimitSettings, VideoSettings
+from storage.settings import DatasetSettings, Section
+
+
+class BuildSettings(Section):
+    dataset: DatasetSettings = Field(default_factory=DatasetSettings)
+    models: ModelSettings = Field(default_factory=ModelSettings)
+    crops: CropSettings = Field(default_factory=CropSettings)
+    video: VideoSettings = Field(default_factory=VideoSettings)
+    limits: LimitSettings = Field(default_factory=LimitSettings)

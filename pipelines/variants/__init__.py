@@ -1,0 +1,1 @@
+"""Low-light and low-resolution variants of samples."""

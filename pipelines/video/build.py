@@ -1,0 +1,1 @@
+"""The build: video files in, a snapshot out."""

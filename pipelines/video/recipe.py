@@ -1,0 +1,34 @@
+"""All that decides what becomes of a video."""
+
+from dataclasses import dataclass
+
+from pipelines.faces.models import Models, choose_models
+from pipelines.faces.settings import CropSettings
+from pipelines.intake import recipe_of
+from pipelines.settings import BuildSettings
+from pipelines.video.settings import LimitSettings, VideoSettings
+from storage.records import Manifest
+from storage.staging import Provenance
+
+VERSION = "video 1"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    video: VideoSettings
+    crops: CropSettings
+    limits: LimitSettings
+    models: Models
+
+    @classmethod
+    def choose(cls, settings: BuildSettings, manifest: Manifest) -> "Recipe":
+        return cls(settings.video, settings.crops, settings.limits, choose_models(settings.models, manifest))
+
+    @property
+    def id(self) -> str:
+        """For `Source.recipe`."""
+        return recipe_of(VERSION, {"video": self.video, "crops": self.crops}, self.models.uses)
+
+    def provenance(self, operation: str) -> Provenance:
+        sections = {"video": self.video.model_dump(mode="json"), "crops": self.crops.model_dump(mode="json")}
+        return Provenance(operation=operation, settings=sections, models=self.models.uses)

@@ -1,0 +1,51 @@
+"""Settings of the video path."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from storage.settings import Section
+
+
+class VideoSettings(Section):
+    """How videos become tracklets."""
+
+    min_face_px: float = Field(64, ge=12)
+    """Smallest face kept, by the longer side of its box (the paper's area threshold T)."""
+    min_confidence: float = Field(0.7, gt=0.3, lt=1)
+    """The detector's confidence below which a candidate is not a face."""
+    looks_per_s: float = Field(5, ge=1, le=60)
+    """How often faces are looked for."""
+    min_overlap: float = Field(0.5, gt=0, lt=1)
+    """Intersection over union from which two boxes are one face."""
+    min_length_s: float = Field(1, ge=0)
+    """Shortest tracklet kept (the paper's M)."""
+    max_gap_s: float = Field(0.5, ge=0, le=10)
+    """Longest run of missed detections that a tracklet survives (the paper's tolerance)."""
+    cut_threshold: float = Field(27, gt=0)
+    """PySceneDetect's content score from which a change of picture is a cut."""
+    sample_every_s: float = Field(1, ge=0.04)
+    """Each stretch of a tracklet this long gives its best frame."""
+    max_samples: int = Field(30, ge=1)
+    """Most frames kept of one tracklet."""
+    enough_samples: int = Field(6, ge=0)
+    """Once every face on screen has this many frames, a steady shot is skimmed. 0 never skims."""
+    min_sharpness: float = Field(0.04, ge=0)
+    """Frames less sharp than this are dropped."""
+    max_outside: float = Field(0.4, ge=0, le=1)
+    """Largest share of a face's box that may lie outside the frame."""
+    min_motion: float = Field(0.0015, ge=0)
+    """A face that changes less than this, once shifts and zooms are undone, is a photograph. 0 keeps them."""
+    labels: Literal["people", "tracklets", "paper"] = "people"
+    """`people` links tracklets across shots; `tracklets` does not; `paper` also skips every check on who a face is."""
+
+
+class LimitSettings(Section):
+    """Videos beyond these are refused before any work is done on them."""
+
+    max_megapixels: float = Field(36, gt=0)
+    """Largest frame; 8K is 33."""
+    max_hours: float = Field(12, gt=0)
+    """Longest video."""
+    max_file_gb: float = Field(100, gt=0)
+    """Largest file."""

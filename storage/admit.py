@@ -1,0 +1,112 @@
+"""Taking staged work into a draft. All is checked against the draft's base, since other writers may have landed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from storage.commit import Draft
+from storage.records import Source
+from storage.schema import LOCATED, among, read_table, stack, with_column
+from storage.settings import DatasetSettings
+from storage.splits import assign_splits, link_copies
+from storage.staging import Staged
+
+UNFINISHED = ("failed", "refused", "gone")
+
+
+@dataclass
+class Admission:
+    sources: dict[str, Source] = field(default_factory=dict)
+    """The sources taken, as the ledger now has them."""
+    rebuilt: int = 0
+    samples: int = 0
+    lost: list[Source] = field(default_factory=list)
+    """Sources whose staged files an erasure or a clean-up removed first."""
+
+
+def is_settled(recipe: str, known_recipe: str, outcome: str, retry: bool, pinned: bool) -> bool:
+    """Whether a ledger row with these values stands, so that the source is not built with `recipe`."""
+    return pinned or outcome == "erased" or (known_recipe == recipe and not retry)
+
+
+def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) -> Admission:
+    admission = Admission()
+    known = draft.snapshot.sources([source.source_id for result in results for source in result.sources])
+    present = draft.store.sizes("staging")
+    arriving: dict[str, Source] = {}
+    originals, variants = [], []
+    for result in results:
+        wanted = {
+            s.source_id: s for s in result.sources if _replaces(s, arriving.get(s.source_id) or known.get(s.source_id))
+        }
+        if not all(path in present for path in result.files):
+            admission.lost += wanted.values()
+            continue
+        if again := wanted.keys() & arriving.keys():
+            originals = [rows.filter(pc.invert(among(rows, "source_id", again))) for rows in originals]
+        arriving |= wanted
+        if result.samples and (wanted or not result.sources):
+            rows = read_table(draft.store, result.table)
+            originals.append(rows.filter(among(rows, "source_id", set(wanted))))
+            variants.append(rows.filter(pc.invert(among(rows, "source_id", {s.source_id for s in result.sources}))))
+
+    sources = _refuse_erased_copies(draft, link_copies(draft.snapshot, list(arriving.values())))
+    splits = assign_splits(draft.snapshot, sources, settings) if sources else {}
+    _move(draft, {id_: split for id_, split in splits.items() if id_ not in arriving})
+    replaced = [id_ for id_ in arriving if id_ in known and known[id_].samples]
+    draft.rewrite(replaced, lambda rows: rows.slice(0, 0))
+
+    rows = stack(originals, LOCATED)
+    rows = rows.filter(among(rows, "source_id", {s.source_id for s in sources if s.outcome != "erased"}))
+    pairs = zip(rows["source_id"].to_pylist(), rows["split"].to_pylist(), strict=True)
+    rows = with_column(rows, "split", [split or splits[id_] for id_, split in pairs])
+    rows = pa.concat_tables([rows, _follow_parents(draft, stack(variants, LOCATED))])
+    fresh = [s.model_copy(update={"split": splits[s.source_id], "samples": 0, "identities": []}) for s in sources]
+    draft.append(rows, round(settings.shard_mb * 1e6), fresh)
+
+    if draft.snapshot.manifest != draft.base.manifest:
+        for result in results:
+            draft.record(result.provenance.settings | {"dataset": settings.model_dump()}, result.provenance.models)
+    admission.sources, admission.rebuilt, admission.samples = draft.snapshot.sources(arriving), len(replaced), len(rows)
+    return admission
+
+
+def _replaces(new: Source, old: Source | None) -> bool:
+    if old is None:
+        return True
+    if new.outcome in UNFINISHED and old.samples:  # a failed attempt never costs the samples of an earlier one
+        return False
+    return not is_settled(new.recipe, old.recipe, old.outcome, old.retry, old.pinned)
+
+
+def _refuse_erased_copies(draft: Draft, sources: list[Source]) -> list[Source]:
+    originals = draft.snapshot.sources({id_ for source in sources for id_ in source.copy_of})
+    erased = {id_ for id_, original in originals.items() if original.outcome == "erased"}
+    return [
+        Source(source_id=s.source_id, kind=s.kind, origin="", outcome="erased", reason="a copy of an erased video")
+        if erased.intersection(s.copy_of)
+        else s
+        for s in sources
+    ]
+
+
+def _move(draft: Draft, splits: dict[str, str]) -> None:
+    if splits:
+        draft.rewrite(splits, lambda r: with_column(r, "split", [splits[id_] for id_ in r["source_id"].to_pylist()]))
+        draft.put_sources(s.model_copy(update={"split": splits[i]}) for i, s in draft.snapshot.sources(splits).items())
+
+
+def _follow_parents(draft: Draft, variants: pa.Table) -> pa.Table:
+    """The variants that are new and whose parent is still there, with the labels that it has now."""
+    if not variants.num_rows:
+        return variants
+    stored = draft.snapshot.samples_of(pc.unique(variants["source_id"]).to_pylist())
+    keys = stored["key"].combine_chunks()
+    variants = variants.take(pc.index_in(pc.unique(variants["key"]), variants["key"].combine_chunks()))
+    variants = variants.filter(pc.and_not(pc.is_in(variants["parent_key"], keys), pc.is_in(variants["key"], keys)))
+    parents = pc.index_in(variants["parent_key"], keys)
+    for column in ("tracklet_id", "identity_id", "split"):
+        variants = with_column(variants, column, stored[column].take(parents))
+    return variants

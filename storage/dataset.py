@@ -1,0 +1,113 @@
+"""Reading a dataset: its snapshots, and the samples and sources of each."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import ValidationError
+
+from storage.errors import DamagedError, FacemillError, UsageError
+from storage.records import FORMAT_VERSION, File, Manifest, Shard, Source
+from storage.schema import LEDGER, LOCATED, among, read_table, stack
+from storage.store import open_store
+
+_MANIFEST = re.compile(r"snapshots/(\d{6,})\.json")
+
+
+def manifest_path(number: int) -> str:
+    return f"snapshots/{number:06d}.json"
+
+
+class Dataset:
+    """A dataset's location. Making one touches nothing; the first commit creates the dataset."""
+
+    def __init__(self, location: str | Path) -> None:
+        self.store = open_store(location)
+        self.location = self.store.url()
+        self._source_ids: dict[str, frozenset[str]] = {}
+
+    def __reduce__(self) -> tuple[type["Dataset"], tuple[str]]:
+        return Dataset, (self.location,)
+
+    def numbers(self) -> list[int]:
+        """The number of every snapshot, oldest first."""
+        return sorted(int(match[1]) for match in map(_MANIFEST.fullmatch, self.store.sizes("snapshots")) if match)
+
+    def head(self) -> "Snapshot":
+        """The newest snapshot, or the empty snapshot 0 where there is no dataset yet."""
+        numbers = self.numbers()
+        return self.snapshot(numbers[-1]) if numbers else Snapshot(self, Manifest(), "")
+
+    def snapshot(self, number: int | None = None) -> "Snapshot":
+        """A snapshot that must exist: the one numbered, or else the newest."""
+        if number is None:
+            if not (head := self.head()).number:
+                raise UsageError(f"There is no dataset at {self.location}. `facemill build` makes one.")
+            return head
+        try:
+            text = self.store.read(manifest_path(number))
+            manifest = Manifest.model_validate_json(text)
+        except FileNotFoundError:
+            raise UsageError(f"{self.location} has no snapshot {number}.") from None
+        except ValidationError as error:
+            raise DamagedError(
+                f"{self.store.url(manifest_path(number))} is damaged, or is from a newer facemill: "
+                + error.errors()[0]["msg"]
+            ) from error
+        if manifest.format_version > FORMAT_VERSION:
+            raise FacemillError(f"{self.location} is in format {manifest.format_version}. Upgrade facemill to open it.")
+        return Snapshot(self, manifest, hashlib.sha256(text).hexdigest())
+
+    def source_ids(self, table: File) -> frozenset[str]:
+        """The sources that a shard's table or a ledger page holds. Files never change, so this is remembered."""
+        if table.path not in self._source_ids:
+            column = read_table(self.store, table.path, ["source_id"])["source_id"]
+            self._source_ids[table.path] = frozenset(pc.unique(column).to_pylist())
+        return self._source_ids[table.path]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    dataset: Dataset
+    manifest: Manifest
+    sha256: str
+    """The hash of the manifest's file, and so of everything in the snapshot."""
+
+    @property
+    def number(self) -> int:
+        return self.manifest.number
+
+    def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """The located samples, a shard at a time."""
+        return (read_table(self.dataset.store, shard.table.path, columns) for shard in self.manifest.shards)
+
+    def samples(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """All located samples. `storage.shards.read_images` gives their pictures."""
+        return stack(list(self.tables(columns)), LOCATED, columns)
+
+    def shards_of(self, source_ids: Collection[str]) -> list[Shard]:
+        wanted = frozenset(source_ids)
+        return [s for s in self.manifest.shards if wanted and not wanted.isdisjoint(self.dataset.source_ids(s.table))]
+
+    def samples_of(self, source_ids: Collection[str]) -> pa.Table:
+        tables = [read_table(self.dataset.store, shard.table.path) for shard in self.shards_of(source_ids)]
+        return stack([table.filter(among(table, "source_id", set(source_ids))) for table in tables], LOCATED)
+
+    def ledger(self, columns: Sequence[str] | None = None) -> pa.Table:
+        pages = [read_table(self.dataset.store, page.path, columns) for page in self.manifest.ledger]
+        return stack(pages, LEDGER, columns)
+
+    def sources(self, source_ids: Collection[str] | None = None) -> dict[str, Source]:
+        """Ledger rows by id: all of them, or those among `source_ids`."""
+        wanted = None if source_ids is None else frozenset(source_ids)
+        found = {}
+        for page in self.manifest.ledger:
+            if wanted is None or not wanted.isdisjoint(self.dataset.source_ids(page)):
+                table = read_table(self.dataset.store, page.path)
+                table = table if wanted is None else table.filter(among(table, "source_id", wanted))
+                found |= {row["source_id"]: Source(**row) for row in table.to_pylist(maps_as_pydicts="strict")}
+        return found

@@ -1,0 +1,120 @@
+"""What a dataset records about its sources, files and snapshots."""
+
+from datetime import date, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from storage.funnel import Funnel
+
+FORMAT_VERSION = 1
+
+Outcome = Literal["built", "partial", "empty", "failed", "refused", "gone", "erased"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64", defer_build=True)
+
+
+class Source(Record):
+    """A row of the ledger: one video, photo or capture, and what became of it. Names are kept here alone."""
+
+    source_id: str
+    """The first 16 hex digits of `content_sha256`, or of a hash of `origin` where no content was had."""
+    kind: Literal["video", "photo", "capture"]
+    origin: str
+    """The path or URL that it came from."""
+    outcome: Outcome = "built"
+    reason: str = ""
+    retry: bool = False
+    """The failure may pass, so the next run tries again."""
+    pinned: bool = False
+    """A steward has changed its samples, so no later run builds it again."""
+    recipe: str = ""
+    """A hash of the settings and models that made its samples."""
+
+    content_sha256: str = ""
+    file_stamp: str = ""
+    """The file's size, times and inode when it was hashed. While they stand it need not be hashed again."""
+    size_bytes: int = 0
+    codec: str = ""
+    width: int = 0
+    height: int = 0
+    duration_s: float = 0
+    decoded_s: float = 0
+
+    title: str = ""
+    searched_name: str = ""
+    person: str = ""
+    """The folder name or capture subject behind the pseudonym in `identities`."""
+    author: str = ""
+    licence: str = ""
+    published: date | None = None
+    consent_reference: str = ""
+    consent_scope: str = ""
+    consent_expires: date | None = None
+    details: str = ""
+    """JSON text, for facts that only one kind of source has."""
+
+    group: str = ""
+    """Sources of one group share a split. Left empty, the source is its own group."""
+    split: str = ""
+    """Left empty, it is chosen at the commit."""
+    fingerprint: bytes = b""
+    """64-bit hashes of a video's pictures, by which a re-upload is recognised."""
+    copy_of: list[str] = []
+
+    samples: int = 0
+    identities: list[str] = []
+    funnel: Funnel = Funnel()
+
+
+class File(Record):
+    path: str
+    size_bytes: int
+    sha256: str
+    rows: int
+
+
+class Shard(Record):
+    tar: File
+    table: File
+    counts: dict[str, dict[str, int]]
+    """Samples by split, crop, variant and spectrum."""
+
+
+class ModelUse(Record):
+    name: str
+    sha256: str
+    licence: str
+    commercial_use: bool
+    provider: str
+    """What ran it, such as CPUExecutionProvider."""
+
+
+class Manifest(Record):
+    """One snapshot. It is written last, and never changed or removed."""
+
+    format_version: int = FORMAT_VERSION
+    number: int = 0
+    parent: int | None = None
+    parent_sha256: str | None = None
+    created: datetime | None = None
+    operation: str = ""
+    settings: dict[str, Any] = {}
+    """The latest settings used, by section."""
+    models: dict[str, ModelUse] = {}
+    """The models that new work uses, by role."""
+    earlier_models: list[ModelUse] = []
+    """Models since replaced, which may have made some of the samples."""
+    funnel: Funnel = Funnel()
+    shards: list[Shard] = []
+    ledger: list[File] = []
+
+    @property
+    def samples(self) -> int:
+        return sum(shard.tar.rows for shard in self.shards)
+
+    @property
+    def files(self) -> list[File]:
+        return [file for shard in self.shards for file in (shard.tar, shard.table)] + self.ledger

@@ -1,0 +1,48 @@
+"""The base of every settings section, and the settings of the dataset itself."""
+
+from difflib import get_close_matches
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+class Section(BaseModel):
+    """One table of `facemill.toml`. A field's docstring is its description in forms and in the manual."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                nearest = get_close_matches(str(key).lower(), cls._keys(), n=1, cutoff=0)[0]
+                raise ValueError(f"unknown key '{key}'; did you mean '{nearest}'?")
+        return given
+
+    @classmethod
+    def _keys(cls) -> list[str]:
+        keys = list(cls.model_fields)
+        for name, field in cls.model_fields.items():
+            if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+                keys += [f"{name}.{key}" for key in field.annotation._keys()]
+        return keys
+
+
+class DatasetSettings(Section):
+    """How new data is laid out. Changing these never moves data that is already stored."""
+
+    shard_mb: float = Field(64, gt=0, le=2000)
+    """Size that shards are packed towards."""
+    validation_share: float = Field(0.1, ge=0, le=1)
+    """Share of groups (people, videos, searched names) that go to the validation split."""
+    test_share: float = Field(0.0, ge=0, le=1)
+    """Share of groups that go to the test split."""
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if self.validation_share + self.test_share > 1:
+            raise ValueError("validation_share and test_share add up to more than 1")
+        return self

@@ -1,0 +1,78 @@
+"""Choosing splits. Sources that share a group, or are copies of each other, always share a split."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from storage.copies import Hashes, find_copies
+from storage.dataset import Snapshot
+from storage.records import Source
+from storage.settings import DatasetSettings
+
+SPLITS = ("train", "validation", "test")
+
+
+def split_of(group: str, settings: DatasetSettings) -> str:
+    draw = int.from_bytes(hashlib.sha256(f"split:{group}".encode()).digest()[:8]) / 2**64
+    if draw < settings.test_share:
+        return "test"
+    return "validation" if draw >= 1 - settings.validation_share else "train"
+
+
+def link_copies(snapshot: Snapshot, arriving: Sequence[Source]) -> list[Source]:
+    """`arriving`, with `copy_of` naming the stored and the earlier arriving videos that each one repeats."""
+    if not any(source.fingerprint for source in arriving):
+        return list(arriving)
+    stored = list(_hashes(snapshot.ledger(["source_id", "fingerprint"])))
+    ids = [source.source_id for source in arriving]
+    hashes = np.frombuffer(b"".join(source.fingerprint for source in arriving), np.uint64)
+    bounds = np.cumsum([0, *(len(source.fingerprint) // 8 for source in arriving)])
+    linked = []
+    for index, source in enumerate(arriving):
+        others = [*stored, (ids, hashes[: bounds[index]], bounds)]
+        copies = set(find_copies(source.fingerprint, others)) if source.fingerprint else set()
+        linked.append(source.model_copy(update={"copy_of": sorted(copies - {source.source_id})}))
+    return linked
+
+
+def assign_splits(snapshot: Snapshot, arriving: Sequence[Source], settings: DatasetSettings) -> dict[str, str]:
+    """The split of each arriving source, and of each stored source that has to move, by id.
+
+    Stored sources keep their split. Only where a newcomer ties two splits together do they move, and then
+    towards `train`, so that nothing that may have been trained on is ever held out.
+    """
+    ledger = snapshot.ledger(["source_id", "group", "split", "copy_of"]).to_pydict()
+    stored = dict(zip(ledger["source_id"], ledger["split"], strict=True))
+    asked = {source.source_id: source.split for source in arriving}
+    neighbours: dict[str, list[str]] = defaultdict(list)
+    links = [*zip(ledger["source_id"], ledger["group"], ledger["copy_of"], strict=True)]
+    for id_, group, copies in links + [(source.source_id, source.group, source.copy_of) for source in arriving]:
+        for other in [f"group:{group}", *copies] if group else copies:
+            neighbours[id_].append(other)
+            neighbours[other].append(id_)
+    splits: dict[str, str] = {}
+    for id_ in asked:
+        if id_ in splits:
+            continue
+        family, frontier = {id_}, {id_}
+        while frontier := {other for member in frontier for other in neighbours[member]} - family:
+            family |= frontier
+        taken = {split for member in family for split in (stored.get(member), asked.get(member))}
+        named = [member for member in family if member.startswith("group:")]
+        split = next((s for s in SPLITS if s in taken), None) or split_of(min(named or family), settings)
+        splits |= {member: split for member in family if member in asked or stored.get(member, split) != split}
+    return splits
+
+
+def _hashes(ledger: pa.Table) -> Iterator[tuple[Sequence[str], Hashes, npt.NDArray[np.int64]]]:
+    for page in ledger.to_batches():
+        column = page["fingerprint"]
+        _, offsets, data = column.buffers()
+        bounds = np.frombuffer(offsets, np.int64)[column.offset : column.offset + len(column) + 1] // 8
+        if bounds[-1] > bounds[0]:
+            hashes = np.frombuffer(data, np.uint64, bounds[-1])[bounds[0] :]
+            yield page["source_id"].to_pylist(), hashes, bounds - bounds[0]

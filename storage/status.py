@@ -1,0 +1,71 @@
+"""A snapshot in figures, from its manifest and ledger alone."""
+
+from collections import Counter
+from datetime import datetime
+
+import pyarrow.compute as pc
+
+from storage.dataset import Snapshot
+from storage.funnel import Funnel
+from storage.records import ModelUse, Record
+from storage.schema import among
+from storage.shards import COUNTED, tally
+
+LISTED_PROBLEMS = 100
+
+
+class Problem(Record):
+    source_id: str
+    origin: str
+    outcome: str
+    reason: str
+
+
+class Status(Record):
+    dataset: str
+    snapshot: int
+    sha256: str
+    created: datetime | None
+    operation: str
+    sources: int
+    outcomes: dict[str, int]
+    copies: int
+    identities: int
+    samples: int
+    counts: dict[str, dict[str, int]]
+    size_bytes: int
+    shards: list[str]
+    tables: list[str]
+    models: dict[str, ModelUse]
+    funnel: Funnel
+    problems: list[Problem]
+    """The latest sources that failed, were built in part or are gone."""
+
+
+def status(snapshot: Snapshot) -> Status:
+    manifest, store = snapshot.manifest, snapshot.dataset.store
+    ledger = snapshot.ledger([*Problem.model_fields, "identities", "copy_of"])
+    problems = ledger.filter(among(ledger, "outcome", ["failed", "partial", "gone"])).select(list(Problem.model_fields))
+    counts: dict[str, Counter[str]] = {column: Counter() for column in COUNTED}
+    for shard in manifest.shards:
+        for column, counter in counts.items():
+            counter.update(shard.counts[column])
+    return Status(
+        dataset=snapshot.dataset.location,
+        snapshot=snapshot.number,
+        sha256=snapshot.sha256,
+        created=manifest.created,
+        operation=manifest.operation,
+        sources=ledger.num_rows,
+        outcomes=tally(ledger["outcome"]),
+        copies=len(pc.unique(pc.list_parent_indices(ledger["copy_of"]))),
+        identities=len(pc.unique(pc.list_flatten(ledger["identities"]))),
+        samples=manifest.samples,
+        counts={column: dict(counter) for column, counter in counts.items()},
+        size_bytes=sum(file.size_bytes for file in manifest.files),
+        shards=[store.url(shard.tar.path) for shard in manifest.shards],
+        tables=[store.url(shard.table.path) for shard in manifest.shards],
+        models=manifest.models,
+        funnel=manifest.funnel,
+        problems=[Problem(**row) for row in problems[-LISTED_PROBLEMS:].to_pylist()],
+    )

@@ -1,0 +1,1 @@
+"""Decisions, approval, erasure and clean-up."""

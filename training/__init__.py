@@ -1,0 +1,1 @@
+"""Loaders, models, losses, recipes and evaluation."""

@@ -1,0 +1,7 @@
+"""Settings of training."""
+
+from storage.settings import Section
+
+
+class TrainSettings(Section):
+    """Settings of training."""
