@@ -1,0 +1,66 @@
+"""Finding the face that a photo is of."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pipelines.faces.detectors import Detector
+from pipelines.faces.face import Face, Image, strongest
+from pipelines.faces.picture import Picture
+from pipelines.faces.search import detect_scaled, find_close_ups, look_closely
+
+_SIDES_PX = (96, 320, 960)
+"""The longer side of each look at the picture. A portrait needs the first only."""
+_CANDIDATE_CONFIDENCE = 0.4
+_ON_CENTRE = 0.5
+
+
+@dataclass(frozen=True)
+class Central:
+    face: Face
+    rivalry: float
+    """0 for a face that has the centre to itself, up to 1 where another has as good a claim to it."""
+
+
+def central_face(detector: Detector, picture: Picture, min_confidence: float = 0.6) -> Central | None:
+    """The face that is nearest the centre for its size, with exact landmarks."""
+    found = _search(detector, picture, min_confidence)
+    return found or _search(_Levelled(detector), picture, min_confidence)
+
+
+def _search(detector: Detector, picture: Picture, min_confidence: float) -> Central | None:
+    def offset(face: Face) -> float:
+        return math.dist(face.centre, (picture.width / 2, picture.height / 2)) / face.size_px
+
+    longer, threshold = max(picture.width, picture.height), min(_CANDIDATE_CONFIDENCE, min_confidence)
+    faces: list[Face] = []
+    for side in _SIDES_PX:
+        seen = detect_scaled(detector, picture, min(1.0, side / longer), threshold)
+        if side == _SIDES_PX[0] and not any(face.confidence >= min_confidence for face in seen):
+            seen += find_close_ups(detector, picture, threshold)
+        for rough in sorted(strongest(seen), key=offset)[:3]:
+            if face := look_closely(detector, picture, rough, min_confidence):
+                if offset(face) < _ON_CENTRE:
+                    return Central(face, 0)
+                faces.append(face)
+        faces = sorted(strongest(faces), key=offset)
+        # A closer look finds only smaller faces, which cannot outweigh one that is large and near the centre.
+        if side >= longer or (faces and (side > _SIDES_PX[0] or faces[0].size_px > longer / 4)):
+            break
+    if not faces:
+        return None
+    return Central(faces[0], offset(faces[0]) / offset(faces[1]) if len(faces) > 1 else 0)
+
+
+@dataclass(frozen=True)
+class _Levelled:
+    """A detector that first takes out a colour cast and lifts the dark, as an infrared or night picture needs."""
+
+    detector: Detector
+
+    def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
+        means = cv2.mean(image_bgr, image_bgr.max(axis=2))[:3]  # the mask leaves out black margins
+        levelled = cv2.transform(image_bgr, np.diag(120 / np.maximum(means, 4)))
+        return self.detector.detect(np.asarray(levelled, np.uint8), min_confidence)
