@@ -1,5 +1,56 @@
-"""The serve commands."""
+"""Commands that put the flows on Prefect: serve and deploy."""
+
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from facemill.options import ConfigOption, SetOption, WorkersOption, settings_from
+
+if TYPE_CHECKING:
+    from flows.deployments import Deployment
+    from flows.settings import Settings
+
 app = typer.Typer()
+
+DefaultDatasetOption = Annotated[
+    str | None, typer.Option("--dataset", metavar="DIR", help="The dataset of scheduled runs and runs that name none.")
+]
+
+
+@app.command()
+def serve(
+    dataset: DefaultDatasetOption = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For the local server, if one is started.")] = 4200,
+    workers: WorkersOption = None,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+) -> None:
+    """Serve every Prefect deployment until Ctrl-C. Starts a local server unless PREFECT_API_URL names one."""
+    settings = settings_from(config, assignments, {"schedule.dataset": dataset, "schedule.workers": workers})
+
+    from facemill.terminal import say
+    from flows import serving
+    from flows.deployments import all_deployments
+
+    def ready(url: str) -> None:
+        _show(deployments, settings)
+        say(f"Serving. The UI is at {url.removesuffix('/api')}. To start a build, in another terminal:", "bold")
+        say(f"  export PREFECT_API_URL={url}")
+        say("""  prefect deployment run build-tracklets/default -p dataset=faces -p 'sources=["videos"]' --watch""")
+
+    deployments = all_deployments(settings)
+    serving.serve(deployments, settings, port, ready)
+
+
+def _show(deployments: list["Deployment"], settings: "Settings") -> None:
+    from facemill.terminal import show_table
+
+    def starts(deployment: "Deployment") -> str:
+        ways = ["on an event"] if deployment.triggers else []
+        if deployment.schedule(settings):
+            ways.append(f"at {deployment.cron} ({settings.schedule.timezone})")
+        elif deployment.cron and "dataset" in deployment.missing(settings):
+            ways.append("not scheduled: schedule.dataset is not set")
+        return ", ".join(ways) or "when asked"
+
+    show_table(("deployment", "pool", "runs"), ((each.full_name, each.pool, starts(each)) for each in deployments))

@@ -1,0 +1,80 @@
+"""What a run shows in Prefect's UI. Names, paths and reasons are shown as they are, never as Markdown."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import httpx
+from prefect import get_run_logger
+from prefect.artifacts import create_markdown_artifact
+
+from pipelines.report import Report
+from storage.dataset import Dataset
+from storage.status import status
+
+LISTED_PROBLEMS = 200
+_MARKUP = re.compile(r"[\\`*_~\[\]<>|&#!:@+=-]|(?<=www)\.|^\d+(?=[.)])", re.IGNORECASE)
+
+
+def one_line(value: object) -> str:
+    """For a log or a run's name, where a line break or a control code would pass for something else."""
+    return "".join(character if character.isprintable() else " " for character in str(value))
+
+
+def markdown_text(value: object) -> str:
+    if type(value) is int:
+        return f"{value:,}"
+    return _MARKUP.sub(lambda found: found[0] + "\\" if found[0].isdigit() else "\\" + found[0], one_line(value))
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Empty for no rows."""
+    lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]]) if lines[1:] else ""
+
+
+def publish(key: str, title: str, *blocks: str) -> None:
+    """A Markdown artifact of the current run. `key` takes lower-case letters, digits and dashes."""
+    try:
+        create_markdown_artifact("\n\n".join(filter(None, blocks)), key, title)
+    except httpx.TransportError:  # the work itself is done, and must not be reported as failed
+        get_run_logger().warning("The Prefect server does not answer, so the artifact %s was not published.", key)
+
+
+def publish_report(report: Report) -> None:
+    """The artifacts `funnel` and `manifest-summary`."""
+    problems = [(problem.outcome, problem.origin, problem.reason) for problem in report.problems]
+    drops = [(drop.count, drop.unit, drop.reason, drop.setting) for drop in report.funnel.drops]
+    publish(
+        "funnel",
+        "What this run kept and dropped",
+        f"**{markdown_text(report.headline())}**",
+        markdown_table(("outcome", "source", "reason"), problems[:LISTED_PROBLEMS]),
+        "`facemill sources DIR --out sources.csv` lists the rest." if problems[LISTED_PROBLEMS:] else "",
+        markdown_table(("stage", "count"), report.stages()),
+        markdown_table(("count", "dropped", "as", "setting"), drops),
+        *map(markdown_text, report.notes),
+    )
+    if not report.snapshot:
+        return
+    state = status(Dataset(report.dataset).snapshot(report.snapshot))
+    facts = [
+        ("dataset", state.dataset),
+        ("snapshot", state.snapshot),
+        ("manifest SHA-256", state.sha256),
+        ("sources", _listed(state.outcomes)),
+        ("identities", state.identities),
+        ("samples", state.samples),
+        *((column, _listed(counts)) for column, counts in state.counts.items()),
+        ("shards", f"{len(state.shards):,}, {state.size_bytes / 1e6:,.1f} MB"),
+    ]
+    models = [(role, use.name, use.licence, use.sha256[:12]) for role, use in state.models.items()]
+    publish(
+        "manifest-summary",
+        f"The dataset at snapshot {state.snapshot}",
+        markdown_table(("fact", "value"), facts),
+        markdown_table(("role", "model", "licence", "SHA-256"), models),
+    )
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"

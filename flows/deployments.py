@@ -1,0 +1,79 @@
+"""Every deployment, defined once. `facemill serve` and the work pools' `prefect.yaml` are both made from these."""
+
+import inspect
+import pkgutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, Literal
+
+from prefect import Flow
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.events import DeploymentEventTrigger
+from pydantic import ValidationError
+
+import flows
+from flows.settings import Settings
+from storage.dataset import Dataset
+from storage.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Deployment:
+    flow: Flow[..., Any]
+    name: str = "default"
+    pool: Literal["cpu", "gpu"] = "cpu"
+    description: str = ""
+    """Left empty, the flow's docstring."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values. `dataset` and `settings` are filled in from the settings."""
+    cron: str = ""
+    """In the time zone of the settings. It is left off while a required parameter has no value."""
+    triggers: Sequence[DeploymentEventTrigger] = ()
+    limit: int | None = None
+    """How many of its runs may be under way at once. The rest wait."""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.flow.name}/{self.name}"
+
+    def defaults(self, settings: Settings) -> dict[str, Any]:
+        """The parameters of a run that gives none."""
+        location = settings.schedule.dataset
+        common = {
+            "dataset": location and Dataset(location).location,
+            "settings": settings.model_dump(mode="json", exclude_unset=True),
+        }
+        taken = inspect.signature(self.flow.fn).parameters
+        return {name: value for name, value in common.items() if value and name in taken} | dict(self.parameters)
+
+    def missing(self, settings: Settings) -> list[str]:
+        """The parameters that every run has to give."""
+        given, taken = self.defaults(settings), inspect.signature(self.flow.fn).parameters
+        return [name for name, spec in taken.items() if spec.default is spec.empty and name not in given]
+
+    def schedule(self, settings: Settings) -> CronSchedule | None:
+        if not self.cron:
+            return None
+        try:
+            schedule = CronSchedule(cron=self.cron, timezone=settings.schedule.timezone)
+        except ValidationError as error:
+            raise UsageError(
+                f"{self.full_name} cannot run at '{self.cron}' in the time zone '{settings.schedule.timezone}'. "
+                + (
+                    "A cron schedule looks like '0 2 * * *'."
+                    if error.errors()[0]["loc"] == ("cron",)
+                    else "A time zone looks like 'Europe/Vienna'."
+                )
+            ) from error
+        return None if self.missing(settings) else schedule
+
+
+def all_deployments(settings: Settings) -> list[Deployment]:
+    """What the function `deployments(settings)` of each module in this package returns."""
+    modules = [
+        import_module(module.name)
+        for module in pkgutil.iter_modules(flows.__path__, "flows.")
+        if module.name != "flows.dask"
+    ]
+    return [found for module in modules if hasattr(module, "deployments") for found in module.deployments(settings)]

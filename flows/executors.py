@@ -1,0 +1,64 @@
+"""Executors that make each job a Prefect task. A task is given an order and returns a small record, never pixels."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from typing import Any, cast
+
+from prefect import get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+from prefect.results import ResultRecord
+from prefect.states import Completed, Failed
+from prefect.task_runners import ThreadPoolTaskRunner
+from prefect.utilities.annotations import quote
+
+from flows.artifacts import one_line
+from pipelines.jobs import Order
+from pipelines.progress import Progress
+from pipelines.workers import Processes, Workers, in_order
+from storage.errors import FacemillError
+from storage.staging import Staged
+
+
+def _label(parameters: dict[str, Any]) -> str:
+    return one_line(parameters["order"].job.label)
+
+
+# The ledger decides what is done again, so Prefect keeps no results and no cache.
+@task(name="job", task_run_name=_label, cache_policy=NO_CACHE, persist_result=False)
+def carry_out(order: Order, workers: Workers, progress: Progress) -> State[Any]:
+    try:
+        staged = order.carry_out(workers, progress)
+    except (FacemillError, OSError) as error:
+        return Failed(message=one_line(error), data=error)
+    log, failures = get_run_logger(), []
+    for source in staged.sources:
+        if source.outcome in ("failed", "partial"):
+            failures.append(one_line(f"{source.outcome}: {source.origin}: {source.reason}"))
+            log.warning("%s", failures[-1])
+    log.info("%s", f"Made {staged.samples:,} samples.")
+    return Failed(message=failures[0], data=staged) if failures else Completed(data=staged)
+
+
+def arguments(order: Order, workers: Workers, progress: Progress) -> dict[str, Any]:
+    """For `carry_out`. Quoted, or Prefect would walk and copy every field of each."""
+    return {"order": quote(order), "workers": quote(workers), "progress": quote(progress)}
+
+
+def staged_of(state: State[Any]) -> Staged:
+    """A task that failed for its sources has staged their reasons. Any other failure stops the run."""
+    result = state.data.result if isinstance(state.data, ResultRecord) else state.data
+    return result if isinstance(result, Staged) else cast(Staged, state.result())
+
+
+class ThreadExecutor:
+    """Tasks in this process, which share `processes` as the jobs of a command do."""
+
+    def __init__(self, runner: ThreadPoolTaskRunner[Any], processes: Processes) -> None:
+        self._runner, self._processes = runner, processes
+
+    def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
+        def submit(order: Order) -> Future[State[Any]]:
+            return self._runner.submit(carry_out, arguments(order, self._processes, progress)).wrapped_future
+
+        return map(staged_of, in_order(submit, orders, 16 * self._processes.count))
