@@ -1,0 +1,62 @@
+"""A run's model as files: safetensors for training on, and ONNX for use."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper
+from torch import Tensor
+
+from pipelines.faces.embedder import THRESHOLD_KEY
+from pipelines.faces.runtime import open_session
+from storage.errors import FacemillError
+from storage.store import LocalStore
+from training.checkpoint import save_tensors
+from training.models.backbone import Backbone
+from training.models.load import ARCHITECTURE_KEY
+from training.models.onnx_net import OnnxNet
+from training.recipes.base import Recipe
+from training.runs import ONNX_FILE, WEIGHTS_FILE, RunRecord
+
+
+def export(recipe: Recipe, record: RunRecord, threshold: float, example: Tensor, folder: Path) -> None:
+    """Write both files. The ONNX file must give the trained model's vectors for the `example` pictures."""
+    backbone = recipe.cpu().backbone
+    origin = {"facemill.recipe": record.recipe, "facemill.snapshot_sha256": record.snapshot_sha256}
+    described = {ARCHITECTURE_KEY: json.dumps(backbone.architecture), "facemill.classes": json.dumps(recipe.classes)}
+    save_tensors(folder / WEIGHTS_FILE, recipe.state_dict(), origin | described)
+
+    model = to_onnx(backbone)
+    helper.set_model_props(model, origin | {THRESHOLD_KEY: f"{threshold:.4f}"})
+    data = model.SerializeToString()
+    exported = open_session(data, "cpu").run(None, {model.graph.input[0].name: example.contiguous().numpy()})[0]
+    with torch.no_grad():
+        expected = backbone(example).numpy()
+    if not np.linalg.norm(exported.reshape(expected.shape) - expected) <= 1e-3 * np.linalg.norm(expected):
+        raise FacemillError(f"The ONNX export does not match the trained model, which is safe in {WEIGHTS_FILE}.")
+    LocalStore(folder).write(ONNX_FILE, data)
+
+
+def to_onnx(backbone: Backbone) -> onnx.ModelProto:
+    if isinstance(backbone, OnnxNet):
+        return backbone.to_onnx()
+    backbone.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # the exporter warns of its own internals
+        program = torch.onnx.export(
+            backbone,
+            (torch.zeros(2, 3, backbone.size_px, backbone.size_px),),
+            input_names=["image"],
+            output_names=["embedding"],
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    return model

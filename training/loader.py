@@ -1,0 +1,149 @@
+"""Pictures straight from a snapshot's shards, by row and in any order. Nothing is unpacked."""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from functools import cached_property
+from typing import IO
+
+import cv2
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipelines.faces.face import Image
+from storage.dataset import Snapshot
+from storage.errors import DamagedError, UsageError
+from storage.schema import among, read_file
+from storage.shards import tally
+from storage.store import LocalStore
+
+Indices = npt.NDArray[np.int64]
+
+LABELS = ("key", "source_id", "tracklet_id", "identity_id", "split", "crop", "variant", "spectrum", "lighting")
+_PLACE = ("file", "offset", "size", "width")
+_REDUCED = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4, 2: cv2.IMREAD_REDUCED_GRAYSCALE_2}
+
+
+def select(snapshot: Snapshot, columns: Sequence[str] | None = None, **equals: str | Sequence[str]) -> pa.Table:
+    """The samples whose named columns hold the values given, in the order of their keys.
+
+    They have the usual labels, what `Images` needs, and `columns`.
+    """
+    try:
+        rows = snapshot.samples(list(dict.fromkeys([*LABELS, *_PLACE, *(columns or ()), *equals])))
+    except FileNotFoundError as error:
+        raise _removed(snapshot) from error
+    for column, wanted in equals.items():
+        values = [wanted] if isinstance(wanted, str) else wanted
+        if not (kept := rows.filter(among(rows, column, values))).num_rows:
+            held = ", ".join(f"{count:,} '{value}'" for value, count in tally(rows[column]).items()) or "no samples"
+            raise UsageError(
+                f"Snapshot {snapshot.number} of {snapshot.dataset.location} has no usable samples whose {column} is "
+                f"{' or '.join(map(repr, values))}. It has {held}."
+            )
+        rows = kept
+    return rows.sort_by("key")
+
+
+def codes(table: pa.Table, column: str) -> Indices:
+    """A column's values as numbers from 0, in the values' sorted order."""
+    return np.asarray(pc.rank(table[column], tiebreaker="dense"), np.int64) - 1
+
+
+class Images:
+    """The pictures of `rows` as RGB arrays of one size. Any number of threads may read at once."""
+
+    def __init__(self, snapshot: Snapshot, rows: pa.Table, size_px: int, cache_mb: float = 1000) -> None:
+        self.size_px, self._shards = size_px, _Shards(snapshot)
+        paths = pa.array([shard.tar.path for shard in snapshot.manifest.shards], pa.string())
+        places = pc.index_in(rows["file"], paths), rows["offset"], rows["size"], rows["width"]
+        self._places = np.stack([np.asarray(column, np.int64) for column in places], axis=1)
+        fits = len(self) * size_px**2 * 3 <= cache_mb * 1e6
+        self._cache = np.empty((len(self), size_px, size_px, 3), np.uint8) if fits else None
+        self._cached = np.zeros(len(self), bool)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, indices: Indices | Sequence[int]) -> Image:
+        """Pictures in an array of the shape of `indices`, then height, width and colour."""
+        indices = np.asarray(indices, np.int64)
+        if self._cache is None:
+            return self._decode(indices.ravel()).reshape(*indices.shape, self.size_px, self.size_px, 3)
+        if len(missing := np.unique(indices[~self._cached[indices]])):
+            self._cache[missing] = self._decode(missing)
+            self._cached[missing] = True
+        return self._cache[indices]
+
+    def _decode(self, indices: Indices) -> Image:
+        side = self.size_px
+        batch = np.empty((len(indices), side, side, 3), np.uint8)
+        for slot, (shard, offset, size, width) in zip(batch, self._places[indices].tolist(), strict=True):
+            # JPEG decodes at a half, a quarter or an eighth of its size for less work.
+            reduced = next((flag for factor, flag in _REDUCED.items() if width >= factor * side), 0)
+            jpeg = np.frombuffer(self._shards.read(shard, offset, size), np.uint8)
+            image = cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduced)
+            if image is None:
+                raise DamagedError("A sample's picture cannot be decoded. `facemill verify` names the damaged file.")
+            if image.shape[:2] == (side, side):
+                slot[:] = image
+            else:
+                filter_ = cv2.INTER_AREA if image.shape[0] > side else cv2.INTER_LINEAR
+                cv2.resize(image, (side, side), slot, interpolation=filter_)
+        return batch
+
+
+class _Shards:
+    """Byte ranges of shards. Each shard is checked against the snapshot's hash when it is first read.
+
+    A bucket's shard is fetched once, whole, into a temporary file that has no name and so cannot outlive the process.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._store = snapshot, snapshot.dataset.store
+        self._local = isinstance(self._store, LocalStore)
+        self._paths = [self._store.url(shard.tar.path) for shard in snapshot.manifest.shards]
+        self._starts: list[int | None] = [None] * len(self._paths)
+        self._opening = [threading.Lock() for _ in self._paths]
+        self._spooling = threading.Lock()
+
+    def read(self, shard: int, offset: int, size: int) -> bytes:
+        try:
+            start = self._starts[shard]
+            start = self._open(shard) if start is None else start
+            if self._local:
+                with open(self._paths[shard], "rb", buffering=0) as file:  # noqa: PTH123  (pathlib triples the cost)
+                    file.seek(offset)
+                    return file.read(size)
+        except FileNotFoundError as error:
+            raise _removed(self._snapshot) from error
+        with self._spooling:
+            self._spool.seek(start + offset)
+            return self._spool.read(size)
+
+    def _open(self, shard: int) -> int:
+        with self._opening[shard]:
+            if (start := self._starts[shard]) is None:
+                data, start = read_file(self._store, self._snapshot.manifest.shards[shard].tar), 0
+                if not self._local:
+                    with self._spooling:
+                        start = self._spool.seek(0, 2)
+                        self._spool.write(data)
+                self._starts[shard] = start
+            return start
+
+    @cached_property
+    def _spool(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+
+def _removed(snapshot: Snapshot) -> DamagedError:
+    return DamagedError(
+        f"Files of snapshot {snapshot.number} of {snapshot.dataset.location} are missing: an erasure or a clean-up "
+        "may have removed them. Start a new run on the newest snapshot, or check the dataset with `facemill verify`."
+    )

@@ -1,0 +1,1 @@
+"""Face models as torch modules, behind one interface."""

@@ -1,0 +1,147 @@
+"""An ONNX face model as a torch module that can be trained, and written back."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from pipelines.faces.graphs import load_folded
+from pipelines.faces.runtime import open_session
+from storage.errors import FacemillError, UsageError
+from training.models.backbone import Backbone
+from training.models.operators import OPERATORS
+
+_LEARNED = {"Conv": (1, 2), "Gemm": (1, 2), "MatMul": (1,), "PRelu": (1,), "BatchNormalization": (1, 2)}
+"""The inputs of each operator that are weights, where the rest are statistics and constants."""
+_TOLERANCE = 1e-3
+
+
+class OnnxNet(Backbone):
+    """Its layers are the graph's tensors. Batch normalisation always uses its stored statistics."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        super().__init__()
+        graph = model.graph
+        self.architecture = {"kind": "onnx"}
+        self.size_px = graph.input[0].type.tensor_type.shape.dim[2].dim_value
+        self._input, self._output = graph.input[0].name, graph.output[0].name
+        self._nodes = [
+            (
+                node.op_type,
+                {a.name: helper.get_attribute_value(a) for a in node.attribute},
+                list(filter(None, node.input)),
+            )
+            for node in graph.node
+        ]
+        self._results = [node.output[0] for node in graph.node]
+        self._last_use = {name: step for step, (_, _, inputs) in enumerate(self._nodes) for name in inputs}
+        learned = {
+            name for op, _, inputs in self._nodes for at, name in enumerate(inputs) if at in _LEARNED.get(op, ())
+        }
+        self._attributes = {tensor.name: f"tensor{number}" for number, tensor in enumerate(graph.initializer)}
+        for tensor in graph.initializer:
+            value = torch.tensor(numpy_helper.to_array(tensor))
+            setattr(self, self._attributes[tensor.name], (nn.Parameter if tensor.name in learned else nn.Buffer)(value))
+        del graph.initializer[:]
+        self._skeleton = model.SerializeToString()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._run(images, [self._output])[self._output].flatten(1)
+
+    def layers(self) -> list[str]:
+        return self._results
+
+    def features(self, images: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
+        self.check_layers(names)
+        return self._run(images, names)
+
+    def blocks(self) -> list[list[nn.Parameter]]:
+        """A block ends where one tensor carries everything: at a residual sum, or after a full convolution."""
+        blocks: list[list[nn.Parameter]] = [[]]
+        needed_until, depthwise = 0, False
+        for step, (op, attributes, inputs) in enumerate(self._nodes):
+            tensors = [getattr(self, self._attributes[name]) for name in inputs if name in self._attributes]
+            blocks[-1] += [tensor for tensor in tensors if isinstance(tensor, nn.Parameter)]
+            depthwise = attributes.get("group", 1) > 1 if op == "Conv" else depthwise
+            ends = (op == "Add" and not tensors) or (op in ("PRelu", "Relu") and not depthwise)
+            if ends and needed_until <= step and blocks[-1]:
+                blocks.append([])
+            needed_until = max(needed_until, self._last_use.get(self._results[step], step))
+        return blocks[:-1]
+
+    def to_onnx(self) -> onnx.ModelProto:
+        model = onnx.load_from_string(self._skeleton)
+        for name, attribute in self._attributes.items():
+            model.graph.initializer.append(numpy_helper.from_array(getattr(self, attribute).numpy(force=True), name))
+        return model
+
+    def _run(self, images: Tensor, wanted: Sequence[str]) -> dict[str, Tensor]:
+        values = {name: getattr(self, attribute) for name, attribute in self._attributes.items()} | {
+            self._input: images
+        }
+        for step in range(max(map(self._results.index, wanted)) + 1):
+            op, attributes, inputs = self._nodes[step]
+            values[self._results[step]] = OPERATORS[op](attributes, *(values[name] for name in inputs))
+            for name in inputs:
+                if self._last_use[name] == step and name not in wanted:
+                    values.pop(name, None)
+        return {name: values[name] for name in wanted}
+
+
+def load_onnx(path: Path) -> OnnxNet:
+    """The model in a file, which must give what onnxruntime gives for it."""
+    try:
+        model = load_folded(path)
+    except Exception as error:  # onnx, protobuf and onnxruntime share no base class
+        raise UsageError(f"{path} is not an ONNX model that can be run: {error}") from error
+    shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
+    if len(shape) != 4 or shape[1] != 3 or not shape[2] == shape[3] > 0:
+        raise UsageError(f"A face model takes square RGB pictures, channels first; {path} takes {shape}.")
+    if unknown := sorted({node.op_type for node in model.graph.node} - OPERATORS.keys()):
+        raise UsageError(
+            f"{path} uses operators that cannot be trained: {', '.join(unknown)}. For a run, give its folder."
+        )
+    # insightface's rule: a graph that does not scale its own input expects -1 to 1.
+    scales_itself = model.graph.node[0].op_type in ("Sub", "Mul", "Div", "Add")
+    _for_any_batch(model.graph)
+    if not scales_itself:
+        _take_bytes(model.graph)
+    net = OnnxNet(model).eval()
+
+    picture = np.random.default_rng(0).uniform(0, 255, (1, *shape[1:])).astype(np.float32)
+    original = onnx.load(path)
+    del original.graph.input[1:]
+    feed = {original.graph.input[0].name: picture if scales_itself else picture / 127.5 - 1}
+    expected = open_session(original.SerializeToString(), "cpu").run(None, feed)[0].ravel()
+    try:
+        with torch.no_grad():
+            gap = np.linalg.norm(net(torch.from_numpy(picture))[0].numpy() - expected) / np.linalg.norm(expected)
+    except (RuntimeError, ValueError) as error:
+        raise FacemillError(f"{path} cannot be run in torch as onnxruntime runs it: {error}") from error
+    if not gap < _TOLERANCE:
+        raise FacemillError(f"{path} gives another result in torch than in onnxruntime, by {gap:.1%}.")
+    return net
+
+
+def _for_any_batch(graph: onnx.GraphProto) -> None:
+    del graph.value_info[:], graph.output[1:]
+    for end in (graph.input[0], graph.output[0]):
+        for dim in end.type.tensor_type.shape.dim[:1]:
+            dim.dim_param = "batch"
+    reshapes = [node for node in graph.node if node.op_type == "Reshape"]
+    for node in reshapes:
+        del node.attribute[:]  # without `allowzero`, a 0 copies the input's size
+    for tensor in graph.initializer:
+        if any(node.input[1] == tensor.name for node in reshapes):
+            tensor.CopyFrom(numpy_helper.from_array(np.r_[0, numpy_helper.to_array(tensor)[1:]], tensor.name))
+
+
+def _take_bytes(graph: onnx.GraphProto) -> None:
+    scaled, graph.input[0].name = graph.input[0].name, "facemill/image"
+    graph.initializer.append(numpy_helper.from_array(np.array(127.5, np.float32), "facemill/half"))
+    graph.node.insert(0, helper.make_node("Div", ["facemill/centred", "facemill/half"], [scaled]))
+    graph.node.insert(0, helper.make_node("Sub", ["facemill/image", "facemill/half"], ["facemill/centred"]))

@@ -1,0 +1,84 @@
+"""What the recipes share: a backbone, a snapshot's samples, and validation on held-out people."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from pipelines.faces.face import Image
+from storage.dataset import Snapshot
+from storage.errors import UsageError
+from storage.schema import among
+from training.devices import embed
+from training.loader import Images, Indices, codes, select
+from training.models.backbone import Backbone
+from training.settings import TrainSettings
+from training.task import Task
+from training.validation import Scores, Trial, pairs_within
+
+
+def usable_samples(snapshot: Snapshot, settings: TrainSettings, columns: Sequence[str] = ()) -> pa.Table:
+    """The test split is never read."""
+    return select(snapshot, columns, crop=settings.crop, split=("train", "validation"))
+
+
+class Recipe(Task):
+    classes: Sequence[str] = ()
+    """The labels of the prediction layer's outputs, if the recipe has one that is of use afterwards."""
+
+    def __init__(self, backbone: Backbone, snapshot: Snapshot, samples: pa.Table, settings: TrainSettings) -> None:
+        super().__init__()
+        self.backbone, self.samples = backbone, samples
+        self.images = Images(snapshot, samples, backbone.size_px, settings.cache_mb)
+        self.people, self.tracklets = codes(samples, "identity_id"), codes(samples, "tracklet_id")
+        self.train_rows, self.validation_rows = self.rows_with("split", "train"), self.rows_with("split", "validation")
+        self.notes: list[str] = []
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def rows_with(self, column: str, value: str) -> Indices:
+        return np.flatnonzero(among(self.samples, column, [value]))
+
+    def fetch(self, indices: Indices) -> Image:
+        return self.images[indices]
+
+    def prepare(self) -> None:
+        """Choose the pairs that measure the model, or refuse samples that cannot teach it anything."""
+        held_out = self.pairs_of(self.validation_rows)
+        if (own := self.pairs_of(self.train_rows)) is None:
+            raise UsageError(
+                f"The train split has too little to learn from: {len(self.train_rows):,} usable samples of "
+                f"{len(np.unique(self.people[self.train_rows])):,} people. {self.needs()} Add sources to the dataset."
+            )
+        self.trial, self.measured_on = (held_out, "validation") if held_out else (own, "training")
+        if held_out is None:
+            self.notes.append(
+                "The validation split has too few people to measure on, so the last epoch is kept and the figures "
+                "are of training samples. They say nothing of new people."
+            )
+
+    def needs(self) -> str:
+        return "It needs two people or more, and two samples of one."
+
+    def pairs_of(self, rows: Indices) -> Trial | None:
+        return pairs_within(rows, self.people, self.tracklets)
+
+    def measured_model(self) -> Callable[[Tensor], Tensor]:
+        return self.backbone
+
+    def scores(self) -> Scores:
+        rows, places = np.unique(np.stack([self.trial.first, self.trial.second]), return_inverse=True)
+        vectors = embed(self.measured_model(), self.images, rows, self.device).cpu()
+        first, second = torch.as_tensor(places).reshape(2, -1)
+        return Scores(self.measured_on, (vectors @ vectors.T)[first, second].numpy(), self.trial.same)
+
+    def validate(self) -> dict[str, float]:
+        return self.scores().figures() if self.measured_on == "validation" else {}
+
+    def facts(self) -> dict[str, float]:
+        """Figures for the report that are particular to the recipe."""
+        return {}

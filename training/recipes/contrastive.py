@@ -1,0 +1,43 @@
+"""Pretraining a vision transformer on pairs of pictures of one person."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from storage.dataset import Snapshot
+from storage.errors import UsageError
+from training.augment import augment
+from training.devices import to_batch
+from training.loader import Indices
+from training.losses import info_nce
+from training.models.vit import VisionTransformer
+from training.recipes.base import Recipe, usable_samples
+from training.sampling import Groups, batches
+from training.settings import TrainSettings
+
+
+class Contrastive(Recipe):
+    person_of: Tensor
+
+    def __init__(self, snapshot: Snapshot, settings: TrainSettings) -> None:
+        encoder = VisionTransformer(**settings.encoder.model_dump())
+        super().__init__(encoder, snapshot, usable_samples(snapshot, settings), settings)
+        self.prepare()
+        self.settings = settings.contrastive
+        self.groups = Groups(self.train_rows, self.people if self.settings.pairs == "identity" else self.tracklets)
+        self.anchors = self.train_rows[self.groups.size(self.train_rows) > 1]
+        if not len(self.anchors):
+            raise UsageError("No tracklet has two samples. Set train.contrastive.pairs to identity.")
+        self.register_buffer("person_of", torch.as_tensor(self.people), persistent=False)
+
+    def plan(self, rng: np.random.Generator) -> list[Indices]:
+        return batches(np.c_[self.anchors, self.groups.other(self.anchors, rng)], self.settings.batch_size, rng)
+
+    def forward(self, data: Tensor, indices: Tensor) -> dict[str, Tensor]:
+        pairs = self.backbone(augment(to_batch(data)), self.settings.mask_share).unflatten(0, (-1, 2))
+        people = None if self.settings.same_person_negatives else self.person_of[indices[:, 0]]
+        return {"loss": info_nce(pairs, self.settings.temperature, people)}
+
+    def validate(self) -> dict[str, float]:
+        figures = super().validate()
+        return figures and figures | {"score": figures["validation_auc"]}

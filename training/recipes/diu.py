@@ -1,0 +1,102 @@
+"""Domain-invariant units: the lower blocks of a face model learn a second spectrum, and the model stays itself."""
+
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from storage.dataset import Snapshot
+from storage.errors import UsageError
+from storage.schema import among
+from storage.shards import tally
+from training.augment import coin, mirror
+from training.devices import embed, pick_device, to_batch
+from training.loader import Indices
+from training.losses import cosine_contrastive, distillation
+from training.models.load import load_backbone
+from training.recipes.base import Recipe, usable_samples
+from training.sampling import Groups, batches
+from training.settings import DiuSettings, TrainSettings
+from training.validation import Trial, pairs_across
+
+_USUAL_SOURCES = {"spectrum": "visible", "variant": "original", "lighting": "sun"}
+
+
+class Diu(Recipe):
+    person_of: Tensor
+    taught: Tensor
+
+    def __init__(self, snapshot: Snapshot, settings: TrainSettings) -> None:
+        own = settings.diu
+        samples, source = _domains(usable_samples(snapshot, settings), own)
+        super().__init__(load_backbone(own.teacher), snapshot, samples, settings)
+        self.settings = own
+        self.sources = self.rows_with(own.column, source)
+        self.prepare()
+        sources = np.intersect1d(self.train_rows, self.sources)
+        self.sources_by_person = Groups(sources, self.people)
+        targets = np.setdiff1d(self.train_rows, sources)
+        self.targets = targets[self.sources_by_person.size(targets) > 0]
+        self.register_buffer("person_of", torch.as_tensor(self.people), persistent=False)
+
+        stem, *blocks = self.backbone.blocks()
+        self.trained_blocks = own.blocks or max(1, len(blocks) // 2)
+        if self.trained_blocks > len(blocks):
+            raise UsageError(f"train.diu.blocks is {own.blocks}, but the teacher has only {len(blocks)} blocks.")
+        self.backbone.requires_grad_(False)
+        for block in (stem, *blocks[: self.trained_blocks]):
+            for parameter in block:
+                parameter.requires_grad_(True)
+
+        # The student starts as the teacher, so the teacher's answers are taken now and it needs no copy.
+        self.to(pick_device(settings.device))
+        self.before = {f"teacher_{name}": value for name, value in self.scores().figures().items()}
+        paired = sources[np.isin(self.people[sources], self.people[self.targets])]
+        views = self.backbone, lambda images: self.backbone(images.flip(3))
+        answers = torch.stack([embed(view, self.images, paired, self.device) for view in views], 1)
+        self.register_buffer("taught", answers.new_zeros(len(samples), *answers.shape[1:]), persistent=False)
+        self.taught[paired] = answers
+
+    def train(self, mode: bool = True) -> Self:
+        """Batch normalisation keeps its statistics and dropout stays off, or frozen blocks would change too."""
+        return super().train(False)
+
+    def plan(self, rng: np.random.Generator) -> list[Indices]:
+        pairs = np.c_[self.sources_by_person.member(self.targets, rng), self.targets]
+        return batches(pairs, self.settings.batch_size, rng)
+
+    def forward(self, data: Tensor, indices: Tensor) -> dict[str, Tensor]:
+        mirrored = coin(data).flatten()
+        images = mirror(to_batch(data), mirrored.repeat_interleave(2))
+        source, target = self.backbone(images).unflatten(0, (-1, 2)).unbind(1)
+        people, gamma = self.person_of[indices[:, 0]], self.settings.distillation_weight
+        apart = cosine_contrastive(source, target, people[:, None] == people, self.settings.margin)
+        drift = distillation(source, self.taught[indices[:, 0], mirrored.long()])
+        return {"loss": (1 - gamma) * apart + gamma * drift, "contrastive": apart, "distillation": drift}
+
+    def needs(self) -> str:
+        return f"It needs two people or more who each have samples of both kinds of {self.settings.column}."
+
+    def pairs_of(self, rows: Indices) -> Trial | None:
+        return pairs_across(np.intersect1d(rows, self.sources), np.setdiff1d(rows, self.sources), self.people)
+
+    def facts(self) -> dict[str, float]:
+        return self.before | {"trained_blocks": self.trained_blocks}
+
+
+def _domains(samples: pa.Table, settings: DiuSettings) -> tuple[pa.Table, str]:
+    """The samples of the two domains, and the name of the source."""
+    if settings.column != "variant":
+        samples = samples.filter(among(samples, "variant", ["original"]))
+    held = [name for name in tally(samples[settings.column]) if name]
+    source = settings.source or _USUAL_SOURCES[settings.column]
+    targets = [settings.target] if settings.target else [name for name in held if name != source]
+    if not targets or source in targets or not {source, *targets} <= {*held}:
+        raise UsageError(
+            f"diu needs samples whose {settings.column} is '{source}' and others whose {settings.column} is "
+            f"{repr(settings.target) if settings.target else 'something else'}; the snapshot has "
+            f"{', '.join(map(repr, held)) or 'none'}. See train.diu.column, source and target."
+        )
+    return samples.filter(among(samples, settings.column, [source, *targets])), source

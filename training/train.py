@@ -1,0 +1,83 @@
+"""A whole run of a recipe: from a snapshot to a model, with its report."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from pipelines.progress import Progress
+from pipelines.registry import sha256_of
+from storage.dataset import Dataset, Snapshot
+from training.checkpoint import CHECKPOINT_FILE
+from training.devices import from_first_rank, pick_device, process_group, rank, to_batch
+from training.export import export
+from training.models.backbone import Backbone
+from training.models.load import model_file
+from training.recipes.base import Recipe
+from training.recipes.contrastive import Contrastive
+from training.recipes.defface import Defface
+from training.recipes.diu import Diu
+from training.recipes.finetune import Finetune
+from training.report import write_report
+from training.runs import Run, RunRecord, open_run
+from training.settings import RecipeName, TrainSettings
+from training.trainer import fit
+
+_RECIPES: dict[RecipeName, Callable[[Snapshot, TrainSettings], Recipe]] = {
+    "contrastive": Contrastive,
+    "finetune": Finetune,
+    "defface": Defface,
+    "diu": Diu,
+}
+
+
+def train(
+    name: RecipeName, dataset: str, out: str | Path, settings: TrainSettings, snapshot: int | None, progress: Progress
+) -> RunRecord | None:
+    """Run a recipe in `out`, or finish the run there. Under `torchrun`, only the first process gets the record."""
+    with process_group(pick_device(settings.device)):
+        if rank():
+            if number := from_first_rank(0):
+                recipe = make_recipe(name, Dataset(dataset).snapshot(number), settings)
+                fit(recipe, getattr(settings, name), Path(out).expanduser(), settings, Progress())
+            return None
+        decisive = settings.of(name)
+        if start := {"finetune": settings.finetune.start, "diu": settings.diu.teacher}.get(name):
+            decisive["start_sha256"] = sha256_of(model_file(start))
+        with open_run(name, dataset, out, decisive, snapshot) as run:
+            if from_first_rank(0 if run.record.finished else run.snapshot.number):
+                _complete(name, run, settings, progress)
+            else:
+                progress.note("Nothing to do: this run has already finished.")
+            return run.record
+
+
+def make_recipe(name: RecipeName, snapshot: Snapshot, settings: TrainSettings) -> Recipe:
+    torch.manual_seed(settings.seed)
+    return _RECIPES[name](snapshot, settings)
+
+
+def complexity(backbone: Backbone) -> dict[str, float]:
+    """Weights, and the multiply-adds of one picture's convolutions and products, which face papers call FLOPs."""
+    device = next(backbone.parameters()).device
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        backbone.eval()(torch.zeros(1, 3, backbone.size_px, backbone.size_px, device=device))
+    return {"parameters": sum(p.numel() for p in backbone.parameters()), "multiply_adds": counter.get_total_flops() / 2}
+
+
+def _complete(name: RecipeName, run: Run, settings: TrainSettings, progress: Progress) -> None:
+    progress.start("Preparing", None)
+    recipe = make_recipe(name, run.snapshot, settings)
+    history = fit(recipe, getattr(settings, name), run.folder, settings, progress)
+    progress.start("Exporting", None)
+    scores = recipe.scores()
+    metrics = {"training_samples": len(recipe.train_rows), "kept_epoch": history.best_epoch} | scores.figures()
+    if history.epochs:
+        metrics |= {key: value for key, value in history.epochs[history.best_epoch - 1].items() if key != "score"}
+        metrics |= {"images_per_s": history.images_per_s, "waiting_for_data_share": history.waiting_share}
+    metrics |= {"same_person_cosine": scores.threshold} | complexity(recipe.backbone) | recipe.facts()
+    export(recipe, run.record, scores.threshold, to_batch(recipe.images[recipe.train_rows[:3]]), run.folder)
+    write_report(run, run.record.model_copy(update={"metrics": metrics, "notes": recipe.notes}), history, scores)
+    run.finish(metrics, recipe.notes)
+    (run.folder / CHECKPOINT_FILE).unlink(missing_ok=True)

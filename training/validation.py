@@ -1,0 +1,69 @@
+"""How well a model tells apart people whom it was not trained on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipelines.faces.face import Floats
+from training.evaluation.metrics import Flags, best_threshold, error_rates
+from training.evaluation.pairs import draw_pairs
+from training.loader import Indices
+
+PAIRS = 10_000
+MAX_SAMPLES = 2000
+_FALSE_ACCEPTS = 0.01
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Pairs of rows, drawn once, so that every epoch is measured on the same."""
+
+    first: Indices
+    second: Indices
+    same: Flags
+
+
+@dataclass(frozen=True)
+class Scores:
+    split: str
+    cosines: Floats
+    same: Flags
+
+    def figures(self) -> dict[str, float]:
+        auc, eer, _ = error_rates(self.cosines, self.same)
+        return {f"{self.split}_auc": auc, f"{self.split}_eer": eer}
+
+    @property
+    def threshold(self) -> float:
+        """The cosine from which a build links two faces. A weak model should split people rather than merge them."""
+        cautious = float(np.quantile(self.cosines[~self.same], 1 - _FALSE_ACCEPTS))
+        return max(best_threshold(self.cosines, self.same), cautious)
+
+
+def few(rows: Indices, people: Indices, limit: int = MAX_SAMPLES) -> Indices:
+    """At most `limit` of `rows`: up to twenty samples each of people taken at random."""
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(rows)
+    place = rng.permutation(people.max() + 1)[people[rows]]
+    order = np.argsort(place, kind="stable")
+    nth = np.arange(len(rows)) - np.searchsorted(place[order], place[order])
+    return rows[order][nth < 20][:limit]
+
+
+def pairs_within(rows: Indices, people: Indices, tracklets: Indices) -> Trial | None:
+    """None if the rows lack two people, or two samples of one."""
+    rows = few(rows, people)
+    if not 1 < len(np.unique(people[rows])) < len(rows):
+        return None
+    first, second, same = draw_pairs(people[rows], PAIRS, tracklets=tracklets[rows])
+    return Trial(rows[first], rows[second], same)
+
+
+def pairs_across(sources: Indices, targets: Indices, people: Indices) -> Trial | None:
+    """Every pair of one of a few targets and a source of their people. None if these are not two people."""
+    targets = few(targets[np.isin(people[targets], people[sources])], people, MAX_SAMPLES // 4)
+    if len(np.unique(people[targets])) < 2:
+        return None
+    sources = few(sources[np.isin(people[sources], people[targets])], people, MAX_SAMPLES // 4)
+    first, second = np.repeat(sources, len(targets)), np.tile(targets, len(sources))
+    return Trial(first, second, people[first] == people[second])
