@@ -1,0 +1,114 @@
+"""The job that turns many still pictures into samples."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+from pipelines.intake import id_of
+from pipelines.jobs import Bench, Job
+from pipelines.photos.plan import Shot
+from pipelines.photos.still import Still, TooLargeError, UnreadableError
+from pipelines.workers import WorkerCrashedError
+from storage.funnel import Funnel
+from storage.records import Source
+from storage.sample import Sample
+from storage.staging import Staged
+
+_OVERHEAD_BYTES = 200_000  # a photo costs about as much, whatever its size, as decoding this much more would
+_PART_BYTES, _JOB_BYTES = 6_000_000, 48_000_000
+
+Made = tuple[Source, list[Sample]]
+
+
+class DroppedError(Exception):
+    """A picture gives no samples. The arguments are the reason, and the setting responsible."""
+
+
+class Cropper(Protocol):
+    @property
+    def max_megapixels(self) -> float: ...
+
+    def samples(self, still: Still, shot: Shot) -> list[Sample]:
+        """The crops of the picture's face, with no keys or labels yet. May raise `DroppedError`."""
+
+
+@dataclass(frozen=True)
+class StillsJob(Job):
+    shots: Sequence[Shot]
+    cropper: Cropper
+
+    @property
+    def job_id(self) -> str:
+        return id_of("".join(shot.source.source_id for shot in self.shots))
+
+    @property
+    def label(self) -> str:
+        return f"{len(self.shots)} photos ({self.job_id})"
+
+    @property
+    def weight(self) -> float:
+        return len(self.shots)
+
+    def sources(self) -> list[Source]:
+        return [shot.source for shot in self.shots]
+
+    def run(self, bench: Bench) -> Staged:
+        work = partial(_make_all, self.cropper)
+        made: list[Made] = []
+        try:
+            for part in bench.workers.map(work, _runs(self.shots, _PART_BYTES)):
+                made += part
+                bench.advance(len(part) / len(self.shots))
+        except WorkerCrashedError:
+            for shot in self.shots[len(made) :]:  # one at a time, so that only the photo at fault is lost
+                try:
+                    made += next(bench.workers.map(work, [[shot]]))
+                except WorkerCrashedError:
+                    failure = {"outcome": "failed", "reason": "it crashed its worker", "retry": True}
+                    made.append((shot.source.model_copy(update=failure), []))
+        rows = bench.stage.keep([sample for _, samples in made for sample in samples])
+        return bench.stage.finish([source for source, _ in made], rows)
+
+
+def stills_jobs(shots: Sequence[Shot], cropper: Cropper) -> list[StillsJob]:
+    return [StillsJob(run, cropper) for run in _runs(shots, _JOB_BYTES)]
+
+
+def _runs(shots: Sequence[Shot], limit_bytes: int) -> Iterator[Sequence[Shot]]:
+    start = cost = 0
+    for end, shot in enumerate(shots, 1):
+        cost += shot.source.size_bytes + _OVERHEAD_BYTES
+        if cost >= limit_bytes or end == len(shots):
+            yield shots[start:end]
+            start, cost = end, 0
+
+
+def _make_all(cropper: Cropper, shots: Sequence[Shot]) -> list[Made]:
+    return [_make(cropper, shot) for shot in shots]
+
+
+def _make(cropper: Cropper, shot: Shot) -> Made:
+    funnel, samples = Funnel(counts={"photos": 1}), []
+    facts: dict[str, object] = {"funnel": funnel}
+    try:
+        still = Still(shot.photo.path, cropper.max_megapixels)
+        facts |= {"codec": still.codec, "width": still.width, "height": still.height}
+        samples = cropper.samples(still, shot)
+    except DroppedError as dropped:
+        funnel.drop("photos", *dropped.args)
+        facts |= {"outcome": "empty", "reason": dropped.args[0]}
+    except TooLargeError as error:
+        facts |= {"outcome": "refused", "reason": f"{error} (see photos.max_megapixels)", "retry": True}
+    except UnreadableError as error:
+        facts |= {"outcome": "failed", "reason": str(error), "retry": True}
+    id_, labels = shot.source.source_id, shot.photo.labels
+    for sample in samples:
+        sample.key, sample.source_id = f"{id_}-{sample.crop}", id_
+        sample.tracklet_id, sample.identity_id = f"{id_}-t0", shot.identity_id
+        sample.spectrum, sample.lighting = labels.get("spectrum", "visible"), labels.get("lighting", "")
+        sample.pose = labels.get("pose", sample.pose)
+        if shot.photo.details:
+            sample.details = json.dumps(json.loads(sample.details or "{}") | shot.photo.details)
+    return shot.source.model_copy(update=facts), samples

@@ -1,0 +1,94 @@
+"""Giving the people of a folder their pseudonyms, and knowing them again in later runs."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from storage.dataset import Snapshot
+from storage.records import Source
+
+TERMS = ("licence", "consent_reference", "consent_scope", "consent_expires")
+_COLUMNS = ("source_id", "kind", "origin", "outcome", "person", "details", "group", "split", "identities", *TERMS)
+
+
+@dataclass(frozen=True)
+class Person:
+    pseudonym: str
+    """Given once, and kept in the `details` of each of the person's ledger rows."""
+    identity_id: str
+    """The pseudonym, unless a steward has since merged the person with another."""
+    group: str
+
+
+class People:
+    """The people that a ledger knows from photos and captures."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.rows: dict[str, dict[str, Any]] = {}
+        """Ledger rows by id, with `details` parsed."""
+        self._rows_of: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._by_name: dict[tuple[str, ...], str] = {}
+        for row in snapshot.ledger(_COLUMNS).to_pylist():
+            if row["kind"] == "video" or row["outcome"] == "erased":
+                continue
+            row["details"] = details = json.loads(row["details"] or "{}")
+            if pseudonym := details.get("pseudonym"):
+                self.rows[row["source_id"]] = row
+                self._rows_of[pseudonym].append(row)
+                for key in _keys(row["person"], details, row["consent_reference"]):
+                    self._by_name.setdefault(key, pseudonym)
+
+    def recognise(self, sources: Mapping[str, Sequence[Source]], place: Mapping[str, str]) -> dict[str, Person]:
+        """Who each name stands for, given its sources and the `folder` and `collection` that they are in.
+
+        A name is known again in the same folder or collection, or under the same consent reference. Elsewhere it is
+        known by its photos, so that a folder may be moved or renamed. Otherwise it is someone new.
+        """
+        pseudonyms = {}
+        for name, own in sources.items():
+            known = (self._by_name.get(key) for key in _keys(name, place, own[0].consent_reference))
+            if pseudonym := next(filter(None, known), None) or self._by_photos(own, name=name):
+                pseudonyms[name] = pseudonym
+        taken = set(pseudonyms.values())
+        for name, own in sources.items():
+            if name not in pseudonyms:
+                renamed = self._by_photos(own)
+                pseudonyms[name] = renamed if renamed and renamed not in taken else _new_pseudonym(name, own)
+                taken.add(pseudonyms[name])
+        return {name: self._as_now(pseudonym) for name, pseudonym in pseudonyms.items()}
+
+    def _by_photos(self, sources: Sequence[Source], name: str | None = None) -> str | None:
+        """Under the same name, one shared photo will do. Under another, it takes most of them."""
+        ids = {source.source_id for source in sources}
+        rows = [self.rows[id_] for id_ in sorted(ids) if id_ in self.rows]
+        shared = Counter(row["details"]["pseudonym"] for row in rows if name in (None, row["person"]))
+        for pseudonym, count in shared.most_common(1):
+            fewer, more = sorted((len(ids), len(self._rows_of[pseudonym])))
+            if name or (2 * count > fewer and (count > 1 or more <= 2)):
+                return str(pseudonym)
+        return None
+
+    def _as_now(self, pseudonym: str) -> Person:
+        rows = self._rows_of.get(pseudonym, [])
+        identity = _commonest(id_ for row in rows for id_ in row["identities"]) or pseudonym
+        group = _commonest(row["group"] for row in rows if identity in row["identities"])
+        return Person(pseudonym, identity, group or pseudonym)
+
+
+def _keys(name: str, place: Mapping[str, str], consent_reference: str) -> list[tuple[str, ...]]:
+    within = {"collection": place.get("collection"), "folder": place.get("folder"), "consent": consent_reference}
+    return [(kind, value, name) for kind, value in within.items() if value]
+
+
+def _new_pseudonym(name: str, sources: Sequence[Source]) -> str:
+    """Salted with a photo's whole hash, of which shards show only a quarter, so a list of names does not undo it."""
+    salt = min(source.content_sha256 for source in sources)
+    return "p" + hashlib.sha256(f"{salt}:{name}".encode()).hexdigest()[:15]
+
+
+def _commonest(values: Iterable[str]) -> str:
+    counts = Counter(values)
+    return min(counts, key=lambda value: (-counts[value], value), default="")
