@@ -4,11 +4,11 @@ import hashlib
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 
 from storage.dataset import Dataset
 from storage.records import Record, Source
+from storage.steward.journal import Signed, load
 
 
 class Reach(Record):
@@ -26,15 +26,14 @@ class Reach(Record):
         return Reach(**{name: getattr(self, name) | getattr(other, name) for name in Reach.model_fields})
 
 
-class Order(Record):
+class Order(Signed):
     """An erasure that has begun. It is written before anything is removed, so any later run can finish it."""
 
     erasure_id: str
     basis: str
     """What was asked for, in kind only: a source, a person, a capture subject, a searched name, expired consent."""
-    who: str
-    when: datetime
-    why: str
+    asked: frozenset[str]
+    """Hashes of the words that it was asked for by, so that the same request finds it again."""
     reach: Reach
     samples: int
 
@@ -109,8 +108,17 @@ def order_path(erasure_id: str) -> str:
     return f"erasures/{erasure_id}/order.json"
 
 
+def receipt_path(erasure_id: str) -> str:
+    return f"erasures/{erasure_id}/receipt.json"
+
+
+def unfinished(dataset: Dataset) -> list[Order]:
+    present = dataset.store.sizes("erasures")
+    return [order for order in orders(dataset) if receipt_path(order.erasure_id) not in present]
+
+
 def orders(dataset: Dataset) -> list[Order]:
-    found = [Order.model_validate_json(dataset.store.read(path)) for path, _ in _listing(dataset)]
+    found = [load(dataset.store, path, Order) for path, _ in _listing(dataset)]
     return sorted(found, key=lambda order: order.when)
 
 

@@ -1,0 +1,155 @@
+"""Turning the pending decisions into one new snapshot."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from storage.admit import move_sources
+from storage.commit import Draft, commit
+from storage.dataset import Dataset, Snapshot
+from storage.errors import UsageError
+from storage.funnel import Drop, Funnel, total
+from storage.records import Corrections, Record, Source
+from storage.schema import among, with_column
+from storage.settings import DatasetSettings
+from storage.splits import reunite
+from storage.steward.decisions import Decision, close, decide, entries, pending, standing
+
+REJECTED = "rejected by a steward"
+
+
+class Applied(Record):
+    snapshot: int
+    applied: list[Decision] = []
+    stale: list[Decision] = []
+    """Skipped, because what they are about was built again or erased since, so their ids may mean other faces."""
+
+
+def apply_decisions(dataset: Dataset, who: str) -> Applied:
+    if not pending(dataset):
+        return Applied(snapshot=dataset.snapshot().number)
+    last = close(dataset, who).number
+    applied: list[Decision] = []
+    due: list[Decision] = []
+
+    def change(draft: Draft) -> None:
+        log = entries(dataset, draft.base.manifest.corrections.applied)
+        due[:] = standing([entry for entry in log if entry.number <= last])
+        known = draft.base.sources({id_ for decision in due for id_ in decision.recipes})
+        applied[:] = [decision for decision in due if _is_current(decision, known, draft.base)]
+        if due:
+            _carry_out(draft, applied, last)
+
+    number = commit(dataset, "review", change).number
+    return Applied(snapshot=number, applied=applied, stale=[decision for decision in due if decision not in applied])
+
+
+def record_licence(dataset: Dataset, licence: str, source_ids: Sequence[str], who: str, why: str = "") -> Applied:
+    """Give a licence to some sources at once, as a logged decision."""
+    if any(decision.action != "licence" for decision in pending(dataset)):
+        raise UsageError("Other decisions are pending. Apply or undo them first, in `facemill review`.")
+    decide(dataset.snapshot(), "licence", source_ids, who, why, licence=licence)
+    return apply_decisions(dataset, who)
+
+
+def holders(snapshot: Snapshot, identities: Collection[str]) -> set[str]:
+    """The sources that have samples of any of these people."""
+    found: set[str] = set()
+    for page in snapshot.ledger(["source_id", "identities"]).to_batches():
+        held = pc.is_in(pc.list_flatten(page["identities"]), pa.array(list(identities), pa.string()))
+        found.update(page["source_id"].take(pc.list_parent_indices(page["identities"]).filter(held)).to_pylist())
+    return found
+
+
+def _is_current(decision: Decision, known: Mapping[str, Source], base: Snapshot) -> bool:
+    if decision.action in ("reject_source", "licence"):
+        return True
+    # A video's tracklets and people are numbered afresh by each build. A photo's ids come from its content.
+    if any(known[id_].kind == "video" and known[id_].recipe != recipe for id_, recipe in decision.recipes.items()):
+        return False
+    if decision.action != "merge":
+        return True
+    present = {identity for id_ in decision.recipes for identity in known[id_].identities}
+    return all(base.manifest.corrections.merged.get(target, target) in present for target in decision.targets)
+
+
+def _carry_out(draft: Draft, decisions: Sequence[Decision], last: int) -> None:
+    editor = _Editor(draft.base.manifest.corrections, decisions)
+    touched = {id_ for decision in decisions if decision.action != "licence" for id_ in decision.recipes}
+    people = {editor.label(target) for d in decisions if d.action == "merge" for target in d.targets}
+    touched |= holders(draft.base, people) if people else set()
+    before = draft.base.sources(touched)
+    draft.rewrite(touched, editor.edit)
+
+    licences = {id_: decision.licence for decision in decisions if decision.licence for id_ in decision.targets}
+    refused = {id_ for decision in decisions if decision.action == "reject_source" for id_ in decision.targets}
+    updated = []
+    for id_, source in draft.snapshot.sources(touched | licences.keys()).items():
+        update: dict[str, object] = {"licence": licences.get(id_, source.licence)}
+        if id_ in touched:
+            drop = Drop(unit="samples", reason=REJECTED, setting="", count=before[id_].samples - source.samples)
+            update |= {"pinned": True, "retry": False, "funnel": total([source.funnel, Funnel(drops=[drop])])}
+        if id_ in refused:
+            update |= {"outcome": "refused", "reason": REJECTED}
+        if source.identities and editor.split_off.issuperset(source.identities):
+            update["person"] = ""  # it was filed under somebody else's name
+        if source.outcome != "erased":
+            updated.append(source.model_copy(update=update))
+    draft.put_sources(updated)
+    draft.correct(Corrections(applied=last, merged=editor.merged, rejected_variants=sorted(editor.rejected_variants)))
+    # Stored sources all have a split, so the shares for new ones play no part.
+    move_sources(draft, reunite(draft.snapshot, DatasetSettings()))
+
+
+class _Editor:
+    """Plays decisions over the samples that they concern, and notes what later builds must respect."""
+
+    def __init__(self, corrections: Corrections, decisions: Sequence[Decision]) -> None:
+        self._decisions = decisions
+        self.merged = dict(corrections.merged)
+        self.rejected_variants = set(corrections.rejected_variants)
+        self.split_off: set[str] = set()
+
+    def label(self, identity: str) -> str:
+        return self.merged.get(identity, identity)
+
+    def edit(self, rows: pa.Table) -> pa.Table:
+        for decision in self._decisions:
+            if decision.action == "split":
+                rows = self._split(rows, decision)
+            elif decision.action == "merge":
+                rows = self._merge(rows, decision.targets)
+        # Rejections name keys, tracklets and sources, which no relabelling changes, so they go in one pass.
+        gone = pc.or_(
+            among(rows, "source_id", self._targets("reject_source")),
+            among(rows, "tracklet_id", self._targets("reject_tracklet")),
+        )
+        return rows.filter(pc.invert(pc.or_(gone, self._faces(rows, self._targets("reject_sample")))))
+
+    def _targets(self, action: str) -> set[str]:
+        return {target for decision in self._decisions if decision.action == action for target in decision.targets}
+
+    def _faces(self, rows: pa.Table, keys: set[str]) -> pa.ChunkedArray:
+        """A mask of the samples named, with every other crop of the originals among them, and all their variants."""
+        named, original = among(rows, "key", keys), pc.equal(rows["variant"], "original")
+        self.rejected_variants.update(rows["key"].filter(pc.and_not(named, original)).to_pylist())
+        face = pc.binary_join_element_wise(rows["source_id"], rows["tracklet_id"], rows["time_s"].cast("string"), " ")
+        same_face = pc.is_in(face, pc.unique(face.filter(pc.and_(named, original))))
+        gone = pc.or_(named, pc.and_(same_face, original))
+        return pc.or_(gone, pc.is_in(rows["parent_key"], pc.unique(rows["key"].filter(gone))))
+
+    def _split(self, rows: pa.Table, decision: Decision) -> pa.Table:
+        person = f"{min(decision.recipes)}-s{decision.number}"
+        self.split_off.add(person)
+        if len(decision.recipes) > 1:
+            self.merged[person] = person  # like a merged person, this one ties sources to one split
+        moved = among(rows, "tracklet_id", decision.targets)
+        return with_column(rows, "identity_id", pc.if_else(moved, person, rows["identity_id"]))
+
+    def _merge(self, rows: pa.Table, identities: Sequence[str]) -> pa.Table:
+        person, labels = self.label(identities[0]), set(map(self.label, identities))
+        self.merged = {old: person if new in labels else new for old, new in self.merged.items()}
+        self.merged |= dict.fromkeys(sorted(labels - {person}), person)
+        moved = among(rows, "identity_id", labels)
+        return with_column(rows, "identity_id", pc.if_else(moved, person, rows["identity_id"]))

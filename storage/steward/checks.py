@@ -1,0 +1,136 @@
+"""What must hold of a snapshot before it is approved."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import computed_field
+
+from storage.dataset import Snapshot
+from storage.errors import DamagedError
+from storage.records import Record
+from storage.schema import LOCATED, among, stack
+from storage.steward.decisions import entries, standing
+from storage.steward.erased import unfinished
+from storage.verify import verify
+
+LISTED_FAULTS = 100
+_LEDGER = ["source_id", "origin", "outcome", "reason", "split", "copy_of", "samples", "details"]
+_TERMS = ["licence", "consent_reference", "consent_expires"]
+
+
+class Check(Record):
+    name: str
+    faults: list[str] = []
+    remedy: str = ""
+    notes: list[str] = []
+    """Things for a steward to judge, which do not fail the check."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return not self.faults
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def run_checks(
+    snapshot: Snapshot, threads: int = 1, advance: Callable[[float], None] = lambda _: None, hashes: bool = True
+) -> list[Check]:
+    """Without `hashes`, only tables are read. `advance` is told of the bytes hashed."""
+    checks = []
+    if hashes:
+        faults = _listed(verify(snapshot, threads, advance))
+        checks.append(Check(name="Files match their hashes", faults=faults, remedy="Restore them from a backup."))
+    try:
+        ledger = snapshot.ledger(_LEDGER + _TERMS)
+        used = ledger.filter(pc.greater(ledger["samples"], 0))
+        checks += [_people(snapshot, used), _copies(used), _terms(used), _consent(used)]
+    except (DamagedError, FileNotFoundError) as error:
+        checks.append(Check(name="Tables can be read", faults=[str(error)], remedy="Restore them from a backup."))
+    return [*checks, _settled(snapshot)]
+
+
+def without_terms(ledger: pa.Table) -> pa.Table:
+    """The ledger rows that have samples but neither a licence nor a consent record."""
+    bare = pc.and_(among(ledger, "licence", [""]), among(ledger, "consent_reference", [""]))
+    return ledger.filter(pc.and_(bare, pc.greater(ledger["samples"], 0)))
+
+
+def expired(ledger: pa.Table) -> pa.Table:
+    """The ledger rows whose consent has ended. It holds through its last day, in UTC."""
+    return ledger.filter(pc.less(ledger["consent_expires"], today()))
+
+
+def _people(snapshot: Snapshot, used: pa.Table) -> Check:
+    columns = ["identity_id", "split", "source_id"]
+    seen = stack([rows.group_by(columns).aggregate([]) for rows in snapshot.tables(columns)], LOCATED, columns)
+    marked = used.filter(pc.match_substring(used["details"], "closed-set")).to_pylist()
+    closed = [row["source_id"] for row in marked if json.loads(row["details"]).get("protocol") == "closed-set"]
+    seen = seen.append_column("closed", among(seen, "source_id", closed))
+    people = seen.group_by("identity_id").aggregate([("split", "distinct"), ("closed", "all")])
+    torn = people.filter(pc.greater(pc.list_value_length(people["split_distinct"]), 1)).sort_by("identity_id")
+    faults = [
+        f"{row['identity_id']} is in {' and '.join(sorted(row['split_distinct']))}"
+        for row in torn.filter(pc.invert(torn["closed_all"])).to_pylist()
+    ]
+    exempt = torn.num_rows - len(faults)
+    return Check(
+        name="No person is in two splits",
+        faults=_listed(faults),
+        remedy="Reject their samples in one of the splits, in `facemill review`.",
+        notes=[f"People in several splits by design, under the closed-set protocol: {exempt:,}"] if exempt else [],
+    )
+
+
+def _copies(used: pa.Table) -> Check:
+    columns = used.select(["source_id", "split", "copy_of"]).to_pydict()
+    splits = dict(zip(columns["source_id"], columns["split"], strict=True))
+    faults = [
+        f"{id_} in {split} repeats {other} in {splits[other]}"
+        for id_, split, copies in zip(*columns.values(), strict=True)
+        for other in copies
+        if splits.get(other, split) != split
+    ]
+    return Check(name="No re-upload is in two splits", faults=_listed(faults), remedy="Reject one of each pair.")
+
+
+def _terms(used: pa.Table) -> Check:
+    gone = used.filter(among(used, "outcome", ["gone"]))
+    return Check(
+        name="Every source has a licence or consent",
+        faults=_sources(without_terms(used), "has neither"),
+        remedy='Record the terms under which you use them: facemill licence DIR "TERMS"',
+        notes=_sources(gone, "has been taken down where it was published; erase it or keep it"),
+    )
+
+
+def _consent(used: pa.Table) -> Check:
+    return Check(
+        name="No consent has expired",
+        faults=_sources(expired(used), "is past the end of its consent"),
+        remedy="Ingest the renewed consent, or run `facemill enforce-retention`.",
+    )
+
+
+def _settled(snapshot: Snapshot) -> Check:
+    dataset = snapshot.dataset
+    waiting = standing(entries(dataset, snapshot.manifest.corrections.applied))
+    faults = [] if snapshot.manifest.samples else ["it has no samples"]
+    faults += [f"decision {entry.number} is not applied; apply or undo it in `facemill review`" for entry in waiting]
+    faults += [f"erasure {order.erasure_id} is unfinished; run it again" for order in unfinished(dataset)]
+    return Check(name="It has samples, and no decision or erasure is pending", faults=_listed(faults))
+
+
+def _sources(rows: pa.Table, fault: str) -> list[str]:
+    first = rows.select(["source_id", "origin"]).slice(0, LISTED_FAULTS).to_pylist()
+    return _listed([f"{row['source_id']} ({row['origin']}) {fault}" for row in first], rows.num_rows)
+
+
+def _listed(faults: list[str], count: int | None = None) -> list[str]:
+    more = (count or len(faults)) - LISTED_FAULTS
+    return faults[:LISTED_FAULTS] + ([f"... and {more:,} more"] if more > 0 else [])

@@ -1,0 +1,98 @@
+"""What changed between two snapshots."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from storage.dataset import Snapshot
+from storage.records import Manifest, Record
+from storage.schema import LEDGER, read_table, stack
+from storage.shards import COUNTED
+
+_COMPARED = ["source_id", "outcome", "recipe", "split", "samples", "identities", "licence", "consent_expires"]
+
+
+class Diff(Record):
+    old: int
+    new: int
+    samples_before: int
+    samples_after: int
+    counts: dict[str, dict[str, int]]
+    """The change in samples, by split, crop, variant and spectrum."""
+    shards_added: list[str]
+    shards_removed: list[str]
+    settings: list[str]
+    """Each setting or model that differs, with both values."""
+    detailed: bool = False
+    """False where an erasure or a clean-up has removed a ledger, so that the lists below cannot be made."""
+    sources_added: list[str] = []
+    sources_removed: list[str] = []
+    """Those that had samples and now have none."""
+    sources_changed: list[str] = []
+    identities_added: list[str] = []
+    identities_removed: list[str] = []
+
+
+def diff(old: Snapshot, new: Snapshot) -> Diff:
+    before, after = old.manifest, new.manifest
+    counts = {}
+    for column in COUNTED:
+        change = _counts(after, column)
+        change.subtract(_counts(before, column))
+        counts[column] = {value: number for value, number in sorted(change.items()) if number}
+    shards = [{shard.tar.path for shard in manifest.shards} for manifest in (before, after)]
+    was, now = _settings(before), _settings(after)
+    totals = Diff(
+        old=old.number,
+        new=new.number,
+        samples_before=before.samples,
+        samples_after=after.samples,
+        counts=counts,
+        shards_added=sorted(shards[1] - shards[0]),
+        shards_removed=sorted(shards[0] - shards[1]),
+        settings=[
+            f"{key}: {was[key]} -> {now[key]}" for key in sorted(was.keys() & now.keys()) if was[key] != now[key]
+        ],
+    )
+    try:
+        return totals.model_copy(update={"detailed": True, **_details(old, new)})
+    except FileNotFoundError:
+        return totals
+
+
+def _details(old: Snapshot, new: Snapshot) -> dict[str, list[str]]:
+    before, after = _rows(old, new), _rows(new, old)
+    differing = {id_ for id_ in before.keys() | after.keys() if before.get(id_) != after.get(id_)}
+    added = after.keys() - before.keys()
+    removed = {
+        id_ for id_ in differing - added if id_ not in after or before[id_]["samples"] > 0 == after[id_]["samples"]
+    }
+    was, now = (set(s.ledger(["identities"])["identities"].combine_chunks().flatten().to_pylist()) for s in (old, new))
+    return {
+        "sources_added": sorted(added),
+        "sources_removed": sorted(removed),
+        "sources_changed": sorted(differing - added - removed),
+        "identities_added": sorted(now - was),
+        "identities_removed": sorted(was - now),
+    }
+
+
+def _rows(snapshot: Snapshot, other: Snapshot) -> dict[str, dict[str, Any]]:
+    """The ledger rows on pages that `other` does not share."""
+    own = [page for page in snapshot.manifest.ledger if page not in other.manifest.ledger]
+    pages = [read_table(snapshot.dataset.store, page.path, _COMPARED) for page in own]
+    return {row["source_id"]: row for row in stack(pages, LEDGER, _COMPARED).to_pylist()}
+
+
+def _counts(manifest: Manifest, column: str) -> Counter[str]:
+    return sum((Counter(shard.counts[column]) for shard in manifest.shards), Counter())
+
+
+def _settings(manifest: Manifest) -> dict[str, object]:
+    models = {role: f"{use.name} ({use.sha256[:12]})" for role, use in manifest.models.items()}
+    return dict(_flat(manifest.settings)) | models
+
+
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in tree.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]
