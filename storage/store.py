@@ -1,11 +1,19 @@
 """Where a dataset's files live: a folder, or a bucket behind the same few operations."""
 
+import io
 import os
+import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO, Protocol
+
+from storage.errors import UsageError
+
+_ADDRESS = re.compile(r"(s3|\w+(?=://)):/+([^/]*)(.*)", re.IGNORECASE)  # `Path` leaves one slash of s3://
 
 
 class Store(Protocol):
@@ -16,6 +24,9 @@ class Store(Protocol):
 
     def read(self, path: str) -> bytes: ...
 
+    def read_range(self, path: str, offset: int, size: int) -> bytes:
+        """One part of a file, cut short where the file ends."""
+
     def open(self, path: str) -> BinaryIO:
         """A seekable reader, for taking parts of a file."""
 
@@ -24,6 +35,12 @@ class Store(Protocol):
 
     def create(self, path: str, data: bytes) -> bool:
         """Like `write`, unless the file exists: then change nothing and return False."""
+
+    def upload(self, path: str, file: Path) -> None:
+        """Like `write`, for a local file of any size."""
+
+    def download(self, path: str, file: Path) -> None:
+        """Copy to a local file."""
 
     def sizes(self, folder: str) -> dict[str, int]:
         """The size in bytes of every file at any depth under a folder, by path, in path order."""
@@ -42,20 +59,32 @@ class LocalStore:
     def read(self, path: str) -> bytes:
         return (self.root / path).read_bytes()
 
+    def read_range(self, path: str, offset: int, size: int) -> bytes:
+        with self.open(path) as file:
+            file.seek(offset)
+            return file.read(size)
+
     def open(self, path: str) -> BinaryIO:
         return (self.root / path).open("rb")
 
     def write(self, path: str, data: bytes) -> None:
-        with self._staged(self.root / path, data) as temporary:
+        with self._staged(self.root / path, io.BytesIO(data)) as temporary:
             temporary.replace(self.root / path)
 
     def create(self, path: str, data: bytes) -> bool:
         try:
-            with self._staged(self.root / path, data) as temporary:
+            with self._staged(self.root / path, io.BytesIO(data)) as temporary:
                 os.link(temporary, self.root / path)
         except FileExistsError:
             return False
         return True
+
+    def upload(self, path: str, file: Path) -> None:
+        with file.open("rb") as reader, self._staged(self.root / path, reader) as temporary:
+            temporary.replace(self.root / path)
+
+    def download(self, path: str, file: Path) -> None:
+        shutil.copyfile(self.root / path, file)
 
     def sizes(self, folder: str) -> dict[str, int]:
         found = {}
@@ -74,13 +103,13 @@ class LocalStore:
                     (self.root / path).parent.rmdir()
 
     @contextmanager
-    def _staged(self, target: Path, data: bytes) -> Iterator[Path]:
+    def _staged(self, target: Path, content: BinaryIO) -> Iterator[Path]:
         """A flushed temporary file beside `target`; afterwards the folder's new entry is flushed too."""
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary = target.with_name(f"{target.name}.{uuid.uuid4().hex[:8]}.tmp")
         try:
             with temporary.open("wb") as file:
-                file.write(data)
+                shutil.copyfileobj(content, file, 1 << 20)
                 file.flush()
                 os.fsync(file.fileno())
             yield temporary
@@ -95,4 +124,15 @@ class LocalStore:
 
 
 def open_store(location: str | Path) -> Store:
-    return LocalStore(Path(location).expanduser())
+    if not location:
+        raise UsageError("The dataset's location is empty. Give a folder, or s3://bucket/prefix.")
+    if not (address := _ADDRESS.fullmatch(str(location).strip())):
+        return LocalStore(Path(location).expanduser())
+    scheme, bucket, prefix = address.groups()
+    if scheme.lower() != "s3" or not re.fullmatch(r"[\w.-]+", bucket, re.ASCII):
+        raise UsageError(f"{location} is neither a folder nor of the form s3://bucket/prefix.")
+    if not find_spec("boto3"):
+        raise UsageError(f"{location} needs the S3 client: pip install 'facemill[s3]'")
+    from storage.s3 import S3Store
+
+    return S3Store(bucket, "/".join(filter(None, prefix.split("/"))))
