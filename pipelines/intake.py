@@ -21,6 +21,7 @@ from storage.records import ModelUse, Source
 from storage.settings import DatasetSettings, Section
 from storage.staging import Provenance, discard, waiting
 from storage.status import Problem
+from storage.steward.erased import load_erased
 
 _STATE = ("recipe", "outcome", "retry", "pinned")
 _PROBLEMS = ("failed", "partial", "refused", "gone", "erased")
@@ -56,6 +57,7 @@ class Intake:
         self._state = dict(zip(ledger["source_id"], zip(*(ledger[name] for name in _STATE), strict=True), strict=True))
         self._resumed = {source.source_id: source for result in self._pending for source in result.sources}
         self._asked: set[str] = set()
+        self._erased = load_erased(dataset)
         self._standing_problems: dict[str, str] = {}
         self._rebuilt = self._pinned = self._copies = 0
 
@@ -92,6 +94,9 @@ class Intake:
         id_, state, resumed = source.source_id, self._state.get(source.source_id), self._resumed.get(source.source_id)
         repeated = id_ in self._asked
         self._asked.add(id_)
+        if not repeated and self._erased.bars(source):
+            self.report.problems.append(_problem(self._erased.redact(source), source.origin))
+            return False
         if repeated or (state and is_settled(source.recipe, *state)):
             if state and not repeated:
                 recipe, outcome, _, pinned = state

@@ -10,8 +10,9 @@ from storage.commit import Draft
 from storage.records import Source
 from storage.schema import LOCATED, among, read_table, stack, with_column
 from storage.settings import DatasetSettings
-from storage.splits import assign_splits, link_copies
+from storage.splits import assign_splits, link_copies, reunite
 from storage.staging import Staged
+from storage.steward.erased import Erased, load_erased
 
 UNFINISHED = ("failed", "refused", "gone")
 
@@ -35,11 +36,15 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     admission = Admission()
     known = draft.snapshot.sources([source.source_id for result in results for source in result.sources])
     present = draft.store.sizes("staging")
+    erased = load_erased(draft.base.dataset)
     arriving: dict[str, Source] = {}
     originals, variants = [], []
     for result in results:
         wanted = {
-            s.source_id: s for s in result.sources if _replaces(s, arriving.get(s.source_id) or known.get(s.source_id))
+            s.source_id: erased.redact(_with_licence(s, known.get(s.source_id)))
+            for s in result.sources
+            if _replaces(s, arriving.get(s.source_id) or known.get(s.source_id))
+            and s.source_id not in erased.reach.trimmed
         }
         if not all(path in present for path in result.files):
             admission.lost += wanted.values()
@@ -52,19 +57,24 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
             originals.append(rows.filter(among(rows, "source_id", set(wanted))))
             variants.append(rows.filter(pc.invert(among(rows, "source_id", {s.source_id for s in result.sources}))))
 
-    sources = _refuse_erased_copies(draft, link_copies(draft.snapshot, list(arriving.values())))
+    sources = _refuse_erased_copies(draft, link_copies(draft.snapshot, list(arriving.values())), erased)
     splits = assign_splits(draft.snapshot, sources, settings) if sources else {}
-    _move(draft, {id_: split for id_, split in splits.items() if id_ not in arriving})
+    move_sources(draft, {id_: split for id_, split in splits.items() if id_ not in arriving})
     replaced = [id_ for id_ in arriving if id_ in known and known[id_].samples]
     draft.rewrite(replaced, lambda rows: rows.slice(0, 0))
 
     rows = stack(originals, LOCATED)
     rows = rows.filter(among(rows, "source_id", {s.source_id for s in sources if s.outcome != "erased"}))
+    if merged := draft.base.manifest.corrections.merged:
+        rows = with_column(rows, "identity_id", [merged.get(id_, id_) for id_ in rows["identity_id"].to_pylist()])
     pairs = zip(rows["source_id"].to_pylist(), rows["split"].to_pylist(), strict=True)
     rows = with_column(rows, "split", [split or splits[id_] for id_, split in pairs])
     rows = pa.concat_tables([rows, _follow_parents(draft, stack(variants, LOCATED))])
+    rows = rows.filter(pc.invert(among(rows, "identity_id", erased.reach.identities)))
     fresh = [s.model_copy(update={"split": splits[s.source_id], "samples": 0, "identities": []}) for s in sources]
     draft.append(rows, round(settings.shard_mb * 1e6), fresh)
+    if sources:
+        move_sources(draft, reunite(draft.snapshot, settings))
 
     if draft.snapshot.manifest != draft.base.manifest:
         for result in results:
@@ -81,18 +91,23 @@ def _replaces(new: Source, old: Source | None) -> bool:
     return not is_settled(new.recipe, old.recipe, old.outcome, old.retry, old.pinned)
 
 
-def _refuse_erased_copies(draft: Draft, sources: list[Source]) -> list[Source]:
+def _with_licence(new: Source, old: Source | None) -> Source:
+    """A licence that a steward recorded outlasts a rebuild."""
+    return new.model_copy(update={"licence": old.licence}) if old and old.licence and not new.licence else new
+
+
+def _refuse_erased_copies(draft: Draft, sources: list[Source], erased: Erased) -> list[Source]:
     originals = draft.snapshot.sources({id_ for source in sources for id_ in source.copy_of})
-    erased = {id_ for id_, original in originals.items() if original.outcome == "erased"}
+    barred = erased.reach.trimmed | {id_ for id_, original in originals.items() if original.outcome == "erased"}
     return [
         Source(source_id=s.source_id, kind=s.kind, origin="", outcome="erased", reason="a copy of an erased video")
-        if erased.intersection(s.copy_of)
+        if barred.intersection(s.copy_of)
         else s
         for s in sources
     ]
 
 
-def _move(draft: Draft, splits: dict[str, str]) -> None:
+def move_sources(draft: Draft, splits: dict[str, str]) -> None:
     if splits:
         draft.rewrite(splits, lambda r: with_column(r, "split", [splits[id_] for id_ in r["source_id"].to_pylist()]))
         draft.put_sources(s.model_copy(update={"split": splits[i]}) for i, s in draft.snapshot.sources(splits).items())
@@ -106,6 +121,7 @@ def _follow_parents(draft: Draft, variants: pa.Table) -> pa.Table:
     keys = stored["key"].combine_chunks()
     variants = variants.take(pc.index_in(pc.unique(variants["key"]), variants["key"].combine_chunks()))
     variants = variants.filter(pc.and_not(pc.is_in(variants["parent_key"], keys), pc.is_in(variants["key"], keys)))
+    variants = variants.filter(pc.invert(among(variants, "key", draft.base.manifest.corrections.rejected_variants)))
     parents = pc.index_in(variants["parent_key"], keys)
     for column in ("tracklet_id", "identity_id", "split"):
         variants = with_column(variants, column, stored[column].take(parents))

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from storage.dataset import Dataset, Snapshot, manifest_path
 from storage.errors import DamagedError
 from storage.funnel import total
-from storage.records import ModelUse, Shard, Source
+from storage.records import Corrections, ModelUse, Shard, Source
 from storage.schema import LEDGER, among, read_file, read_table, stack, write_table
 from storage.shards import packed_size, write_shard
 
@@ -34,26 +34,27 @@ class Draft:
         self.token = uuid.uuid4().hex[:8]
         self._serial = count()
 
-    def put_sources(self, sources: Iterable[Source]) -> None:
-        """Add ledger rows, or replace those with the same ids."""
+    def put_sources(self, sources: Iterable[Source], remove: Collection[str] = ()) -> None:
+        """Add ledger rows, or replace those with the same ids. Rows to `remove` must have no samples."""
         given = {source.source_id: source for source in sources}
-        old = self.snapshot.sources(given)
+        old = self.snapshot.sources({*given, *remove})
         changed = {id_: source for id_, source in given.items() if source != old.get(id_)}
-        if not changed:
+        touched = changed.keys() | (old.keys() & set(remove))
+        if not touched:
             return
         pages = self.snapshot.manifest.ledger
-        stale = [page for page in pages if not self.base.dataset.source_ids(page).isdisjoint(changed)]
+        stale = [page for page in pages if not self.base.dataset.source_ids(page).isdisjoint(touched)]
         stale += [page for page in pages[-1:] if page.rows < SOURCES_PER_PAGE and page not in stale]
         rows = stack([read_table(self.store, page.path) for page in stale], LEDGER)
         added = pa.Table.from_pylist([source.model_dump() for source in changed.values()], LEDGER)
-        rows = pa.concat_tables([rows.filter(pc.invert(among(rows, "source_id", set(changed)))), added])
+        rows = pa.concat_tables([rows.filter(pc.invert(among(rows, "source_id", touched))), added])
         written = [
             write_table(self.store, f"{self._stem('ledger')}.parquet", rows.slice(start, SOURCES_PER_PAGE))
             for start in range(0, rows.num_rows, SOURCES_PER_PAGE)
         ]
         funnel = total(
             [self.snapshot.manifest.funnel, *(source.funnel for source in changed.values())],
-            less=[old[id_].funnel for id_ in changed if id_ in old],
+            less=[old[id_].funnel for id_ in touched if id_ in old],
         )
         self._update(ledger=[page for page in pages if page not in stale] + written, funnel=funnel)
 
@@ -111,6 +112,9 @@ class Draft:
         earlier = [model for sha256, model in known.items() if sha256 not in in_use]
         self._update(settings=manifest.settings | settings, models=current, earlier_models=earlier)
 
+    def correct(self, corrections: Corrections) -> None:
+        self._update(corrections=corrections)
+
     def _stem(self, folder: str) -> str:
         return f"{folder}/{self.base.number + 1:06d}-{next(self._serial):04d}-{self.token}"
 
@@ -123,6 +127,7 @@ def commit(dataset: Dataset, operation: str, change: Callable[[Draft], None], *,
 
     A change that alters nothing makes no snapshot, unless `always` is set. Returns the resulting snapshot.
     """
+    missed = 0
     while True:
         draft = Draft(dataset.head())
         base, number = draft.base, draft.base.number + 1
@@ -132,9 +137,10 @@ def commit(dataset: Dataset, operation: str, change: Callable[[Draft], None], *,
             dataset.store.delete([path for path in _written_for(dataset, number) if draft.token in path])
             if not isinstance(error, FileNotFoundError):
                 raise
-            if dataset.head().number == base.number:
+            missed = missed + 1 if dataset.head().number == base.number else 0
+            if missed > 2:
                 raise DamagedError(f"A file of the dataset is missing: {error.filename or error}") from error
-            continue  # the writer that landed first has tidied away a file that this one was using
+            continue  # an erasure, or the writer that landed first, has tidied away a file in use here
         if draft.snapshot.manifest == base.manifest and not always:
             return base
         manifest = draft.snapshot.manifest.model_copy(
@@ -147,17 +153,19 @@ def commit(dataset: Dataset, operation: str, change: Callable[[Draft], None], *,
             }
         )
         landed = dataset.store.create(manifest_path(number), manifest.model_dump_json(indent=1).encode())
-        winner = dataset.snapshot(number)
-        dataset.store.delete(_written_for(dataset, number) - {file.path for file in winner.manifest.files})
+        winner = dataset.recorded(number)
+        # The base's number too: a writer that lost that race may have been killed before it could tidy up.
+        listed = {file.path for file in (*base.manifest.files, *winner.manifest.files)}
+        dataset.store.delete(_written_for(dataset, base.number, number) - listed)
         # A bucket may report a conflict on repeating a request whose first try landed.
         if landed or winner.manifest == manifest:
             return winner
 
 
-def _written_for(dataset: Dataset, number: int) -> set[str]:
+def _written_for(dataset: Dataset, *numbers: int) -> set[str]:
     paths = [*dataset.store.sizes("shards"), *dataset.store.sizes("ledger")]
     matches = filter(None, map(DATA_FILE.fullmatch, paths))
-    return {match[0] for match in matches if int(match[1]) == number}
+    return {match[0] for match in matches if int(match[1]) in numbers}
 
 
 def _full(shard_bytes: int) -> float:

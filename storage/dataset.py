@@ -40,7 +40,7 @@ class Dataset:
     def head(self) -> "Snapshot":
         """The newest snapshot, or the empty snapshot 0 where there is no dataset yet."""
         numbers = self.numbers()
-        return self.snapshot(numbers[-1]) if numbers else Snapshot(self, Manifest(), "")
+        return self.recorded(numbers[-1]) if numbers else Snapshot(self, Manifest(), "")
 
     def snapshot(self, number: int | None = None) -> "Snapshot":
         """A snapshot that must exist: the one numbered, or else the newest."""
@@ -48,6 +48,16 @@ class Dataset:
             if not (head := self.head()).number:
                 raise UsageError(f"There is no dataset at {self.location}. `facemill build` makes one.")
             return head
+        snapshot = self.recorded(number)
+        if snapshot.removed_files():
+            raise FacemillError(
+                f"Snapshot {number} of {self.location} can no longer be opened: an erasure or `facemill gc` has "
+                "removed some of its files. Use a newer one; `facemill log` shows which are whole."
+            )
+        return snapshot
+
+    def recorded(self, number: int) -> "Snapshot":
+        """A snapshot for its manifest's sake, whether or not its files are still there."""
         try:
             text = self.store.read(manifest_path(number))
             manifest = Manifest.model_validate_json(text)
@@ -80,6 +90,12 @@ class Snapshot:
     @property
     def number(self) -> int:
         return self.manifest.number
+
+    def removed_files(self) -> set[str]:
+        """Files that are gone and that the newest snapshot does without. Any other missing file is damage."""
+        store = self.dataset.store
+        gone = {file.path for file in self.manifest.files}.difference(store.sizes("shards"), store.sizes("ledger"))
+        return gone - {file.path for file in self.dataset.head().manifest.files} if gone else gone
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """The located samples, a shard at a time."""

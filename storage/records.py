@@ -92,6 +92,17 @@ class ModelUse(Record):
     """What ran it, such as CPUExecutionProvider."""
 
 
+class Corrections(Record):
+    """What stewards have decided that later work must respect."""
+
+    applied: int = 0
+    """The last entry of the decision log that this snapshot reflects."""
+    merged: dict[str, str] = {}
+    """Labels that were merged away, each with the label that took its place."""
+    rejected_variants: list[str] = []
+    """Keys that are not made again, though their parents remain."""
+
+
 class Manifest(Record):
     """One snapshot. It is written last, and never changed or removed."""
 
@@ -108,6 +119,7 @@ class Manifest(Record):
     earlier_models: list[ModelUse] = []
     """Models since replaced, which may have made some of the samples."""
     funnel: Funnel = Funnel()
+    corrections: Corrections = Corrections()
     shards: list[Shard] = []
     ledger: list[File] = []
 

@@ -93,6 +93,8 @@ def read_table(store: Store, path: str, columns: Sequence[str] | None = None) ->
     with store.open(path) as file:
         try:
             return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
+        except FileNotFoundError:  # in a bucket, a file can go between two reads
+            raise
         except (pa.ArrowInvalid, OSError) as error:
             raise DamagedError(f"{store.url(path)} cannot be read: {error}") from error
 

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
-from storage.copies import Hashes, find_copies
+from storage.copies import PAIR_BYTES, Catalogue, find_copies, pairs_of
 from storage.dataset import Snapshot
 from storage.records import Source
 from storage.settings import DatasetSettings
@@ -27,10 +26,10 @@ def link_copies(snapshot: Snapshot, arriving: Sequence[Source]) -> list[Source]:
     """`arriving`, with `copy_of` naming the stored and the earlier arriving videos that each one repeats."""
     if not any(source.fingerprint for source in arriving):
         return list(arriving)
-    stored = list(_hashes(snapshot.ledger(["source_id", "fingerprint"])))
+    stored = list(_catalogues(snapshot.ledger(["source_id", "fingerprint"])))
     ids = [source.source_id for source in arriving]
-    hashes = np.frombuffer(b"".join(source.fingerprint for source in arriving), np.uint64)
-    bounds = np.cumsum([0, *(len(source.fingerprint) // 8 for source in arriving)])
+    hashes = pairs_of(b"".join(source.fingerprint for source in arriving))
+    bounds = np.cumsum([0, *(len(source.fingerprint) // PAIR_BYTES for source in arriving)])
     linked = []
     for index, source in enumerate(arriving):
         others = [*stored, (ids, hashes[: bounds[index]], bounds)]
@@ -68,11 +67,26 @@ def assign_splits(snapshot: Snapshot, arriving: Sequence[Source], settings: Data
     return splits
 
 
-def _hashes(ledger: pa.Table) -> Iterator[tuple[Sequence[str], Hashes, npt.NDArray[np.int64]]]:
+def reunite(snapshot: Snapshot, settings: DatasetSettings) -> dict[str, str]:
+    """The sources that must move, and where to, for each person that a steward has merged to be in one split."""
+    people = set(snapshot.manifest.corrections.merged.values())
+    if not people:
+        return {}
+    ledger = snapshot.ledger(["source_id", "split", "identities"]).to_pydict()
+    ties = [
+        Source(source_id=id_, kind="video", origin="", group=f"person:{person}")
+        for id_, identities in zip(ledger["source_id"], ledger["identities"], strict=True)
+        for person in people.intersection(identities)
+    ]
+    stored = dict(zip(ledger["source_id"], ledger["split"], strict=True))
+    return {id_: split for id_, split in assign_splits(snapshot, ties, settings).items() if split != stored[id_]}
+
+
+def _catalogues(ledger: pa.Table) -> Iterator[Catalogue]:
     for page in ledger.to_batches():
         column = page["fingerprint"]
         _, offsets, data = column.buffers()
-        bounds = np.frombuffer(offsets, np.int64)[column.offset : column.offset + len(column) + 1] // 8
+        bounds = np.frombuffer(offsets, np.int64)[column.offset : column.offset + len(column) + 1] // PAIR_BYTES
         if bounds[-1] > bounds[0]:
-            hashes = np.frombuffer(data, np.uint64, bounds[-1])[bounds[0] :]
+            hashes = pairs_of(data[: bounds[-1] * PAIR_BYTES])[bounds[0] :]
             yield page["source_id"].to_pylist(), hashes, bounds - bounds[0]

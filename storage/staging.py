@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from storage.records import ModelUse, Record, Source
 from storage.sample import Sample
 from storage.schema import LOCATED, SAMPLES, write_table
 from storage.shards import packed_size
+from storage.steward.erased import Erased, load_erased
 
 STAGED_FILE = re.compile(r"(staging/([0-9a-z_]+)-[0-9a-f]{12})/(?:\d+\.bin|samples\.parquet|result\.json)(?:\..+)?")
 
@@ -51,7 +52,7 @@ class Stage:
     """Where one job puts its samples as it makes them."""
 
     def __init__(self, dataset: Dataset, job_id: str, provenance: Provenance) -> None:
-        self._store, self._job_id, self._provenance = dataset.store, job_id, provenance
+        self._dataset, self._job_id, self._provenance = dataset, job_id, provenance
         self._folder = f"staging/{job_id}-{uuid.uuid4().hex[:12]}"
         self._files: list[str] = []
 
@@ -60,20 +61,29 @@ class Stage:
         if not samples:
             return []
         path = f"{self._folder}/{len(self._files)}.bin"
-        self._store.write(path, b"".join(sample.image for sample in samples))
+        images: list[bytes] = []
+
+        def content(erased: Erased) -> bytes:
+            images[:] = [
+                b"" if erased.bars_face(s.source_id, s.identity_id, s.parent_key) else s.image for s in samples
+            ]
+            return b"".join(images)
+
+        self._write(path, content)
         self._files.append(path)
         rows, offset, names = [], 0, SAMPLES.names
-        for sample in samples:
+        for sample, image in zip(samples, images, strict=True):
             row = {name: getattr(sample, name) for name in names}
-            rows.append(row | {"file": path, "offset": offset, "size": len(sample.image)})
-            offset += len(sample.image)
+            rows.append(row | {"file": path, "offset": offset, "size": len(image)})
+            offset += len(image)
         return rows
 
     def finish(self, sources: Sequence[Source], rows: Sequence[Row] = (), funnel: Funnel | None = None) -> Staged:
         """Seal the work. Rows of a source that is not in `sources` are variants of samples already committed."""
-        if rows:
-            table = pa.Table.from_pylist(list(rows), LOCATED)
-            self._files.append(write_table(self._store, f"{self._folder}/samples.parquet", table).path)
+        if rows := [row for row in rows if row["size"]]:
+            self._files.append(f"{self._folder}/samples.parquet")
+            with suppress(FileNotFoundError):
+                write_table(self._dataset.store, self._files[-1], pa.Table.from_pylist(rows, LOCATED))
         staged = Staged(
             job_id=self._job_id,
             folder=self._folder,
@@ -84,8 +94,20 @@ class Stage:
             size_bytes=packed_size(len(rows), sum(row["size"] for row in rows)),
             files=self._files,
         )
-        self._store.write(f"{self._folder}/result.json", staged.model_dump_json().encode())
+
+        def content(erased: Erased) -> bytes:
+            return staged.model_copy(update={"sources": list(map(erased.redact, sources))}).model_dump_json().encode()
+
+        self._write(f"{self._folder}/result.json", content)
         return staged
+
+    def _write(self, path: str, content: Callable[[Erased], bytes]) -> None:
+        """Write a file without what is erased, and again if an erasure began meanwhile and may have missed it."""
+        known = None
+        while (erased := load_erased(self._dataset)) is not known:
+            known = erased
+            with suppress(FileNotFoundError):  # an erasure has removed the folder; the commit reports the work as lost
+                self._dataset.store.write(path, content(erased))
 
 
 def waiting(dataset: Dataset) -> list[Staged]:

@@ -48,7 +48,7 @@ def verify(snapshot: Snapshot, threads: int, advance: Callable[[float], None] = 
             faults.append(f"source {id_}: the ledger counts {promised[id_]} samples, the shards hold {samples[id_]}")
     if manifest.parent:
         try:
-            if snapshot.dataset.snapshot(manifest.parent).sha256 != manifest.parent_sha256:
+            if snapshot.dataset.recorded(manifest.parent).sha256 != manifest.parent_sha256:
                 faults.append(f"snapshot {manifest.parent}: its manifest was changed after snapshot {manifest.number}")
         except (DamagedError, UsageError) as error:
             faults.append(str(error))

@@ -1,5 +1,87 @@
-"""The build commands."""
+"""The main job, and its demonstration."""
+
+import shlex
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
 
 import typer
 
+from facemill import options
+from storage.errors import UsageError
+
 app = typer.Typer()
+
+CONTACT_SHEET = "cache/contact-sheet.jpg"  # erasure empties cache/
+
+
+@app.command()
+def build(
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Video files, folders of them, or URLs.")],
+    dataset: options.DatasetOption,
+    licence: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The terms of the local files, for the ledger.")
+    ] = None,
+    crops: options.CropsOption = None,
+    min_face: Annotated[float | None, typer.Option(metavar="PX", help="Smallest face kept. Default: 64.")] = None,
+    detector: options.DetectorOption = None,
+    embedder: Annotated[
+        str | None, typer.Option(metavar="sface|none|FILE", help="Default: the dataset's, or the best here.")
+    ] = None,
+    device: options.DeviceOption = None,
+    workers: options.WorkersOption = None,
+    config: options.ConfigOption = None,
+    assignments: options.SetOption = None,
+) -> None:
+    """Turn videos into face tracklets, and add them to a dataset."""
+    from pipelines.video.in_worker import PRELOAD
+    from pipelines.workers import Processes
+
+    with Processes(workers, PRELOAD) as processes:  # the workers start up while this process does
+        from facemill.terminal import Bar, close_with
+        from pipelines.jobs import LocalExecutor
+        from pipelines.video.build import build
+        from storage.dataset import Dataset
+
+        named = {
+            "video.licence": licence,
+            "crops.kinds": crops,
+            "video.min_face_px": min_face,
+            "models.detector": detector,
+            "models.embedder": embedder,
+            "models.device": device,
+        }
+        settings = options.settings_from(config, assignments, named)
+        with Bar() as bar:
+            report = build(list(map(Path, sources)), Dataset(dataset), settings, LocalExecutor(processes), bar)
+    close_with(report)
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the dataset goes.")] = Path("facemill-demo"),
+    workers: options.WorkersOption = None,
+) -> None:
+    """Render a synthetic interview, build it, and write a contact sheet. Needs no input."""
+    from facemill.contact_sheet import contact_sheet
+    from facemill.demo import render_interview
+    from facemill.terminal import Bar, close_with, say
+    from flows.settings import Settings
+    from pipelines.jobs import LocalExecutor
+    from pipelines.video.build import build
+    from pipelines.video.in_worker import PRELOAD
+    from pipelines.workers import Processes
+    from storage.dataset import Dataset
+
+    dataset, video = Dataset(folder), folder.expanduser() / "interview.mp4"
+    say("Rendering a synthetic interview from two public-domain portraits (NASA, US Navy).")
+    with Processes(workers, PRELOAD) as processes, Bar() as bar, TemporaryDirectory() as scratch:
+        render_interview(Path(scratch, video.name))
+        rendered = Path(scratch, video.name).read_bytes()
+        if not dataset.store.create(video.name, rendered) and video.read_bytes() != rendered:
+            raise UsageError(f"{video} exists and is not this demo's. Name another folder.")
+        settings = Settings.model_validate({"video": {"licence": "public domain"}})
+        report = build([video], dataset, settings, LocalExecutor(processes), bar)
+    close_with(report)
+    dataset.store.write(CONTACT_SHEET, contact_sheet(dataset.snapshot()))
+    say(f"Contact sheet: {dataset.store.url(CONTACT_SHEET)}. Next: facemill review {shlex.quote(str(folder))}")

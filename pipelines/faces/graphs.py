@@ -15,6 +15,11 @@ def for_any_size(path: Path) -> bytes:
     del model.graph.value_info[:]
     for axis in (2, 3):
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"side{axis}"
+    for node in model.graph.node:
+        if node.op_type == "Resize" and len(node.input) == 4:  # a feature pyramid's doubling, with its sizes baked in
+            del node.input[3]
+            node.input[2] = f"{node.output[0]}/doubling"
+            model.graph.initializer.append(numpy_helper.from_array(np.array([1, 1, 2, 2], np.float32), node.input[2]))
     for output in model.graph.output:
         output.type.tensor_type.shape.dim[1].dim_param = f"{output.name}_cells"
     return bytes(model.SerializeToString())

@@ -8,6 +8,8 @@ import numpy as np
 
 from pipelines.faces.face import Floats, Image
 
+_IDENTITY = np.eye(2, 3)
+
 
 class Picture(Protocol):
     """Coordinates are pixels of the picture as displayed, with (0, 0) at the top left corner of the first pixel."""
@@ -74,6 +76,8 @@ def warp(picture: Picture, matrix: Floats, size: tuple[int, int], interpolation:
     patch, placed = picture.patch(np.concatenate([corners.min(0) - margin, corners.max(0) + margin]), scale)
     onto = matrix[:, :2] @ placed
     onto[:, 2] += matrix[:, 2] + onto[:, :2].sum(1) / 2 - 0.5  # OpenCV puts whole numbers at pixel centres
+    if patch.shape[1::-1] == size and np.abs(onto - _IDENTITY).max() < 1e-6:
+        return patch.copy()
     return cast(Image, cv2.warpAffine(patch, onto, size, flags=interpolation))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipelines.faces.crops import Crop, align, encode_jpeg, make_crop
+from pipelines.faces.crops import TEMPLATE_PX, Crop, align, encode_jpeg, make_crop
 from pipelines.faces.face import Face
 from pipelines.faces.picture import Picture
 from pipelines.faces.quality import Quality, estimate_pose, measure
@@ -10,11 +10,21 @@ from pipelines.faces.settings import CropSettings
 from storage.sample import Sample
 
 
-def face_samples(picture: Picture, face: Face, settings: CropSettings) -> list[Sample]:
-    """One sample for each kind of crop. The caller gives them their keys and labels."""
-    crops = [make_crop(picture, face, name, settings) for name in settings.kinds]
-    aligned = crops[0].image_bgr if crops[0].name == "aligned" else align(picture, face)
-    return crop_samples(crops, face, measure(aligned), settings.jpeg_quality)
+def face_samples(
+    picture: Picture, face: Face, settings: CropSettings, measured: tuple[Crop, Quality] | None = None
+) -> list[Sample]:
+    """One sample for each kind of crop. The caller gives them their keys and labels.
+
+    `measured` is the result of `measure_face`, for a caller that has it already.
+    """
+    aligned, quality = measured or measure_face(picture, face, settings)
+    crops = [aligned if name == "aligned" else make_crop(picture, face, name, settings) for name in settings.kinds]
+    return crop_samples(crops, face, quality, settings.jpeg_quality)
+
+
+def measure_face(picture: Picture, face: Face, settings: CropSettings) -> tuple[Crop, Quality]:
+    aligned = make_crop(picture, face, "aligned", settings)
+    return aligned, measure(aligned.image_bgr if settings.aligned_px == TEMPLATE_PX else align(picture, face))
 
 
 def crop_samples(crops: Sequence[Crop], face: Face, quality: Quality, jpeg_quality: int) -> list[Sample]:

@@ -3,19 +3,19 @@
 import numpy as np
 
 from pipelines.faces.detectors import Detector
-from pipelines.faces.face import Face, iou, strongest
+from pipelines.faces.face import Face, Image, iou, strongest
 from pipelines.faces.picture import Picture, warp
 
 COARSE_FACE_PX = 12
 """How large the smallest face wanted is in the coarse look."""
-_MAX_FACE_PX = 200  # beyond this the detectors lose faces
+_COARSE_SIDE_PX = 192  # smaller looks save little, and miss hard faces
+_MAX_FACE_PX = 220  # beyond this the detectors lose faces
 _WINDOW_PX, _WINDOW_FACE_PX = 128, 80
 
 
 def find_faces(detector: Detector, picture: Picture, min_face_px: float, min_confidence: float) -> list[Face]:
     """Faces from `min_face_px` up to those that fill the picture, roughly placed. Smaller ones may be among them."""
-    shorter, longer = sorted((picture.width, picture.height))
-    scale = min(1.0, max(COARSE_FACE_PX / min_face_px, 128 / longer))
+    shorter, scale = min(picture.width, picture.height), coarse_scale(picture, min_face_px)
     faces = detect_scaled(detector, picture, scale, min_confidence)
     if shorter * scale > _MAX_FACE_PX or not faces:
         faces = strongest(faces + find_close_ups(detector, picture, min_confidence))
@@ -32,9 +32,21 @@ def find_close_ups(detector: Detector, picture: Picture, min_confidence: float) 
 def detect_scaled(
     detector: Detector, picture: Picture, scale: float, min_confidence: float, margin_px: int = 0
 ) -> list[Face]:
-    size = max(1, round(picture.width * scale)) + 2 * margin_px, max(1, round(picture.height * scale)) + 2 * margin_px
-    image = warp(picture, np.array([[scale, 0, margin_px], [0, scale, margin_px]]), size)
-    return [face.moved(1 / scale, -margin_px / scale) for face in detector.detect(image, min_confidence)]
+    image = scaled(picture, scale)
+    back = np.array([picture.width / image.shape[1], picture.height / image.shape[0]])
+    if margin_px:
+        image = np.pad(image, ((margin_px, margin_px), (margin_px, margin_px), (0, 0)))
+    return [face.moved(back, -margin_px * back) for face in detector.detect(image, min_confidence)]
+
+
+def coarse_scale(picture: Picture, min_face_px: float) -> float:
+    return min(1.0, max(COARSE_FACE_PX / min_face_px, _COARSE_SIDE_PX / max(picture.width, picture.height)))
+
+
+def scaled(picture: Picture, scale: float) -> Image:
+    """The whole picture, as BGR."""
+    width, height = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
+    return warp(picture, np.array([[width / picture.width, 0, 0], [0, height / picture.height, 0]]), (width, height))
 
 
 def look_closely(detector: Detector, picture: Picture, face: Face, min_confidence: float) -> Face | None:

@@ -1,1 +1,74 @@
 """The build: video files in, a snapshot out."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pipelines.intake import Intake, printable
+from pipelines.jobs import Executor
+from pipelines.progress import Progress
+from pipelines.report import Report
+from pipelines.settings import BuildSettings
+from pipelines.video.errors import OverLimitError, refuse_over
+from pipelines.video.job import VideoJob
+from pipelines.video.recipe import Recipe
+from storage.dataset import Dataset
+from storage.errors import UsageError
+from storage.status import Problem
+
+VIDEO_SUFFIXES = frozenset(
+    ".3gp .asf .avi .dv .flv .h264 .h265 .hevc .ivf .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .vob "
+    ".webm .wmv .y4m".split()
+)
+
+
+def build(
+    paths: Sequence[Path], dataset: Dataset, settings: BuildSettings, executor: Executor, progress: Progress
+) -> Report:
+    """Build the files named, and the videos in and under the folders named."""
+    files = list(dict.fromkeys(file for path in paths for file in _videos_at(path.expanduser())))
+    intake = Intake(dataset, settings.dataset, progress)
+    recipe = Recipe.choose(settings, intake.base.manifest)
+    facts, by_origin = {"recipe": recipe.id, "licence": settings.video.licence}, {}
+    for file in files:
+        try:
+            refuse_over(file.stat().st_size / 1e9, settings.limits.max_file_gb, "GB", "max_file_gb")
+            by_origin[printable(file)] = file
+        except (OverLimitError, OSError) as error:
+            reason = getattr(error, "strerror", None) or str(error)
+            intake.report.problems.append(
+                Problem(source_id="", origin=printable(file), outcome="failed", reason=reason)
+            )
+    sources = [s.model_copy(update=facts) for s in intake.identify(list(by_origin.values()), "video")]
+    sources.sort(key=lambda source: (source.source_id, source.origin))
+    jobs = [VideoJob(by_origin[source.origin], source, recipe) for source in sources if intake.needs(source)]
+    if jobs:
+        intake.report.notes += recipe.models.notes
+    return intake.run(jobs, executor, recipe.provenance("build"), f"Building {len(jobs):,} videos")
+
+
+def _videos_at(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise UsageError(f"{path} is not a file or a folder." if path.exists() else f"{path} does not exist.")
+    if not (files := sorted(_walk(path))):
+        raise UsageError(f"There are no video files in {path}. For folders of photos, use `facemill import`.")
+    return files
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Hidden files and folders are passed over, such as the `._name.mp4` companions that macOS leaves."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        if (real := Path(parent).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files = (Path(parent, name) for name in names if not name.startswith("."))
+        yield from (file for file in files if file.suffix.lower() in VIDEO_SUFFIXES and not file.is_fifo())

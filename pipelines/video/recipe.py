@@ -22,7 +22,8 @@ class Recipe:
 
     @classmethod
     def choose(cls, settings: BuildSettings, manifest: Manifest) -> "Recipe":
-        return cls(settings.video, settings.crops, settings.limits, choose_models(settings.models, manifest))
+        video = settings.video.model_copy(update={"licence": ""})  # it is a fact about sources, and shapes no sample
+        return cls(video, settings.crops, settings.limits, choose_models(settings.models, manifest))
 
     @property
     def id(self) -> str:

@@ -10,6 +10,8 @@ from storage.settings import Section
 class VideoSettings(Section):
     """How videos become tracklets."""
 
+    licence: str = ""
+    """The terms under which local video files may be used, for the ledger. Approval needs some."""
     min_face_px: float = Field(64, ge=12)
     """Smallest face kept, by the longer side of its box (the paper's area threshold T)."""
     min_confidence: float = Field(0.7, gt=0.3, lt=1)

@@ -1,0 +1,40 @@
+"""Opening a video file, and nothing but that file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeAlias
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from pipelines.video.errors import BadVideoError
+
+Packet: TypeAlias = "av.Packet[VideoStream]"
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """The file and its main picture stream, set to decode on one thread."""
+    try:
+        container = av.open(f"file:{path}", metadata_errors="replace", container_options={"protocol_whitelist": "file"})
+    except av.FFmpegError as error:
+        raise BadVideoError(f"it cannot be opened as a video: {error.strerror}") from error
+    with container:
+        if container.format.name in ("concat", "hls", "dash"):
+            raise BadVideoError("it is a playlist, not a video")
+        stream = container.streams.best("video")
+        if not isinstance(stream, VideoStream) or stream.disposition & Disposition.attached_pic:
+            raise BadVideoError("it has no video stream")
+        if stream.codec_context is None:
+            raise BadVideoError("there is no decoder for its video codec")
+        stream.codec_context.thread_count = 1
+        yield container, stream
+
+
+def packets_of(container: InputContainer, *streams: VideoStream) -> Iterator[Packet]:
+    """Packets up to the end of the file, or to where it can no longer be read."""
+    with suppress(av.FFmpegError, IndexError):  # PyAV raises IndexError when damage looks like a new stream
+        yield from (packet for packet in container.demux(*streams) if packet.size)

@@ -1,0 +1,79 @@
+"""A decoded frame as a `Picture`. Only the parts asked for are scaled and converted, straight from its planes."""
+
+from functools import cache
+from typing import Any, cast
+
+import av
+import cv2
+import numpy as np
+import numpy.typing as npt
+
+from pipelines.faces.face import Floats, Image
+from pipelines.faces.picture import clip_box, reduced_size, shrink
+from pipelines.video.colour import to_bgr, yuv_matrix
+from pipelines.video.results import Display
+
+_PLANAR = {
+    f"yuv{j}{s}p{depth}" for s in (420, 422, 444) for j, depth in (("", ""), ("j", ""), ("", "10le"), ("", "12le"))
+}
+_FULL_RANGE = 2
+
+
+def display_of(frame: av.VideoFrame, aspect: float) -> Display:
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return Display(aspect)
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    sign = {True: 1, False: -1}
+    return Display(aspect, (sign[a >= 0], 0, 0, sign[d >= 0]) if abs(a) >= abs(b) else (0, sign[c > 0], sign[b > 0], 0))
+
+
+@cache
+def _geometry(display: Display, width: int, height: int, fields: int) -> tuple[int, int, Floats, Floats]:
+    """The displayed size, and the matrices from a luma plane's coordinates to the display's and back."""
+    shown = np.array([round(width * display.aspect), height])
+    turn = np.reshape(display.turn, (2, 2))
+    size = turn @ shown
+    forward = np.c_[turn * [shown[0] / width, fields], np.maximum(-size, 0)]
+    return abs(int(size[0])), abs(int(size[1])), forward, cast(Floats, cv2.invertAffineTransform(forward))
+
+
+class Frame:
+    def __init__(self, frame: av.VideoFrame, display: Display) -> None:
+        # An interlaced frame is two moments woven together; one field alone has no combing.
+        fields = 2 if frame.interlaced_frame else 1
+        self._transfer = int(frame.color_trc)
+        if frame.format.name not in _PLANAR:
+            frame = frame.reformat(format="yuv444p", dst_color_range="JPEG", threads=1)
+        name = frame.format.name
+        self._bits = int(name[-4:-2]) if name.endswith("le") else 8
+        full_range = frame.color_range == _FULL_RANGE or "j" in name
+        self._matrix = yuv_matrix(int(frame.colorspace), min(frame.width, frame.height), full_range, self._bits)
+        dtype = np.uint8 if self._bits == 8 else np.uint16
+        self._planes: list[npt.NDArray[Any]] = [
+            np.frombuffer(plane, dtype).reshape(plane.height, -1)[::fields, : plane.width]  # type: ignore[call-overload]
+            for plane in frame.planes
+        ]
+        self.luma_plane = self._planes[0]
+        self._chroma_step = 1 if "444" in name else 2, 2 if "420" in name else 1
+        self.width, self.height, self._forward, self._back = _geometry(display, frame.width, frame.height, fields)
+
+    def patch(self, box_xyxy: Floats, scale: float) -> tuple[Image, Floats]:
+        x0, y0, x1, y1 = self._stored(box_xyxy)
+        stretch_x, stretch_y = np.abs(self._forward[:, :2]).sum(0).tolist()
+        size = reduced_size(x1 - x0, y1 - y0, scale * stretch_x, scale * stretch_y)
+        across, down = self._chroma_step
+        chroma = (plane[y0 // down : y1 // down, x0 // across : x1 // across] for plane in self._planes[1:])
+        yuv = cv2.merge([shrink(part, size) for part in (self.luma_plane[y0:y1, x0:x1], *chroma)])
+        placed = self._forward @ [[(x1 - x0) / size[0], 0, x0], [0, (y1 - y0) / size[1], y0], [0, 0, 1]]
+        return to_bgr(cast(Image, yuv), self._matrix, self._transfer), placed
+
+    def luma(self, box_xyxy: Floats, side_px: int) -> Floats:
+        """The brightness inside a box, 0 to 255, as a small square. It is turned as stored, not as displayed."""
+        x0, y0, x1, y1 = self._stored(box_xyxy)
+        small = shrink(self.luma_plane[y0:y1, x0:x1], (side_px, side_px)).astype(np.float32)
+        return small if self._bits == 8 else small / 2 ** (self._bits - 8)
+
+    def _stored(self, box_xyxy: Floats) -> tuple[int, int, int, int]:
+        corners = box_xyxy.reshape(2, 2) @ self._back[:, :2].T + self._back[:, 2]
+        corners.sort(axis=0)
+        return clip_box(corners.ravel(), self.luma_plane.shape[1], self.luma_plane.shape[0], step=2)

@@ -1,0 +1,24 @@
+"""The calls that a video job sends to workers. Only the workers import the decoder and the shot detector."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pipelines.video.recipe import Recipe
+    from pipelines.video.results import Part, Scan, Video
+    from pipelines.video.settings import LimitSettings
+
+PRELOAD = ("pipelines.video.probe", "pipelines.video.scan")
+"""For `Processes`."""
+
+
+def probe(path: Path, limits: "LimitSettings") -> "tuple[Video, list[Part]]":
+    from pipelines.video.probe import probe
+
+    return probe(path, limits)
+
+
+def scan(video: "Video", part: "Part", recipe: "Recipe") -> "Scan":
+    from pipelines.video.scan import scan
+
+    return scan(video, part, recipe)

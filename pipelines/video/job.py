@@ -1,0 +1,80 @@
+"""One video, as a job."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from pipelines.jobs import Bench, Job
+from pipelines.video import in_worker
+from pipelines.video.errors import BadVideoError, OverLimitError
+from pipelines.video.recipe import Recipe
+from pipelines.video.tracklets import Assembly
+from storage.records import Source
+from storage.staging import Staged
+
+
+@dataclass(frozen=True)
+class VideoJob(Job):
+    path: Path
+    source: Source
+    recipe: Recipe
+
+    @property
+    def job_id(self) -> str:
+        return self.source.source_id
+
+    @property
+    def label(self) -> str:
+        return self.source.title or self.source.origin.replace("\\", "/").rpartition("/")[2]
+
+    @property
+    def weight(self) -> float:
+        return self.source.size_bytes
+
+    def sources(self) -> list[Source]:
+        return [self.source]
+
+    def run(self, bench: Bench) -> Staged:
+        try:
+            return self._build(bench)
+        except BadVideoError as error:
+            # A limit may be raised and a file may come back; neither is part of the recipe.
+            retry = isinstance(error, OverLimitError) or not self.path.exists()
+            failure = {"outcome": "failed", "reason": str(error), "retry": retry}
+            return bench.stage.finish([self.source.model_copy(update=failure)])
+
+    def _build(self, bench: Bench) -> Staged:
+        ((video, parts),) = bench.workers.map(
+            partial(in_worker.probe, limits=self.recipe.limits), [self.path.absolute()]
+        )
+        assembly = Assembly(self.source.source_id, self.recipe.video, bench.stage.keep)
+        held_s = decoded_s = sum(part.duration_s for part in parts)
+        fingerprint = []
+        scans = bench.workers.map(partial(in_worker.scan, video, recipe=self.recipe), parts)
+        for part, scan in zip(parts, scans, strict=True):
+            assembly.add(scan)
+            fingerprint.append(np.array(scan.fingerprint, "<u8").tobytes())
+            decoded_s -= scan.damaged_s
+            bench.advance(part.duration_s / held_s if held_s else 1)
+        rows = assembly.finish()
+        outcome, reason = ("built", "") if rows else ("empty", "it has no usable face")
+        if decoded_s < video.duration_s - 1e-3:
+            cause = "damaged" if decoded_s < held_s else "cut short"
+            outcome, reason = (
+                "partial",
+                f"it is {cause}: {decoded_s:.1f} s of {video.duration_s:.1f} s could be decoded",
+            )
+        facts = {
+            "outcome": outcome,
+            "reason": reason,
+            "codec": video.codec,
+            "width": video.width,
+            "height": video.height,
+            "duration_s": round(video.duration_s, 3),
+            "decoded_s": round(decoded_s, 3),
+            "fingerprint": b"".join(fingerprint),
+            "funnel": assembly.funnel,
+        }
+        return bench.stage.finish([self.source.model_copy(update=facts)], rows)

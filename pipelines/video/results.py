@@ -1,0 +1,67 @@
+"""What workers bring back from a video."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pipelines.faces.face import Floats
+from storage.funnel import Funnel
+from storage.sample import Sample
+
+
+@dataclass(frozen=True)
+class Display:
+    """How stored pixels are shown: stretched by the pixel aspect, then turned or mirrored."""
+
+    aspect: float = 1.0
+    turn: tuple[int, int, int, int] = (1, 0, 0, 1)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch that starts on a keyframe, so that it can be decoded alone. None is the video's own start or end."""
+
+    start_pts: int | None
+    end_pts: int | None
+    duration_s: float
+
+
+@dataclass(frozen=True)
+class Video:
+    path: Path
+    codec: str
+    width: int
+    height: int
+    display: Display
+    first_pts: int | None
+    """None where the timestamps are unusable, and frames are counted at `rate` instead."""
+    rate: float
+    duration_s: float
+    """What the file says, which is more than its parts add up to if it is cut short."""
+    can_skip_b_frames: bool
+
+
+@dataclass
+class Piece:
+    """One person's unbroken stretch within a part."""
+
+    shot: int
+    start_s: float
+    end_s: float
+    first_box: Floats
+    last_box: Floats
+    frames: list[tuple[float, list[Sample]]]
+    """The time of each chosen frame, and its crops."""
+    vectors: list[Floats]
+    motions: list[float]
+
+
+@dataclass
+class Scan:
+    pieces: list[Piece] = field(default_factory=list)
+    last_shot: int = 0
+    """Shots count from 0 in each part. The last one goes on as the next part's first."""
+    fingerprint: list[tuple[int, int]] = field(default_factory=list)
+    damaged_s: float = 0
+    same_person_cosine: float = 1
+    """From which the embedder's vectors may be linked."""
+    funnel: Funnel = field(default_factory=Funnel)

@@ -1,0 +1,118 @@
+"""Joining the parts of a video into labelled tracklets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+import numpy as np
+
+from pipelines.faces.face import Floats, iou
+from pipelines.video.linking import link
+from pipelines.video.results import Scan
+from pipelines.video.settings import VideoSettings
+from storage.funnel import Funnel, total
+from storage.sample import Sample
+from storage.staging import Row
+
+
+@dataclass(eq=False)
+class Tracklet:
+    shot: int
+    start_s: float
+    end_s: float
+    last_box: Floats
+    frames: list[list[Row]] = field(default_factory=list)
+    vectors: list[Floats] = field(default_factory=list)
+    motions: list[float] = field(default_factory=list)
+
+
+class Assembly:
+    """Takes a video's parts in order. It holds rows and vectors; `keep` takes the images away."""
+
+    def __init__(self, source_id: str, settings: VideoSettings, keep: Callable[[Sequence[Sample]], list[Row]]) -> None:
+        self._source_id, self._settings, self._keep = source_id, settings, keep
+        self._tracklets: list[Tracklet] = []
+        self._open: list[Tracklet] = []
+        self._shot = 0
+        self._cosine = 1.0
+        self.funnel = Funnel()
+
+    def add(self, scan: Scan) -> None:
+        samples = (sample for piece in scan.pieces for _, crops in piece.frames for sample in crops)
+        rows = iter(self._keep([replace(sample, source_id=self._source_id) for sample in samples]))
+        earlier, self._open = self._open, []
+        for piece in scan.pieces:
+            # Neighbouring parts share a look, so a face that runs through it is the same box at the same time.
+            seam = (t for t in earlier if t.end_s == piece.start_s and iou(t.last_box, piece.first_box) > 0.6)
+            if (tracklet := next(seam, None)) is None:
+                tracklet = Tracklet(self._shot + piece.shot, piece.start_s, piece.end_s, piece.last_box)
+                self._tracklets.append(tracklet)
+            else:
+                earlier.remove(tracklet)
+            tracklet.end_s, tracklet.last_box = piece.end_s, piece.last_box
+            tracklet.frames += [[next(rows) | {"time_s": time_s} for _ in crops] for time_s, crops in piece.frames]
+            tracklet.vectors += piece.vectors
+            tracklet.motions += piece.motions
+            self._open.append(tracklet)
+        self._shot += scan.last_shot
+        self._cosine = min(self._cosine, scan.same_person_cosine)
+        self.funnel = total([self.funnel, scan.funnel])
+
+    def finish(self) -> list[Row]:
+        """The rows of the samples kept, with their keys and labels."""
+        tracklets = [t for t in sorted(self._tracklets, key=lambda t: (t.start_s, t.last_box[0])) if self._passes(t)]
+        people = list(range(len(tracklets)))
+        if self._settings.labels == "people" and tracklets and all(t.vectors for t in tracklets):
+            vectors = np.array([np.mean(t.vectors, axis=0) for t in tracklets])
+            people = link(vectors, [(t.start_s, t.end_s) for t in tracklets], self._cosine)
+        numbers = {first: number for number, first in enumerate(sorted(set(people)))}
+        doubts = _doubts(tracklets, people)
+        rows = []
+        for number, (tracklet, person) in enumerate(zip(tracklets, people, strict=True)):
+            for row in (row for frame in self._thin(tracklet.frames) for row in frame):
+                x0, y0, x1, y1 = row["box_xyxy"]
+                place = f"{round(row['time_s'] * 1000):08d}-{round((x0 + x1) / 2)}x{round((y0 + y1) / 2)}"
+                labels = {
+                    "key": f"{self._source_id}-{place}-{row['crop']}",
+                    "shot": tracklet.shot,
+                    "tracklet_id": f"{self._source_id}-t{number:04d}",
+                    "identity_id": f"{self._source_id}-p{numbers[person]:03d}",
+                    "doubt": round(max(row["doubt"], doubts[number]), 3),
+                }
+                rows.append(row | labels)
+        shots = self._shot + 1
+        self.funnel.counts = {"shots": shots, "tracklets": len(tracklets), "identities": len(numbers)}
+        empty = shots - len({tracklet.shot for tracklet in self._tracklets})
+        self.funnel.drop("shots", "having no face of the size wanted", "video.min_face_px", empty)
+        return list({row["key"]: row for row in rows}.values())
+
+    def _passes(self, tracklet: Tracklet) -> bool:
+        settings = self._settings
+        # Looks are spaced out, so a face was on screen about one interval longer than from its first to its last.
+        if tracklet.end_s - tracklet.start_s + 1 / settings.looks_per_s < settings.min_length_s - 1e-3:
+            self.funnel.drop("tracklets", "too short", "video.min_length_s")
+        elif not tracklet.frames:
+            self.funnel.drop("tracklets", "having no usable frame")
+        elif tracklet.motions and median(tracklet.motions) < settings.min_motion:
+            self.funnel.drop("tracklets", "a still picture", "video.min_motion")
+        else:
+            return True
+        return False
+
+    def _thin(self, frames: list[list[Row]]) -> list[list[Row]]:
+        """At most the cap: the sharpest of each of that many equal runs."""
+        runs = np.array_split(np.arange(len(frames)), min(len(frames), self._settings.max_samples))
+        self.funnel.drop("frames", "beyond a tracklet's cap", "video.max_samples", len(frames) - len(runs))
+        return [max((frames[index] for index in run), key=lambda frame: frame[0]["sharpness"]) for run in runs]
+
+
+def _doubts(tracklets: list[Tracklet], people: list[int]) -> list[float]:
+    """For the review page: how far each tracklet's least typical frame is from its person as a whole."""
+    members: dict[int, list[Floats]] = {}
+    for tracklet, person in zip(tracklets, people, strict=True):
+        members.setdefault(person, []).extend(tracklet.vectors)
+    centres = {person: np.mean(vectors, axis=0) for person, vectors in members.items() if vectors}
+    return [
+        1 - float((np.array(t.vectors) @ centres[p]).min() / np.linalg.norm(centres[p])) if t.vectors else 0.0
+        for t, p in zip(tracklets, people, strict=True)
+    ]

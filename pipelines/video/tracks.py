@@ -1,0 +1,119 @@
+"""A face followed from look to look, and the frames chosen from it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pipelines.faces.crops import TEMPLATE_PX, align
+from pipelines.faces.detectors import Detector
+from pipelines.faces.face import Face, Image, iou
+from pipelines.faces.samples import face_samples, measure_face
+from pipelines.faces.search import look_closely
+from pipelines.video.looks import Look
+from pipelines.video.pixels import Region, Thumb, likeness, region_around
+from pipelines.video.recipe import Recipe
+from storage.funnel import Funnel
+from storage.sample import Sample
+
+_REGION_HOLDS = 0.75
+_TRIES = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    time_s: float
+    face: Face
+    luma: Image
+    """Its thumb."""
+    likeness: float
+    """To the sighting before."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    """A frame chosen from a track."""
+
+    sighting: int
+    time_s: float
+    aligned_bgr: Image
+    samples: list[Sample]
+
+
+@dataclass(eq=False)
+class Track:
+    shot: int
+    sightings: list[Sighting] = field(default_factory=list)
+    picks: list[Pick] = field(default_factory=list)
+    thumb: Thumb | None = None
+    region: Region = (0, 0, 0, 0)
+    _region_face: Face | None = None
+    _candidates: list[tuple[float, int, Look]] = field(default_factory=list)
+    _picked_thumb: Thumb | None = None
+    _window_start_s: float = 0
+
+    @property
+    def last(self) -> Sighting:
+        return self.sightings[-1]
+
+    def region_for(self, face: Face, look: Look) -> Region:
+        """The region stays put while the face is about where it was, so that the detector's jitter is not motion."""
+        if self._region_face and iou(self._region_face.box_xyxy, face.box_xyxy) >= _REGION_HOLDS:
+            return self.region
+        return region_around(face, look.frame.width, look.frame.height)
+
+    def add(self, look: Look, face: Face, region: Region, alike: float) -> None:
+        if region != self.region:
+            self.region, self._region_face = region, face
+        self.thumb = look.thumb(region)
+        if not self.sightings:
+            self._window_start_s = look.time_s
+        self.sightings.append(Sighting(look.time_s, face, self.thumb.luma.astype(np.uint8), alike))
+
+
+class Sampler:
+    """Takes the best frame from each window of a track: sharp, clearly a face, and unlike the one taken before."""
+
+    def __init__(self, recipe: Recipe, detector: Detector, funnel: Funnel) -> None:
+        self._settings, self._crops, self._detector, self._funnel = recipe.video, recipe.crops, detector, funnel
+
+    def offer(self, track: Track, look: Look) -> None:
+        """Consider the track's newest sighting."""
+        every_s = self._settings.sample_every_s
+        if (elapsed_s := look.time_s - track._window_start_s + 1e-3) >= every_s:
+            self.close_window(track)
+            track._window_start_s = track._window_start_s + every_s if elapsed_s < 1.5 * every_s else look.time_s
+        if track.picks and look.time_s - track.picks[-1].time_s < 0.35 * every_s:
+            return
+        thumb = look.thumb(track.region)
+        novelty = 1 - likeness(track._picked_thumb, thumb) if track._picked_thumb else 0
+        merit = thumb.sharpness * track.last.face.confidence * (1 + min(novelty, 0.3))
+        ranked = sorted([*track._candidates, (merit, len(track.sightings) - 1, look)], key=lambda c: -c[0])
+        track._candidates = ranked[:_TRIES]
+
+    def close_window(self, track: Track) -> None:
+        candidates, track._candidates = track._candidates, []
+        fault = None
+        for _, index, look in candidates:
+            if (fault := self._take(track, index, look)) is None:
+                track._picked_thumb = look.thumb(track.region)
+                return
+        if fault:
+            self._funnel.drop("frames", *fault)
+
+    def _take(self, track: Track, index: int, look: Look) -> tuple[str, str] | None:
+        """Add the pick, or return the reason and the setting that bar it."""
+        settings, frame = self._settings, look.frame
+        face = look_closely(self._detector, frame, track.sightings[index].face, settings.min_confidence)
+        if face is None:
+            return "not a face on a closer look", "video.min_confidence"
+        if face.size_px < settings.min_face_px:
+            return "too small", "video.min_face_px"
+        size = [frame.width, frame.height]
+        if 1 - iou(face.box_xyxy, face.box_xyxy.clip(0, size * 2)) > settings.max_outside:
+            return "mostly outside the frame", "video.max_outside"
+        crop, quality = measure_face(frame, face, self._crops)
+        if quality.sharpness < settings.min_sharpness:
+            return "blurred", "video.min_sharpness"
+        aligned = crop.image_bgr if self._crops.aligned_px == TEMPLATE_PX else align(frame, face)
+        track.picks.append(Pick(index, look.time_s, aligned, face_samples(frame, face, self._crops, (crop, quality))))
+        return None
