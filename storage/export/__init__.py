@@ -1,0 +1,1 @@
+"""Copies of a snapshot in the formats that other programs read."""

@@ -1,0 +1,100 @@
+"""Exporting a snapshot."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from storage.dataset import Snapshot
+from storage.errors import FacemillError, UsageError
+from storage.export.attribution import write_attribution
+from storage.export.croissant import TABLE, croissant
+from storage.export.datasheet import write_pages
+from storage.export.folder import LAST, export_folder
+from storage.export.formats import write_imagefolder, write_parquet, write_webdataset
+from storage.export.pairs import write_pairs
+from storage.export.parts import LISTED, Part, parts
+from storage.export.recordio import RecordWriter
+from storage.export.request import Exported, Request
+from storage.export.selection import Selection, unusable_sources, values_of
+from storage.steward.approvals import approvals
+from storage.steward.decisions import pending
+from storage.steward.uses import record_use
+
+Writer = Callable[[Path, Part], list[str]]
+_WRITERS: dict[str, Writer] = {
+    "webdataset": write_webdataset,
+    "parquet": write_parquet,
+    "imagefolder": write_imagefolder,
+}
+
+
+class Watcher(Protocol):
+    def start(self, label: str, total: float | None) -> None: ...
+
+    def advance(self, amount: float) -> None: ...
+
+
+def export(snapshot: Snapshot, out: Path, request: Request, watcher: Watcher) -> Exported:
+    out = out.expanduser().resolve()
+    if out.is_relative_to(Path(snapshot.dataset.location).resolve()):
+        raise UsageError(f"{out} is inside the dataset. Export to a folder of its own.")
+    with export_folder(out) as (folder, scratch):
+        watcher.start("Selecting", None)
+        erased, expired = unusable_sources(snapshot)
+        selection = Selection(snapshot, _filters(snapshot, request), erased | expired)
+        writer = RecordWriter(selection) if request.format == "recordio" else _WRITERS[request.format]
+        record_use(
+            snapshot, kind="export", where=str(out), what=request.format, source_ids=list(selection.counts["source_id"])
+        )
+
+        watcher.start("Exporting", 2 * len(selection.labels))
+        seed = request.seed if request.format in ("webdataset", "parquet") else None
+        with pq.ParquetWriter(folder / TABLE, LISTED, compression="zstd") as table:
+            for part in parts(selection, request.shard_mb * 1e6, seed, scratch, watcher.advance):
+                table.write_table(part.rows.append_column("file", pa.array(writer(folder, part))))
+
+        watcher.start("Writing pairs and metadata", None)
+        exported = Exported(
+            samples={split: len(members) for split, members in selection.splits()},
+            people={split: len(np.unique(selection.labels[members])) for split, members in selection.splits()},
+            pair_lists=write_pairs(folder, selection, request) if request.pairs else [],
+        )
+        terms = write_attribution(folder, selection)
+        approved = any(approval.sha256 == snapshot.sha256 for approval in approvals(snapshot.dataset))
+        write_pages(folder, out.name, selection, request, terms, exported, approved)
+        description = f"{len(selection.labels):,} face crops with pseudonymous labels. DATASHEET.md describes them."
+        licences = [*terms.licences, *(f"consent: {scope}" for scope in terms.consent_scopes)]
+        (folder / LAST).write_text(croissant(folder, request.format, out.name, description, snapshot.number, licences))
+
+        # The use was recorded before any picture was read, so a later erasure names this export, and an earlier
+        # one shows here.
+        if not unusable_sources(snapshot)[0].isdisjoint(selection.counts["source_id"]):
+            raise FacemillError("A source was erased during the export, so nothing was kept. Run it again.")
+    return replace(exported, notes=_notes(snapshot, request, exported, expired - erased, approved))
+
+
+def _filters(snapshot: Snapshot, request: Request) -> dict[str, list[str]]:
+    """arcface_torch expects aligned faces, so `recordio` takes other crops only when they are asked for."""
+    if request.format == "recordio" and not request.filters.get("crop") and "aligned" in values_of(snapshot, "crop"):
+        return request.filters | {"crop": ["aligned"]}
+    return request.filters
+
+
+def _notes(snapshot: Snapshot, request: Request, exported: Exported, expired: set[str], approved: bool) -> list[str]:
+    notes = []
+    if left_out := sum(bool(source.samples) for source in snapshot.sources(expired).values()):
+        notes.append(f"Sources left out because their consent has ended: {left_out:,}.")
+    if request.pairs and not exported.pair_lists:
+        where = f"the {request.pairs_split} split has" if request.pairs_split else "the held-out splits have"
+        hint = "" if request.pairs_split else " `--pairs-split train` draws them from the training people."
+        notes.append(f"No verification pairs: {where} too few people who are known to differ.{hint}")
+    if waiting := len(pending(snapshot.dataset)):
+        notes.append(f"Review decisions that wait to be applied, and so are not in this export: {waiting:,}.")
+    if not approved:
+        notes.append(f"Snapshot {snapshot.number} has not been approved, and the datasheet says so.")
+    return notes

@@ -1,0 +1,36 @@
+"""What an export is asked for, and what it turned out to hold."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Request:
+    format: str = "webdataset"
+    filters: dict[str, list[str]] = field(default_factory=dict)
+    """The values to keep, for any of split, crop, variant and spectrum."""
+    shard_mb: float = 128
+    seed: int = 0
+    pairs: int = 6000
+    """The most verification pairs in one list."""
+    pairs_split: str = ""
+    """Left empty, `test`, or else `validation`."""
+
+
+@dataclass(frozen=True)
+class PairList:
+    stem: str
+    """It is in `pairs/STEM.txt`."""
+    split: str
+    spectra: tuple[str, str]
+    pairs: int
+    within_tracklet: int
+    """Same-person pairs whose two pictures are of one tracklet, and so are easy."""
+
+
+@dataclass
+class Exported:
+    samples: dict[str, int]
+    """By split."""
+    people: dict[str, int]
+    pair_lists: list[PairList] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

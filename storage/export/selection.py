@@ -1,0 +1,95 @@
+"""Which samples an export holds, and the class number of each person."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import date
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from storage.dataset import Snapshot
+from storage.errors import UsageError
+from storage.records import Shard
+from storage.schema import among, read_table
+from storage.shards import COUNTED, tally
+from storage.splits import SPLITS
+
+Integers = npt.NDArray[np.int64]
+
+
+class Selection:
+    """One pass over the small columns. It keeps a few numbers for each sample, and no picture."""
+
+    def __init__(self, snapshot: Snapshot, filters: dict[str, list[str]], barred: set[str]) -> None:
+        self.snapshot, self._barred = snapshot, barred
+        self.filters = {column: _as_stored(snapshot, column, values) for column, values in filters.items() if values}
+        self.counts: dict[str, Counter[str]] = {column: Counter() for column in (*COUNTED, "pose", "source_id")}
+        self.shards: list[Shard] = []
+        """Those that hold a selected sample."""
+        numbers: dict[str, int] = {}
+        people, splits, sizes = [], [], []
+        for shard in snapshot.manifest.shards:
+            if not (rows := self.read(shard, [*self.counts, "identity_id", "size"])).num_rows:
+                continue
+            self.shards.append(shard)
+            for column, counter in self.counts.items():
+                counter.update(tally(rows[column]))
+            coded = rows["identity_id"].combine_chunks().dictionary_encode()
+            known = np.array([numbers.setdefault(id_, len(numbers)) for id_ in coded.dictionary.to_pylist()])
+            people.append(known[coded.indices.to_numpy()])
+            splits.append(pc.index_in(rows["split"], pa.array(SPLITS)).to_numpy().astype(np.int8))
+            sizes.append(rows["size"].to_numpy().astype(np.int32))
+        if not self.shards:
+            cause = "that pass all the filters" if self.filters else "that may be exported"
+            raise UsageError(f"Snapshot {snapshot.number} has no samples {cause}. `facemill status` shows what it has.")
+        person, self.split_numbers, self.sizes = map(np.concatenate, (people, splits, sizes))
+
+        # The people of `train` come first, so that its labels run from 0 with no gap, and a person who is in
+        # two splits, as in a closed-set protocol, has one label in both.
+        first_split = np.full(len(numbers), len(SPLITS))
+        np.minimum.at(first_split, person, self.split_numbers)
+        order = np.lexsort((np.array(list(numbers)), first_split))
+        self.labels: Integers = np.argsort(order)[person]
+        """Of each selected sample, in the snapshot's order."""
+
+    def read(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
+        """A shard's selected rows."""
+        needed = columns and list(dict.fromkeys([*columns, "source_id", *self.filters]))
+        rows = read_table(self.snapshot.dataset.store, shard.table.path, needed)
+        mask = pc.invert(among(rows, "source_id", self._barred))
+        for column, values in self.filters.items():
+            mask = pc.and_(mask, among(rows, column, values))
+        return rows.filter(mask)
+
+    def splits(self) -> Iterator[tuple[str, Integers]]:
+        """Each split that has samples, with their places in `labels`."""
+        for number, split in enumerate(SPLITS):
+            if len(members := np.flatnonzero(self.split_numbers == number)):
+                yield split, members
+
+
+def unusable_sources(snapshot: Snapshot) -> tuple[set[str], set[str]]:
+    """The sources that have been erased, and those whose consent has run out, as the newest ledger has them."""
+    ledger = snapshot.dataset.head().ledger(["source_id", "outcome", "consent_expires"])
+    erased = ledger.filter(pc.equal(ledger["outcome"], "erased"))
+    expired = ledger.filter(pc.less(ledger["consent_expires"], date.today()))
+    return set(erased["source_id"].to_pylist()), set(expired["source_id"].to_pylist())
+
+
+def values_of(snapshot: Snapshot, column: str) -> list[str]:
+    return sorted({value for shard in snapshot.manifest.shards for value in shard.counts[column]})
+
+
+def _as_stored(snapshot: Snapshot, column: str, asked: list[str]) -> list[str]:
+    stored = {_spelling(value): value for value in values_of(snapshot, column)}
+    for value in asked:
+        if _spelling(value) not in stored:
+            there = ", ".join(stored.values()) or "none"
+            raise UsageError(f"Snapshot {snapshot.number} has no samples of {column} '{value}'. It has: {there}.")
+    return sorted({stored[_spelling(value)] for value in asked})
+
+
+def _spelling(value: str) -> str:
+    return value.strip().lower().replace("_", "-")
