@@ -1,0 +1,91 @@
+"""The flows `approve-snapshot`, `enforce-retention` and `collect-garbage`."""
+
+from prefect import get_run_logger
+
+from flows.announce import announce
+from flows.artifacts import markdown_table, one_line, publish
+from flows.deployments import Deployment
+from flows.running import DEFAULTS, facemill_flow
+from flows.settings import Settings
+from pipelines.workers import allowed_cores
+from storage.dataset import Dataset
+from storage.steward import retention
+from storage.steward.approvals import Approval, approval_of, sign
+from storage.steward.checks import run_checks
+from storage.steward.erase import Receipt
+from storage.steward.gc import Freed, collect
+
+SCHEDULE = "schedule"
+
+
+@facemill_flow("approve-snapshot")
+def approve_snapshot(dataset: str, settings: Settings = DEFAULTS) -> Approval | None:
+    """Announce approvals that reached no server. With steward.auto_approve, approve the newest snapshot if it passes.
+
+    Args:
+        dataset: The dataset: a folder, or s3://bucket/prefix.
+        settings: Changes to the deployment's settings.
+    """
+    log, opened = get_run_logger(), Dataset(dataset)
+    head = opened.head()
+    approval = approval_of(head)
+    try:
+        if head.manifest.samples and not approval:
+            if not settings.steward.auto_approve:
+                log.info("Snapshot %d waits for `facemill approve`, since steward.auto_approve is off.", head.number)
+                return None
+            checks = run_checks(head, allowed_cores())
+            rows = [(check.name, "passed" if check.passed else "; ".join(check.faults)) for check in checks]
+            rows += [("note", note) for check in checks for note in check.notes]
+            publish("checks", f"The checks of snapshot {head.number}", markdown_table(("check", "result"), rows))
+            approval = sign(head, checks, SCHEDULE, "every check passed", automatic=True)
+            log.info("Snapshot %d is approved.", head.number)
+    finally:
+        log.info("%s", announce(opened))
+    return approval
+
+
+@facemill_flow("enforce-retention")
+def enforce_retention(dataset: str) -> list[Receipt]:
+    """Erase the sources whose consent has expired, and finish any erasure that was interrupted.
+
+    Args:
+        dataset: The dataset: a folder, or s3://bucket/prefix.
+    """
+    log, opened = get_run_logger(), Dataset(dataset)
+    receipts = retention.enforce_retention(opened, SCHEDULE, log.info) if opened.numbers() else []
+    if not receipts:
+        log.info("No consent has expired.")
+        return receipts
+    erased = [(r.erasure_id, r.basis, len(r.sources) + len(r.trimmed), r.samples, r.snapshot) for r in receipts]
+    used = [(receipt.erasure_id, use.kind, use.where) for receipt in receipts for use in receipt.uses]
+    for erasure_id, kind, where in used:
+        log.warning("The %s at %s used data that erasure %s has removed.", kind, one_line(where), erasure_id)
+    publish(
+        "erasure-receipts",
+        "What was erased",
+        markdown_table(("erasure", "by", "sources", "samples", "snapshot"), erased),
+        markdown_table(("erasure", "used by", "where"), used),
+    )
+    return receipts
+
+
+@facemill_flow("collect-garbage")
+def collect_garbage(dataset: str, settings: Settings = DEFAULTS) -> Freed:
+    """Free the files that no kept snapshot needs.
+
+    Args:
+        dataset: The dataset: a folder, or s3://bucket/prefix.
+        settings: Changes to the deployment's settings.
+    """
+    freed = collect(Dataset(dataset), settings.steward)
+    get_run_logger().info("Freed %.1f MB. Snapshots kept whole: %s.", freed.size_bytes / 1e6, freed.kept)
+    return freed
+
+
+def deployments(settings: Settings) -> list[Deployment]:
+    return [
+        Deployment(approve_snapshot, "scheduled", cron=settings.steward.approve_cron, limit=1),
+        Deployment(enforce_retention, "daily", cron=settings.steward.retention_cron, limit=1),
+        Deployment(collect_garbage, limit=1),
+    ]

@@ -1,0 +1,68 @@
+"""Freeing the files that no kept snapshot needs. Manifests and the steward's records always stay."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from storage.dataset import Dataset
+from storage.records import Record
+from storage.staging import STAGED_FILE
+from storage.steward.approvals import approvals
+from storage.steward.journal import encode, load
+from storage.steward.settings import StewardSettings
+from storage.steward.sweep import remove_data, superseded
+from storage.steward.uses import uses
+
+ABANDONED_AFTER = timedelta(days=1)
+_SEEN = "staging/unsealed.json"
+
+
+class Freed(Record):
+    kept: list[int]
+    """The snapshots that stay whole."""
+    files: int
+    size_bytes: int
+
+
+class _Seen(Record):
+    """When each folder of unsealed work was first seen. A store keeps no times of its own."""
+
+    folders: dict[str, datetime] = {}
+
+
+def collect(dataset: Dataset, settings: StewardSettings, *, dry_run: bool = False) -> Freed:
+    """Safe beside any writer: what one is still working on has a number past the newest snapshot's."""
+    head, store = dataset.snapshot(), dataset.store
+    approved = [approval.snapshot for approval in approvals(dataset)]
+    wanted = {*range(max(1, head.number - settings.keep_last + 1), head.number), *approved[-1:]}
+    if settings.keep_approved:
+        wanted |= {*approved, *(use.snapshot for use in uses(dataset) if use.kind == "training")}
+    garbage = superseded(head)
+    present = garbage.keys() | {file.path for file in head.manifest.files}
+    kept = {head.number}
+    for number in wanted:
+        needed = {file.path for file in dataset.recorded(number).manifest.files}
+        if needed <= present:  # one that an erasure has closed needs nothing any more
+            kept.add(number)
+            garbage = {path: size for path, size in garbage.items() if path not in needed}
+    leftovers = store.sizes("cache") | abandoned(dataset, remember=not dry_run)
+    if not dry_run:
+        remove_data(dataset, garbage)
+        store.delete(leftovers)
+    freed = garbage | leftovers
+    return Freed(kept=sorted(kept), files=len(freed), size_bytes=sum(freed.values()))
+
+
+def abandoned(dataset: Dataset, *, remember: bool = True) -> dict[str, int]:
+    """The staged files, with their sizes, of jobs that were already unsealed a day ago, and so were killed."""
+    store, now, before = dataset.store, datetime.now(UTC), _Seen()
+    sizes = store.sizes("staging")
+    matches = [match for match in map(STAGED_FILE.fullmatch, sizes) if match]
+    with suppress(FileNotFoundError):
+        before = load(store, _SEEN, _Seen)
+    unsealed = {match[1] for match in matches if f"{match[1]}/result.json" not in sizes}
+    seen = _Seen(folders={folder: before.folders.get(folder, now) for folder in unsealed})
+    if remember and unsealed:
+        store.write(_SEEN, encode(seen))
+    elif remember:
+        store.delete([_SEEN])
+    return {m[0]: sizes[m[0]] for m in matches if now - seen.folders.get(m[1], now) >= ABANDONED_AFTER}

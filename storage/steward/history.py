@@ -1,0 +1,66 @@
+"""One timeline of a dataset's snapshots, decisions, approvals, uses and erasures."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from storage.dataset import Dataset
+from storage.records import Record
+from storage.steward.approvals import approvals
+from storage.steward.decisions import Decision, entries, standing
+from storage.steward.erased import orders, unfinished
+from storage.steward.uses import uses
+
+_SHOWN_TARGETS = 3
+
+
+class Event(Record):
+    when: datetime
+    kind: str
+    what: str
+    who: str = ""
+    why: str = ""
+
+
+def history(dataset: Dataset, limit: int | None = None) -> list[Event]:
+    """The latest `limit` events, oldest first."""
+    latest = slice(-limit if limit else None, None)
+    events = [*_snapshots(dataset, latest), *_decisions(dataset)]
+    for approval in approvals(dataset):
+        what = f"snapshot {approval.snapshot} ({approval.sha256[:12]}){', automatically' * approval.automatic}"
+        events.append(Event(when=approval.when, kind="approval", what=what, who=approval.who, why=approval.why))
+    for use in uses(dataset):
+        what = f"{use.what} from snapshot {use.snapshot}, at {use.where}".strip()
+        events.append(Event(when=use.when, kind=use.kind, what=what, who=use.who))
+    interrupted = unfinished(dataset)
+    for order in orders(dataset):
+        what = (
+            f"{order.erasure_id}: {order.samples:,} samples, by {order.basis}{', UNFINISHED' * (order in interrupted)}"
+        )
+        events.append(Event(when=order.when, kind="erasure", what=what, who=order.who, why=order.why))
+    return sorted(events, key=lambda event: event.when)[latest]
+
+
+def _snapshots(dataset: Dataset, which: slice) -> Iterator[Event]:
+    present = {file.path for file in dataset.snapshot().manifest.files}
+    present.update(dataset.store.sizes("shards"), dataset.store.sizes("ledger"))
+    for number in dataset.numbers()[which]:
+        snapshot = dataset.recorded(number)
+        manifest = snapshot.manifest
+        closed = not present.issuperset(file.path for file in manifest.files)
+        what = f"{number} ({snapshot.sha256[:12]}): {manifest.operation}, {manifest.samples:,} samples"
+        assert manifest.created
+        yield Event(when=manifest.created, kind="snapshot", what=what + "; can no longer be opened" * closed)
+
+
+def _decisions(dataset: Dataset) -> Iterator[Event]:
+    log, applied = entries(dataset), dataset.head().manifest.corrections.applied
+    waiting = {decision.number for decision in standing(log) if decision.number > applied}
+    for entry in log:
+        what = f"{entry.number}: {_describe(entry)}{' (pending)' * (entry.number in waiting)}"
+        yield Event(when=entry.when, kind="decision", what=what, who=entry.who, why=entry.why)
+
+
+def _describe(entry: Decision) -> str:
+    more = len(entry.targets) - _SHOWN_TARGETS
+    targets = ", ".join(entry.targets[:_SHOWN_TARGETS]) + (f" and {more:,} more" if more > 0 else "")
+    return " ".join(filter(None, [entry.action.replace("_", " "), entry.licence and f"'{entry.licence}' for", targets]))

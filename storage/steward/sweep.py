@@ -1,0 +1,74 @@
+"""Removing an erasure's bytes from everywhere outside the newest snapshot. Each step may be repeated."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from storage.commit import DATA_FILE
+from storage.dataset import Dataset, Snapshot
+from storage.errors import DamagedError
+from storage.records import File
+from storage.schema import among, read_table
+from storage.splits import link_copies
+from storage.staging import STAGED_FILE, Staged, discard, waiting
+from storage.steward.erased import Erased, Reach
+
+_HASH = re.compile(r"[0-9a-f]{16}")
+
+
+def superseded(snapshot: Snapshot) -> dict[str, int]:
+    """The data files, with their sizes, that neither `snapshot` nor any later one can list."""
+    store, listed = snapshot.dataset.store, {file.path for file in snapshot.manifest.files}
+    sizes = store.sizes("shards") | store.sizes("ledger")
+    matches = filter(None, map(DATA_FILE.fullmatch, sizes.keys() - listed))
+    return {match[0]: sizes[match[0]] for match in matches if int(match[1]) <= snapshot.number}
+
+
+def remove_data(dataset: Dataset, paths: Iterable[str]) -> None:
+    """Tables go last, so that after a kill no tar is left without the table that says whom it holds."""
+    dataset.store.delete(sorted(paths, key=lambda path: path.endswith(".parquet")))
+
+
+def sweep_data(clean: Snapshot, source_ids: frozenset[str]) -> None:
+    """Remove the shards and ledger pages from before `clean` that hold any of the sources, or that cannot say."""
+    dataset, by_stem = clean.dataset, defaultdict(list)
+    for path in superseded(clean):
+        by_stem[path.partition(".")[0]].append(path)
+    for stem, paths in by_stem.items():
+        with suppress(FileNotFoundError, DamagedError):
+            if source_ids.isdisjoint(dataset.source_ids(File(path=f"{stem}.parquet", size_bytes=0, sha256="", rows=0))):
+                continue
+        remove_data(dataset, paths)
+
+
+def sweep_staging(clean: Snapshot, reach: Reach) -> set[str]:
+    """Remove all staged work but what is sealed and known to be of others. Returns the sources of what was sealed.
+
+    Unsealed work does not say whom it holds. A build that is still running reports it as lost, and a rerun redoes it.
+    """
+    dataset = clean.dataset
+    folders = {match[1] for match in map(STAGED_FILE.fullmatch, dataset.store.sizes("staging")) if match}
+    sealed = waiting(dataset)
+    reached = {result.folder: _reached(clean, result, reach) for result in sealed}
+    discard(dataset, (), {folder for folder in folders | reached.keys() if reached.get(folder, True)})
+    return {source.source_id for result in sealed if reached[result.folder] for source in result.sources}
+
+
+def sweep_downloads(dataset: Dataset, hashes: frozenset[str]) -> None:
+    """A download's path holds its source's id, and the hashes of its URL and of the name that found it."""
+    dataset.store.delete(path for path in dataset.store.sizes("downloads") if hashes.intersection(_HASH.findall(path)))
+
+
+def _reached(clean: Snapshot, result: Staged, reach: Reach) -> bool:
+    ids = reach.sources | reach.trimmed
+    for source in link_copies(clean, result.sources):
+        if Erased(reach).bars(source) or not ids.isdisjoint([source.source_id, *source.copy_of]):
+            return True
+    if not result.samples:
+        return False
+    try:
+        rows = read_table(clean.dataset.store, result.table, ["source_id", "identity_id"])
+    except (FileNotFoundError, DamagedError):
+        return True
+    return any(rows.filter(among(rows, *by)).num_rows for by in (("source_id", ids), ("identity_id", reach.identities)))
