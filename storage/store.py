@@ -89,10 +89,10 @@ class LocalStore:
     def sizes(self, folder: str) -> dict[str, int]:
         found = {}
         for parent, _, names in os.walk(self.root / folder):
-            prefix = Path(parent).relative_to(self.root)
+            prefix = f"{Path(parent).relative_to(self.root).as_posix()}/".removeprefix("./")
             for name in names:
                 with suppress(FileNotFoundError):  # another writer may be tidying up
-                    found[(prefix / name).as_posix()] = Path(parent, name).stat().st_size
+                    found[prefix + name] = os.stat(f"{parent}/{name}").st_size  # noqa: PTH116 (pathlib triples the cost)
         return dict(sorted(found.items()))
 
     def delete(self, paths: Iterable[str]) -> None:
