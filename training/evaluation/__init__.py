@@ -1,0 +1,1 @@
+"""Measuring a face model. Nothing here needs torch."""

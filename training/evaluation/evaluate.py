@@ -1,0 +1,170 @@
+"""`facemill evaluate`: one model on one test, with all that a reader of its figures should know."""
+
+import glob
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pipelines.faces.settings import ModelSettings
+from pipelines.progress import Progress
+from pipelines.sheets import folded
+from pipelines.workers import allowed_cores
+from storage.dataset import Dataset, Snapshot
+from storage.errors import FacemillError, UsageError
+from storage.splits import SPLITS
+from training.evaluation.conditions import AS_IS, Condition
+from training.evaluation.encoders import Model, Reader, load_model
+from training.evaluation.faces import Faces, PhotoFaces, StoredFaces
+from training.evaluation.metrics import Verification
+from training.evaluation.overlap import Marks, learned_by, marks_of_files, marks_of_sources, shared
+from training.evaluation.pair_files import is_picture, read_pairs
+from training.evaluation.protocols import Identification, Labels, score_pairs, score_probes
+from training.loader import select
+
+FILTERS = ("spectrum", "lighting", "variant", "pose", "crop")
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Result:
+    model: str
+    figures: Verification | Identification
+    condition: Condition
+    mirror: bool
+    without_face: int
+    overlap: list[str] | None
+    """The test's people whom the model learned from. None where that is not known."""
+    notes: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        """`accuracy` is rank-1 for a gallery and probes."""
+        fields = asdict(self)
+        first = {"accuracy": self.figures.ranks[1]} if isinstance(self.figures, Identification) else {}
+        return {"model": fields.pop("model"), **first, **fields.pop("figures"), **fields}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    model: str
+    condition: Condition = AS_IS
+    mirror: bool | None = None
+    """None mirrors the pictures of a .bin file only, as that format's protocol does."""
+    detect: bool = True
+    trained_on: str | None = None
+    """The dataset that the model learned from. A run knows its own."""
+    models: ModelSettings = field(default_factory=ModelSettings)
+    workers: int | None = None
+    progress: Progress = field(default_factory=Progress)
+
+    def of_pairs(self, file: Path, images: Path | None = None) -> Result:
+        pairs = read_pairs(file, images)
+        model, reader = self._load(mirror=isinstance(pairs.photos[0], bytes))
+        faces = PhotoFaces(pairs.photos, detect=self.detect, models=self.models)
+        return self._of_photos(model, reader, score_pairs(reader.vectors(faces, self.condition), pairs), [faces])
+
+    def of_files(self, gallery: str, probes: str) -> Result:
+        """Each is a folder with one subfolder a person, or a pattern of files in such subfolders."""
+        files = [_files(gallery), _files(probes)]
+        faces = [PhotoFaces(side, detect=self.detect, models=self.models) for side in files]
+        model, reader = self._load(mirror=False)
+        return self._of_photos(model, reader, self._identify(reader, faces, list(map(Labels.of_files, files))), faces)
+
+    def of_samples(self, snapshot: Snapshot, gallery: str, probes: str, splits: Sequence[str]) -> Result:
+        """Each is a filter on the samples, such as `spectrum=infrared,pose=frontal`."""
+        tables = [_samples(snapshot, text, splits) for text in (gallery, probes)]
+        model, reader = self._load(mirror=False)
+        labels = [_labels(table) for table in tables]
+        figures = self._identify(reader, [StoredFaces(snapshot, table) for table in tables], labels)
+
+        def marks() -> Marks:
+            by_source, by_person = marks_of_sources(snapshot, SPLITS), defaultdict(set)
+            for table in tables:
+                for row in table.select(["identity_id", "source_id"]).to_pylist():
+                    by_person[row["identity_id"]] |= {folded(row["identity_id"]), *by_source.get(row["source_id"], ())}
+            return by_person
+
+        # The validation split is what such a test is usually made of, so it does not count as learned from.
+        overlap, notes = self._overlap(model, marks, ("train",))
+        return Result(model.name, figures, self.condition, reader.mirror, 0, overlap, notes)
+
+    def _load(self, *, mirror: bool) -> tuple[Model, Reader]:
+        model = load_model(self.model, self.condition.resolution_px, self.models.device)
+        if self.trained_on:
+            Dataset(self.trained_on).snapshot()  # a wrong name is refused before the long part
+        threads = min(self.workers or allowed_cores(), allowed_cores())
+        mirror = mirror if self.mirror is None else self.mirror
+        return model, Reader(model.encoder, model.encoder.size_px, mirror, threads, self.progress)
+
+    def _identify(self, reader: Reader, faces: Sequence[Faces], labels: Sequence[Labels]) -> Identification:
+        gallery, probes = reader.vectors(faces[0], label="Gallery"), reader.vectors(faces[1], self.condition, "Probes")
+        return score_probes(gallery, labels[0], probes, labels[1])
+
+    def _of_photos(
+        self, model: Model, reader: Reader, figures: Verification | Identification, sides: Sequence[PhotoFaces]
+    ) -> Result:
+        files = {photo for side in sides for photo in side.photos if isinstance(photo, Path)}
+        if files:
+            overlap, notes = self._overlap(model, lambda: marks_of_files(files), ("train", "validation"))
+        else:
+            overlap, known = None, model.run or self.trained_on
+            notes = ["A .bin file names no one, so overlap with the training data was not checked."] if known else []
+        if missed := sorted({str(side.photos[place]) for side in sides for place in side.without_face}):
+            notes.append(
+                f"No face was found in {len(missed):,} of {len(files):,} pictures, which were taken whole: "
+                f"{_some(missed)}. If the pictures are crops already, add --aligned."
+            )
+        return Result(model.name, figures, self.condition, reader.mirror, len(missed), overlap, notes)
+
+    def _overlap(
+        self, model: Model, marks: Callable[[], Marks], splits: Sequence[str]
+    ) -> tuple[list[str] | None, list[str]]:
+        try:
+            if self.trained_on:
+                learned = marks_of_sources(Dataset(self.trained_on).snapshot(), splits)
+            elif model.run:
+                learned = learned_by(model.run, splits)
+            else:
+                return None, []
+        except (FacemillError, OSError) as error:
+            return None, [f"Overlap with the training data was not checked; --trained-on names it. {error}"]
+        tested = marks()
+        if not (people := list(shared(tested, learned))):
+            return [], []
+        return people, [
+            f"Overlap: {len(people):,} of the test's {len(tested):,} people are also in the training data, "
+            f"so these figures are too high: {_some(people)}."
+        ]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+
+
+def _files(pattern: str) -> list[Path]:
+    path = Path(pattern).expanduser()
+    found = path.glob("*/*") if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    if not (files := sorted(filter(is_picture, found))):
+        raise UsageError(
+            f"'{pattern}' holds no pictures. Give a folder with one subfolder a person, a pattern in quotes "
+            "such as 'people/*/photo.jpg', or, with --dataset, a filter such as spectrum=visible."
+        )
+    return files
+
+
+def _samples(snapshot: Snapshot, text: str, splits: Sequence[str]) -> pa.Table:
+    asked = defaultdict(list)
+    for term in text.split(","):
+        column, equals, value = (part.strip() for part in term.partition("="))
+        if not equals or column not in FILTERS:
+            raise UsageError(f"'{text}' is not a filter such as spectrum=visible. It may name {', '.join(FILTERS)}.")
+        asked[column].append(value)
+    return select(snapshot, None, **({"split": splits, "crop": ["aligned"], "variant": ["original"]} | asked))
+
+
+def _labels(rows: pa.Table) -> Labels:
+    takes = zip(rows["source_id"].to_pylist(), rows["tracklet_id"].to_pylist(), strict=True)
+    return Labels(rows["identity_id"].to_pylist(), ["/".join(take) for take in takes])

@@ -1,0 +1,91 @@
+"""The faces of a test as aligned crops, from picture files or from a snapshot."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Protocol, cast
+
+import cv2
+import pyarrow as pa
+
+from pipelines.faces.crops import TEMPLATE_PX, align
+from pipelines.faces.detectors import load_detector
+from pipelines.faces.face import Image
+from pipelines.faces.models import choose_models
+from pipelines.faces.settings import Device, ModelSettings
+from pipelines.photos.central import central_face
+from pipelines.photos.still import Still, UnreadableError
+from storage.dataset import Snapshot
+from storage.errors import FacemillError
+from storage.records import Manifest
+from training.evaluation.pairs import Photo
+from training.loader import Images
+
+_REMEMBERED_CROPS = 8192  # 300 MB
+
+
+class Faces(Protocol):
+    """Square BGR crops. Any number of threads may ask at once."""
+
+    def __len__(self) -> int: ...
+
+    def crop(self, place: int) -> Image: ...
+
+
+class PhotoFaces:
+    """The central face of each photo. One that shows none is taken whole, so that no model gains by a missed face."""
+
+    def __init__(self, photos: Sequence[Photo], *, detect: bool = True, models: ModelSettings | None = None) -> None:
+        self.photos, self._detect, self._models = photos, detect, models or ModelSettings()
+        self.without_face: set[int] = set()
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    @cached_property
+    def _detector(self) -> str:
+        return choose_models(self._models, Manifest(), with_embedder=False).detector
+
+    def crop(self, place: int) -> Image:
+        photo = self.photos[place]
+        try:
+            if isinstance(photo, bytes) or not self._detect:
+                return resized(Still(photo).whole(), TEMPLATE_PX)
+            crop, found = _central_crop(photo, photo.stat().st_mtime_ns, self._detector, self._models.device)
+        except UnreadableError as error:
+            name = photo if isinstance(photo, Path) else f"Picture {place + 1:,} of the pairs"
+            raise FacemillError(f"{name} cannot be used: {error}.") from error
+        if not found:
+            self.without_face.add(place)
+        return crop
+
+
+class StoredFaces:
+    def __init__(self, snapshot: Snapshot, rows: pa.Table) -> None:
+        self._images = Images(snapshot, rows, TEMPLATE_PX, cache_mb=0)
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def crop(self, place: int) -> Image:
+        return cast(Image, cv2.cvtColor(self._images[[place]][0], cv2.COLOR_RGB2BGR))
+
+
+def resized(image: Image, side_px: int) -> Image:
+    if image.shape[:2] == (side_px, side_px):
+        return image
+    smaller = min(image.shape[:2]) > side_px
+    return cast(
+        Image, cv2.resize(image, (side_px, side_px), interpolation=cv2.INTER_AREA if smaller else cv2.INTER_LINEAR)
+    )
+
+
+@lru_cache(_REMEMBERED_CROPS)
+def _central_crop(path: Path, _modified_ns: int, detector: str, device: Device) -> tuple[Image, bool]:
+    """A picture of the template's own size is a crop already, and would only lose by being aligned again."""
+    still = Still(path)
+    if still.width == still.height == TEMPLATE_PX:
+        return still.whole(), True
+    if central := central_face(load_detector(detector, device), still):
+        return align(still, central.face), True
+    return resized(still.whole(), TEMPLATE_PX), False

@@ -1,0 +1,55 @@
+"""Finding the people of a test among those that a model learned from."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from pipelines.registry import sha256_of
+from pipelines.sheets import folded
+from storage.dataset import Dataset, Snapshot
+from storage.errors import FacemillError
+from storage.text import read_text
+from training.runs import read_record
+
+LEFT_OUT_FILE = "left_out.txt"
+"""In a run's folder: the ids of sources that it did not learn from, though its snapshot holds them."""
+_COLUMNS = ["source_id", "split", "samples", "person", "searched_name", "content_sha256", "identities"]
+
+Marks = Mapping[str, set[str]]
+"""By person or by source, what it may be known by elsewhere: names, pseudonyms and the hashes of files."""
+
+
+def marks_of_files(files: Iterable[Path]) -> Marks:
+    """A file's folder names its person."""
+    marks = defaultdict(set)
+    for file in files:
+        person = file.absolute().parent.name
+        marks[person] |= {folded(person), sha256_of(file)} - {""}
+    return marks
+
+
+def marks_of_sources(snapshot: Snapshot, splits: Sequence[str]) -> Marks:
+    return {
+        row["source_id"]: {
+            *map(folded, (row["person"], row["searched_name"], *row["identities"])),
+            row["content_sha256"],
+        }
+        - {""}
+        for row in snapshot.ledger(_COLUMNS).to_pylist()
+        if row["samples"] and row["split"] in splits
+    }
+
+
+def learned_by(run: Path, splits: Sequence[str]) -> Marks:
+    record = read_record(run)
+    snapshot = Dataset(record.dataset).snapshot(record.snapshot)
+    if snapshot.sha256 != record.snapshot_sha256:
+        raise FacemillError(f"{record.dataset} is no longer the dataset that the run learned from.")
+    left_out = set(read_text(run / LEFT_OUT_FILE).split()) if (run / LEFT_OUT_FILE).exists() else set()
+    return {source: marks for source, marks in marks_of_sources(snapshot, splits).items() if source not in left_out}
+
+
+def shared(marks: Marks, others: Marks) -> Collection[str]:
+    """Those of `marks` that are also among `others`."""
+    known = set().union(*others.values())
+    return sorted(name for name, own in marks.items() if own & known)

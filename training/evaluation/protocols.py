@@ -1,0 +1,114 @@
+"""The two tests: 1:1 verification of pairs, and identification of probes in a gallery."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipelines.faces.crops import TEMPLATE_PX
+from pipelines.faces.face import Floats
+from storage.errors import UsageError
+from training.evaluation.conditions import AS_IS, Condition
+from training.evaluation.encoders import Embed, Reader
+from training.evaluation.faces import PhotoFaces
+from training.evaluation.metrics import RANKS, Indices, Verification, error_rates, rank_rates, verification
+from training.evaluation.pair_files import read_pairs
+from training.evaluation.pairs import Pairs
+
+_SCORES_AT_ONCE = 4_000_000
+_PAIRS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Of a gallery or of probes. Two faces of one take are never compared: they would match for other reasons."""
+
+    people: Sequence[str]
+    takes: Sequence[str]
+
+    @classmethod
+    def of_files(cls, files: Sequence[Path]) -> "Labels":
+        return cls([file.absolute().parent.name for file in files], [str(file.resolve()) for file in files])
+
+
+@dataclass(frozen=True)
+class Identification:
+    ranks: dict[int, float]
+    auc: float
+    """With `eer` and `rates`, of each probe against each gallery face."""
+    eer: float
+    rates: dict[float, float]
+    probes: int
+    probes_left_out: int
+    """Those whose person has no other take in the gallery."""
+    gallery: int
+    gallery_people: int
+
+
+def score_pairs(vectors: Floats, pairs: Pairs) -> Verification:
+    """`vectors` holds a unit vector for each of the pairs' photos."""
+    parts = [slice(start, start + _PAIRS_AT_ONCE) for start in range(0, len(pairs.same), _PAIRS_AT_ONCE)]
+    scores = [np.vecdot(vectors[pairs.first[part]], vectors[pairs.second[part]]) for part in parts]
+    return verification(np.concatenate(scores), pairs.same, pairs.folds)
+
+
+def score_probes(gallery_vectors: Floats, gallery: Labels, probe_vectors: Floats, probes: Labels) -> Identification:
+    """Ranks are exact. Past four million comparisons, the error rates rest on a random four million."""
+    gallery_person, probe_person = _numbered(gallery.people, probes.people)
+    gallery_take, probe_take = _numbered(gallery.takes, probes.takes)
+    if len(set(gallery.people)) < 2:
+        raise UsageError("The gallery needs two people or more.")
+    rng, share = np.random.default_rng(0), _SCORES_AT_ONCE / (len(gallery_person) * len(probe_person))
+    step = max(1, _SCORES_AT_ONCE // len(gallery_person))
+    hits, counted, scores, same = dict.fromkeys(RANKS, 0), 0, [], []
+    for part in (slice(start, start + step) for start in range(0, len(probe_person), step)):
+        compared, mate = probe_take[part, None] != gallery_take, probe_person[part, None] == gallery_person
+        if not (known := (compared & mate).any(1)).any():
+            continue
+        similarity = np.where(compared, probe_vectors[part] @ gallery_vectors.T, -np.inf)[known]
+        for rank, rate in rank_rates(similarity, probe_person[part][known], gallery_person).items():
+            hits[rank] += round(rate * len(similarity))
+        counted += len(similarity)
+        kept = compared[known] & (rng.random(similarity.shape, np.float32) < share)
+        scores.append(similarity[kept])
+        same.append(mate[known][kept])
+    if not counted:
+        raise UsageError("No probe's person is in the gallery, other than by the same picture or tracklet.")
+    return Identification(
+        {rank: count / counted for rank, count in hits.items()},
+        *error_rates(np.concatenate(scores), np.concatenate(same)),
+        probes=counted,
+        probes_left_out=len(probe_person) - counted,
+        gallery=len(gallery_person),
+        gallery_people=len(set(gallery.people)),
+    )
+
+
+def verify(embed: Embed, pairs_file: Path, condition: Condition = AS_IS, *, size_px: int = TEMPLATE_PX) -> Verification:
+    """Test a model in memory. Faces are found once in a process, however often this is called."""
+    pairs = read_pairs(pairs_file)
+    return score_pairs(Reader(embed, size_px).vectors(PhotoFaces(pairs.photos), condition), pairs)
+
+
+def identify(
+    embed: Embed,
+    gallery: Sequence[Path],
+    probes: Sequence[Path],
+    condition: Condition = AS_IS,
+    *,
+    size_px: int = TEMPLATE_PX,
+    detect: bool = True,
+) -> Identification:
+    """Like `verify`. Each file's folder names its person, and `condition` applies to the probes."""
+    reader = Reader(embed, size_px)
+    return score_probes(
+        reader.vectors(PhotoFaces(gallery, detect=detect)),
+        Labels.of_files(gallery),
+        reader.vectors(PhotoFaces(probes, detect=detect), condition),
+        Labels.of_files(probes),
+    )
+
+
+def _numbered(first: Sequence[str], second: Sequence[str]) -> list[Indices]:
+    return np.split(np.unique([*first, *second], return_inverse=True)[1], [len(first)])
