@@ -1,5 +1,60 @@
-"""The review commands."""
+"""The review page and the report."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from facemill.options import DatasetArgument, SnapshotOption
+
 app = typer.Typer()
+
+
+@app.command()
+def review(
+    dataset: DatasetArgument,
+    port: Annotated[int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free port.")] = 0,
+    by: Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who decides. Default: your login.")] = None,
+    browser: Annotated[bool, typer.Option(help="Open the page, when run from a desktop's terminal.")] = True,
+) -> None:
+    """Open a local page to judge, correct and approve the newest snapshot."""
+    import os
+    import sys
+    import threading
+    import webbrowser
+    from contextlib import suppress
+
+    from facemill.review.desk import Desk
+    from facemill.review.server import ReviewServer
+    from facemill.terminal import say
+    from storage.dataset import Dataset
+    from storage.steward.journal import current_user
+
+    with ReviewServer(Desk(Dataset(dataset), by or current_user()), port) as server, suppress(KeyboardInterrupt):
+        say(f"Review at {server.url}", "bold")
+        say("The address holds the token: keep it to yourself. Decisions are saved as you make them. Ctrl+C stops.")
+        desktop = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+        if browser and desktop and sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=[server.launch_url()], daemon=True).start()
+        server.serve_forever()
+
+
+@app.command()
+def report(
+    dataset: DatasetArgument,
+    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The HTML file to write.")] = Path("report.html"),
+    faces: Annotated[bool, typer.Option("--faces", help="Show faces of the 50 most doubtful people.")] = False,
+    names: Annotated[bool, typer.Option("--names", help="Show the sources' titles, names and addresses.")] = False,
+    snapshot: SnapshotOption = None,
+) -> None:
+    """Write a snapshot's summary as one HTML file to send on, without faces or names unless asked."""
+    from facemill.review.report import write_report
+    from facemill.terminal import Bar, say
+    from storage.dataset import Dataset
+
+    source = Dataset(dataset).snapshot(snapshot)
+    with Bar() as bar:
+        bar.start("Summarising", None)
+        write_report(source, out, faces, names)
+    holds = f"{'faces' if faces else 'no faces'} and {'names' if names else 'no names'}"
+    say(f"Wrote the report on snapshot {source.number} to {out}. It holds {holds}.")

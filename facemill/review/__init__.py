@@ -1,0 +1,1 @@
+"""The steward's page, and the report that shares its summary."""

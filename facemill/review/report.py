@@ -1,0 +1,51 @@
+"""The summary as one HTML file that needs nothing else."""
+
+import base64
+from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from facemill.review.summary import SECTIONS, dataset_name, section, templates
+from facemill.review.view import View
+from storage.dataset import Snapshot
+from storage.errors import UsageError
+from storage.steward.uses import record_use
+from storage.store import LocalStore
+
+LISTED_SOURCES, LISTED_PEOPLE, FACES_EACH = 500, 50, 10
+_MARK = b'<meta name="generator" content="facemill report">'
+
+
+def write_report(snapshot: Snapshot, out: Path, faces: bool = False, names: bool = False) -> None:
+    """An earlier report at `out` is replaced; any other file is left alone."""
+    out = out.expanduser().resolve()
+    if out.is_dir() or (out.exists() and not _is_report(out)):
+        raise UsageError(f"{out} is already there, and is not a report. Name a new file, such as report.html.")
+    view = View(snapshot)
+    people = view.people(0, LISTED_PEOPLE)["items"] if faces else []
+    shown = [face for person in people for face in person["faces"][:FACES_EACH]]
+    if faces or names:
+        source_ids = None if names else {face["source_id"] for face in shown}
+        record_use(snapshot, kind="export", where=str(out), what="report", source_ids=source_ids)
+
+    def inline(face: dict[str, Any]) -> str:
+        return base64.b64encode(view.picture(face["file"], face["offset"], face["size"])).decode()
+
+    page = templates.get_template("report.html").render(
+        name=dataset_name(view),
+        snapshot=snapshot,
+        written=datetime.now(UTC),
+        style=(files("facemill.review") / "static" / "summary.css").read_text(encoding="utf-8"),
+        sections=[section(view, name, names) for name in SECTIONS],
+        sources=view.listed_sources(0, LISTED_SOURCES),
+        people=people,
+        pictures={face["key"]: inline(face) for face in shown},
+        names=names,
+    )
+    LocalStore(out.parent).write(out.name, page.encode())
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MARK in file.read(512)

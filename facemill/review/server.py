@@ -1,0 +1,131 @@
+"""The page's web server: on this machine only, and only for whoever has the address with its token."""
+
+import hmac
+import json
+import secrets
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
+from typing import Any
+from urllib.parse import parse_qsl
+
+from pydantic import ValidationError
+
+from facemill.review.desk import Ask, Desk, Reply
+from storage.errors import FacemillError, UsageError
+
+MAX_BODY_BYTES = 16_000_000
+_HOSTS = ("127.0.0.1", "localhost")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+}
+
+
+class ReviewServer(ThreadingHTTPServer):
+    """The token is the first step of every path. A cookie would be sent to every other port of this machine too."""
+
+    request_queue_size = 64
+
+    def __init__(self, desk: Desk, port: int = 0) -> None:
+        try:
+            super().__init__((_HOSTS[0], port), _Handler)
+        except OSError as error:
+            raise UsageError(
+                f"Port {port} cannot be used: {error.strerror}. Leave --port out for a free one."
+            ) from error
+        self.desk, self.token = desk, secrets.token_urlsafe(24)
+        self.tickets: set[str] = set()
+        self._origin = f"http://{_HOSTS[0]}:{self.server_address[1]}"
+        self.url = f"{self._origin}/{self.token}/"
+
+    def server_bind(self) -> None:
+        TCPServer.server_bind(self)  # without HTTPServer's look-up of this machine's name
+
+    def launch_url(self) -> str:
+        """An address that works once, to start a browser with: other users can read a program's arguments."""
+        self.tickets.add(ticket := secrets.token_urlsafe(24))
+        return f"{self._origin}/{ticket}"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ReviewServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    timeout = 120
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # the browser drops the pictures that have scrolled away
+            super().handle()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Addresses hold the token, and searches hold names."""
+
+    def do_GET(self) -> None:
+        address, _, query = self.path.partition("?")
+        token, slash, path = address[1:].partition("/")
+        if self._is_foreign():
+            self._refuse(HTTPStatus.FORBIDDEN, "This page answers only itself, on this machine.")
+        elif token in self.server.tickets or (self._is_token(token) and not slash):
+            self.server.tickets.discard(token)
+            self._send(HTTPStatus.SEE_OTHER, Reply(b""), Location=f"/{self.server.token}/")
+        elif not self._is_token(token):
+            self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that `facemill review` printed, with its token.")
+        else:
+            self._answer(path, query)
+
+    do_POST = do_GET  # noqa: N815
+
+    def _is_token(self, given: str) -> bool:
+        return hmac.compare_digest(given.encode(), self.server.token.encode())
+
+    def _is_foreign(self) -> bool:
+        """Any port will do in `Host`, so that the page works through an SSH tunnel."""
+        host = self.headers.get("Host", "")
+        name, _, port = host.partition(":")
+        return (
+            name not in _HOSTS
+            or not (port or "80").isdecimal()
+            or self.headers.get("Origin", f"http://{host}") != f"http://{host}"
+            or self.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+        )
+
+    def _answer(self, path: str, query: str) -> None:
+        desk, length = self.server.desk, self.headers.get("Content-Length", "")
+        try:
+            if self.command == "GET":
+                reply = desk.get(path, Ask.model_validate(dict(parse_qsl(query))))
+            elif self.headers.get_content_type() == "application/json" and length.isdecimal():
+                if int(length) > MAX_BODY_BYTES:
+                    raise UsageError("That is too much for one decision. Mark fewer faces.")
+                reply = desk.post(path, Ask.model_validate_json(self.rfile.read(int(length))))
+            else:
+                raise UsageError("The request must be JSON.")
+        except ValidationError as error:
+            fault = error.errors()[0]
+            self._refuse(HTTPStatus.BAD_REQUEST, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")
+        except FileNotFoundError:
+            self._refuse(HTTPStatus.NOT_FOUND, "That is not in the dataset now. Reload the page.")
+        except (FacemillError, OSError) as error:
+            self._refuse(HTTPStatus.BAD_REQUEST if isinstance(error, UsageError) else HTTPStatus.CONFLICT, str(error))
+        else:
+            self._send(HTTPStatus.OK, reply)
+
+    def _refuse(self, status: HTTPStatus, message: str) -> None:
+        # The request's body may be unread, so the connection cannot carry another.
+        self._send(status, Reply(json.dumps({"error": message}).encode()), Connection="close")
+
+    def _send(self, status: HTTPStatus, reply: Reply, **headers: str) -> None:
+        self.send_response(status)
+        described = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
+        for name, value in (_HEADERS | described | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply.body)

@@ -1,0 +1,73 @@
+// Talking to the server. Addresses are relative, so each carries the token, and each names the snapshot on screen.
+
+export const snapshot = Number(document.body.dataset.snapshot);
+
+const address = (path, query) => `${path}?${new URLSearchParams({ snapshot, ...query })}`;
+
+export const faceAddress = ({ file, offset, size }) => address("face", { file, offset, size });
+
+export const frameAddress = ({ file, offset }) => address("frame", { file, offset });
+
+export async function request(path, query, options) {
+  const response = await fetch(address(path, query), options).catch(() => {
+    throw new Error("facemill review has stopped. Your decisions are saved: start it again, and open its new address.");
+  });
+  if (!response.ok) throw new Error((await response.json()).error);
+  return response;
+}
+
+export const get = async (path, query) => (await request(path, query)).json();
+
+export async function post(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  return (await request(path, {}, { method: "POST", headers, body: JSON.stringify({ snapshot, ...body }) })).json();
+}
+
+const PAGE = 12;
+const IN_FLIGHT = 2;
+const PAGES_KEPT = 100;
+
+/** A long list on the server. Only pages still in view are fetched, so dragging the scrollbar queues nothing. */
+export class Pages {
+  total = null;
+  onchange = () => {};
+  #pages = new Map();
+  #loading = new Set();
+  #wanted = [];
+
+  constructor(path, query) {
+    this.fetchPage = (page) => get(path, { ...query, start: page * PAGE, count: PAGE });
+  }
+
+  at(index) {
+    return this.#pages.get(Math.floor(index / PAGE))?.[index % PAGE];
+  }
+
+  want(first, last) {
+    const [low, high] = [Math.floor(first / PAGE), Math.floor(last / PAGE)];
+    this.#wanted = Array.from({ length: high - low + 1 }, (_, step) => low + step);
+    this.#wanted.push(...[high + 1, low - 1].filter((page) => page >= 0 && page * PAGE < this.total));
+    this.#next();
+  }
+
+  async load(index) {
+    if (!this.at(index)) await this.#load(Math.floor(index / PAGE));
+    return this.at(index);
+  }
+
+  #next() {
+    for (const page of this.#wanted) {
+      if (this.#loading.size < IN_FLIGHT && !this.#pages.has(page) && !this.#loading.has(page)) this.#load(page);
+    }
+  }
+
+  async #load(page) {
+    this.#loading.add(page);
+    const { total, items } = await this.fetchPage(page).finally(() => this.#loading.delete(page));
+    this.total = total;
+    this.#pages.set(page, items);
+    if (this.#pages.size > PAGES_KEPT) this.#pages.delete(this.#pages.keys().next().value);
+    this.onchange();
+    this.#next();
+  }
+}

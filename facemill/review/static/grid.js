@@ -1,0 +1,82 @@
+// A list whose rows are strips of faces. The cursor is on one face, which the inspector shows.
+
+import { faceAddress } from "./api.js";
+import { DOUBTFUL, h } from "./dom.js";
+import { inspect } from "./inspector.js";
+import { List } from "./list.js";
+import { decided, isRejected, marks, toggle } from "./state.js";
+
+export const FACE_PITCH = 84;
+export const GROUP_GAP = 10;
+const MARGINS = 30 + 36; // a row's padding, and the count that follows its faces
+
+export class Grid extends List {
+  column = 0;
+  room = 0;
+  onroom = () => this.redraw();
+
+  get face() {
+    return this.item?.faces[Math.min(this.column, this.#columns - 1)];
+  }
+
+  get #columns() {
+    return Math.min(this.item?.faces.length ?? 1, this.fit);
+  }
+
+  get fit() {
+    return Math.max(1, Math.floor(this.room / FACE_PITCH));
+  }
+
+  resized() {
+    const gutter = matchMedia("(max-width: 1000px)").matches ? 160 : 232;
+    const room = this.element.clientWidth - gutter - MARGINS;
+    if (this.element.clientWidth && room !== this.room) {
+      this.room = room;
+      this.onroom();
+    }
+    super.resized();
+  }
+
+  paint() {
+    super.paint();
+    if (this.element.clientHeight) inspect(this.face);
+  }
+
+  /** Adds `faces` to a row, and returns the function that shows their state. */
+  strip(row, faces, caption) {
+    const cells = faces.map((face, column) =>
+      h(
+        `figure.face${face.apart ? ".apart" : ""}`,
+        { onpointerdown: () => (this.column = column), onclick: (event) => this.onpick(face, event) },
+        h("img", { src: faceAddress(face), alt: face.key, draggable: false, decoding: "async" }),
+        caption && h("figcaption.clip", {}, caption(face)),
+      ),
+    );
+    row.append(h("div.faces", {}, cells));
+    return (current) =>
+      faces.forEach((face, column) => {
+        const { classList } = cells[column];
+        classList.toggle("current", current && face === this.face);
+        classList.toggle("marked", marks.faces.has(face.key));
+        classList.toggle("rejected", isRejected(face));
+        classList.toggle("split", decided("split", face.tracklet_id));
+        classList.toggle("doubtful", face.doubt >= DOUBTFUL);
+      });
+  }
+
+  onpick(face, event) {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) toggle(marks.faces, [[face.key, face]]);
+  }
+
+  keys() {
+    const step = (columns) => () => {
+      const column = Math.min(this.column, this.#columns - 1) + columns;
+      const inside = column >= 0 && column < this.#columns;
+      const row = inside ? this.row : this.row + columns;
+      if (row < 0 || row >= this.total) return;
+      this.column = inside ? column : columns > 0 ? 0 : Infinity;
+      this.moveTo(row);
+    };
+    return { ...super.keys(), ArrowLeft: step(-1), h: step(-1), ArrowRight: step(1), l: step(1) };
+  }
+}

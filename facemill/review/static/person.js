@@ -1,0 +1,121 @@
+// One person's contact sheet.
+
+import { get } from "./api.js";
+import { $, clock, count, doubtTag, h, nameOf, toast } from "./dom.js";
+import { FACE_PITCH, GROUP_GAP, Grid } from "./grid.js";
+import { describe, neighbour, people, personAddress } from "./people.js";
+import { clearMarks, marks, toggle } from "./state.js";
+
+const screen = $("#person");
+const grid = new Grid($(".list", screen), 108, draw, "");
+let shown = null;
+let wanted = "";
+let anchor = null;
+
+const mark = (faces) => toggle(marks.faces, faces.map((face) => [face.key, face]));
+
+function caption(face) {
+  if (face.variant !== "original") return face.variant;
+  const time = face.section.kind === "video" ? clock(face.time_s) : "";
+  const spectrum = shown.spectra > 1 || face.spectrum !== "visible" ? face.spectrum : "";
+  return (face.crops.length > 1 && face.key !== face.crops[0] && !spectrum ? face.crop : spectrum || time) || face.pose;
+}
+
+function titleOf({ kind, name, faces }) {
+  if (kind !== "video") return name ? name[0].toUpperCase() + name.slice(1) : "Photos";
+  return `${clock(faces[0].time_s)} to ${clock(faces.at(-1).time_s)}`;
+}
+
+function draw(row, { section, faces, first }) {
+  const box = h("input", { type: "checkbox", tabIndex: -1, ariaLabel: "Mark all of these", onchange: () => mark(section.faces) });
+  row.classList.toggle("first", first);
+  row.append(
+    h("div.gutter", {}, first && [
+      box,
+      h("div.title.clip", {}, titleOf(section)),
+      section.kind === "video" && h("div.note.clip.mono", {}, section.name),
+      h("div.tags", {}, doubtTag(section.doubt), h("span.note", {}, count(section.faces.length, "sample"))),
+    ]),
+  );
+  const paint = grid.strip(row, faces, caption);
+  return (current) => {
+    box.checked = first && section.faces.every((face) => marks.faces.has(face.key));
+    paint(current);
+  };
+}
+
+/** Wrap each section to the width, keeping a group on one line where it fits, and put the cursor on `key`. */
+function layOut(key) {
+  const lines = [];
+  for (const section of shown.sections) {
+    const gap = section.groups.length < section.faces.length ? GROUP_GAP : 0;
+    let used = Infinity;
+    for (const group of section.groups) {
+      group.forEach((face, place) => {
+        const needed = place ? FACE_PITCH : gap + group.length * FACE_PITCH;
+        if (used + needed > grid.room) {
+          lines.push({ section, faces: [], first: used === Infinity });
+          used = 0;
+        }
+        face.apart = gap > 0 && used > 0 && place === 0;
+        used += FACE_PITCH + (face.apart ? gap : 0);
+        lines.at(-1).faces.push(face);
+      });
+    }
+  }
+  grid.show({ total: lines.length, at: (index) => lines[index] });
+  const row = Math.max(0, lines.findIndex((line) => line.faces.some((face) => face.key === key)));
+  grid.column = Math.max(0, lines[row].faces.findIndex((face) => face.key === key));
+  grid.moveTo(row);
+}
+
+grid.onroom = () => shown && layOut(grid.face?.key);
+
+grid.onpick = (face, event) => {
+  const [from, to] = [shown.faces.indexOf(anchor), shown.faces.indexOf(face)].sort((a, b) => a - b);
+  if (event.shiftKey && from >= 0) mark(shown.faces.slice(from, to + 1));
+  else if (event.ctrlKey || event.metaKey || event.shiftKey) mark([face]);
+  anchor = face;
+};
+
+async function step(rows) {
+  const next = await neighbour(wanted, rows);
+  if (next) location.replace(personAddress(next.identity_id));
+  else toast(rows > 0 ? "That was the last person." : "This is the first person.");
+}
+
+const back = () => (location.hash = people.address());
+$(".back", screen).onclick = back;
+$(".previous", screen).onclick = () => step(-1);
+$(".next", screen).onclick = () => step(1);
+
+export const person = {
+  grid,
+  async enter(query) {
+    const id = (wanted = query.get("id"));
+    shown = null;
+    grid.show({ total: null });
+    const found = await get("person", { id }).catch((error) => {
+      back();
+      throw error;
+    });
+    if (id !== wanted) return;
+    for (const section of found.sections) {
+      section.faces = section.groups.flat();
+      for (const face of section.faces) face.section = section;
+    }
+    const faces = found.sections.flatMap((section) => section.faces);
+    shown = { ...found, faces, spectra: new Set(faces.map((face) => face.spectrum)).size };
+    $(".name", screen).textContent = nameOf(found.source);
+    $(".count", screen).textContent = `${describe(found)} · ${id}`;
+    grid.resized();
+    layOut(query.get("key"));
+  },
+  keys: () => ({
+    ...grid.keys(),
+    " ": (event) => grid.face && mark(event.shiftKey ? grid.face.section.faces : [grid.face]),
+    n: () => step(1),
+    p: () => step(-1),
+    Escape: () => (marks.faces.size ? clearMarks(marks.faces) : back()),
+  }),
+};

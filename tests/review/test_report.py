@@ -1,0 +1,40 @@
+import pytest
+
+from facemill.review.report import write_report
+from storage.errors import UsageError
+from storage.steward.uses import uses
+from tests.export.support import NAME
+from tests.support import commit_staged, facemill, stage_source
+
+
+def test_a_report_has_no_face_name_or_outside_address_unless_asked(dataset, tmp_path):
+    commit_staged(dataset, [stage_source(dataset, "f" * 16, origin=f"/unlicensed/{NAME}.mp4")])
+    facemill("report", dataset.location, cwd=tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    manifest = dataset.snapshot().manifest
+    for fact in (
+        dataset.snapshot().sha256,
+        manifest.shards[0].tar.sha256,
+        "CC BY 4.0",
+        "No licence or consent",
+        "<svg",
+    ):
+        assert fact in page
+    for secret in ("Zelda", "<img", "<script", "<link", "://", dataset.location):
+        assert secret not in page
+    assert uses(dataset) == []
+
+
+def test_faces_and_names_are_recorded_for_erasure_receipts(dataset, tmp_path):
+    write_report(dataset.snapshot(), tmp_path / "report.html", faces=True)
+    assert (tmp_path / "report.html").read_text().count("data:image/jpeg;base64,/9j/") == 54
+    assert [use.where for use in uses(dataset)] == [str(tmp_path / "report.html")]
+    write_report(dataset.snapshot(), tmp_path / "report.html", names=True)
+    assert f"{NAME} on &lt;b&gt;everything" in (tmp_path / "report.html").read_text()
+
+
+def test_a_file_that_is_no_report_is_left_alone(dataset, tmp_path):
+    (tmp_path / "notes.html").write_text("mine")
+    with pytest.raises(UsageError, match="is not a report"):
+        write_report(dataset.snapshot(), tmp_path / "notes.html")
+    assert (tmp_path / "notes.html").read_text() == "mine"
