@@ -8,6 +8,7 @@ import typer
 from facemill.options import (
     ConfigOption,
     CropsOption,
+    DatasetArgument,
     DatasetOption,
     DetectorOption,
     DeviceOption,
@@ -15,6 +16,7 @@ from facemill.options import (
     WorkersOption,
     settings_from,
 )
+from storage.errors import UsageError
 
 app = typer.Typer()
 
@@ -67,4 +69,48 @@ def import_(
         settings = settings_from(config, set_, named)
         with Bar() as bar:
             report = import_photos(folder, Dataset(dataset), settings, settings.photos, LocalExecutor(processes), bar)
+    close_with(report)
+
+
+@app.command()
+def augment(
+    dataset: DatasetArgument,
+    low_light: Annotated[
+        bool, typer.Option("--low-light", help="Make a dark variant of each sample. The default, without --low-res.")
+    ] = False,
+    low_res: Annotated[str | None, typer.Option(metavar="LIST", help="Sides to shrink to, such as 16,32,48.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="sensor|curve", help="A noisy sensor (the default), or DeFFace's curve.")
+    ] = None,
+    preset: Annotated[str | None, typer.Option(metavar="A|B|C", help="Darken with this DeFFace curve.")] = None,
+    people: Annotated[int | None, typer.Option(metavar="N", help="Take N people only.")] = None,
+    images_each: Annotated[int | None, typer.Option(metavar="K", help="Take K pictures of each person.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Another seed makes further dark variants.")] = None,
+    workers: WorkersOption = None,
+    config: ConfigOption = None,
+    set_: SetOption = None,
+) -> None:
+    """Add low-light and low-resolution variants of a dataset's samples."""
+    from pipelines.workers import Processes
+
+    if preset and model == "sensor":
+        raise UsageError("--preset names a DeFFace curve, so it does not go with --model sensor.")
+    with Processes(workers, preload=["pipelines.variants.job"]) as processes:
+        from facemill.terminal import Bar, close_with
+        from pipelines.jobs import LocalExecutor
+        from pipelines.variants.augment import augment
+        from storage.dataset import Dataset
+
+        named = {
+            "variants.low_light": bool(low_light or model or preset) or None,
+            "variants.low_res": low_res,
+            "variants.model": model or ("curve" if preset else None),
+            "variants.curve.preset": preset,
+            "variants.people": people,
+            "variants.images_each": images_each,
+            "variants.seed": seed,
+        }
+        settings = settings_from(config, set_, named)
+        with Bar() as bar:
+            report = augment(Dataset(dataset), settings, settings.variants, LocalExecutor(processes), bar)
     close_with(report)

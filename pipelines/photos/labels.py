@@ -11,6 +11,8 @@ from pipelines.sheets import folded
 
 SPECTRA = ("visible", "infrared", "full")
 POSES = ("frontal", "left", "right", "up", "down")
+CONSENT_FILE = "consent.json"
+"""Marks the folder of a subject that the recorder wrote."""
 
 COLUMNS = {
     "file": ("filename", "path", "file path", "image", "image file", "image name", "image path", "photo", "picture"),
@@ -54,6 +56,8 @@ class Photo:
     """Its licence or consent, as fields of its ledger row."""
     details: dict[str, Any] = field(default_factory=dict)
     """For its samples' `details`, so never a name."""
+    sha256: str = ""
+    """The hash that the file must have, if one was recorded."""
 
 
 def read_labels(cells: Mapping[str, str]) -> dict[str, str]:

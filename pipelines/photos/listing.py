@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipelines.photos.folder import Folder, loosely
-from pipelines.photos.labels import COLUMNS, WORDS, Photo, read_labels
+from pipelines.photos.labels import COLUMNS, CONSENT_FILE, WORDS, Photo, read_labels
 from pipelines.photos.settings import PhotoSettings
 from pipelines.sheets import Row, folded, read_sheet
 from storage.errors import UsageError
@@ -27,6 +27,8 @@ class Listing:
 def list_photos(folder: Folder, settings: PhotoSettings) -> Listing:
     if not folder.pictures:
         raise UsageError(f"{folder.location} holds no pictures.")
+    if any(path.name == CONSENT_FILE for path in folder.others):
+        raise UsageError(f"{folder.location} holds captures, which need consent. Use `facemill capture ingest`.")
     listing = Listing()
     photos = {
         name: Photo(path, name.partition("/")[0] if "/" in name else "") for name, path in folder.pictures.items()

@@ -11,7 +11,7 @@ from pipelines.intake import Intake, id_of, printable
 from pipelines.photos.labels import Photo
 from pipelines.photos.people import TERMS, People, Person
 from storage.commit import Draft, commit
-from storage.records import Source
+from storage.records import Outcome, Source
 from storage.status import Problem
 
 
@@ -33,7 +33,12 @@ class Plan:
         self._intake, self._place, self._people = intake, place, People(intake.base)
         by_origin = {printable(photo.path): photo for photo in photos}
         sources = intake.identify([photo.path for photo in photos], kind)
-        self._found = [(by_origin[source.origin], source) for source in sources]
+        self._found: list[tuple[Photo, Source]] = []
+        for source in sources:
+            if (photo := by_origin[source.origin]).sha256 in ("", source.content_sha256):
+                self._found.append((photo, source))
+            else:
+                self._report(source, "it is not the picture that its sidecar describes; copy it again", "failed")
 
     def shots(self, recipe: str, refused: frozenset[str] = frozenset()) -> list[Shot]:
         """Each distinct photo that has one clear label, but for the `refused` people's. The report has the rest."""
@@ -53,11 +58,11 @@ class Plan:
             kept = next((copy for copy in copies if people[copy[0].person].pseudonym == owner), None)
             for photo, source in copies:
                 if kept is None or people[photo.person].pseudonym != owner:
-                    self._refuse(source, "the same photo is filed under another person too")
+                    self._report(source, "the same photo is filed under another person too")
                 elif photo is kept[0]:
                     shots.append(self._shot(photo, source, people[photo.person], recipe))
                 elif photo.labels != kept[0].labels:
-                    self._refuse(source, f"it is the same photo as {kept[0].path.name}, with other labels")
+                    self._report(source, f"it is the same photo as {kept[0].path.name}, with other labels")
                 else:
                     self._intake.report.funnel.drop("photos", "copies of another in the folder")
         return shots
@@ -107,13 +112,13 @@ class Plan:
             "person": photo.person,
             "group": person.group,
             "split": photo.labels.get("split", ""),
-            "details": _text(earlier | own | {name: value for name, value in self._place.items() if value}),
+            "details": _text(own | {name: value or earlier.get(name, "") for name, value in self._place.items()}),
             "recipe": id_of(_text([recipe, own, photo.details])),
         }
         return Shot(photo, source.model_copy(update=update), person.identity_id)
 
-    def _refuse(self, source: Source, reason: str) -> None:
-        problem = Problem(source_id=source.source_id, origin=source.origin, outcome="refused", reason=reason)
+    def _report(self, source: Source, reason: str, outcome: Outcome = "refused") -> None:
+        problem = Problem(source_id=source.source_id, origin=source.origin, outcome=outcome, reason=reason)
         self._intake.report.problems.append(problem)
 
 

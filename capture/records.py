@@ -1,0 +1,69 @@
+"""The files of a recorded session: one consent record for each subject, and a sidecar for each shot."""
+
+import re
+from datetime import date, datetime
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from storage.errors import UsageError
+from storage.text import read_text
+
+
+class Consent(BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    subject: str = ""
+    reference: str = ""
+    """Where the signed form can be found."""
+    scope: str = ""
+    """What the pictures may be used for."""
+    expires: date | None = None
+    """The last day on which it holds."""
+
+    def fault(self, required_scope: str = "") -> str:
+        """Why this consent does not hold today, or nothing if it does."""
+        if lacking := [name for name in ("reference", "scope", "expires") if not getattr(self, name)]:
+            return f"the consent record has no {' or '.join(lacking).replace('expires', 'expiry date')}"
+        if self.expires and self.expires < date.today():
+            return f"consent expired on {self.expires}"
+        if not set(re.findall(r"\w+", required_scope.casefold())) <= set(re.findall(r"\w+", self.scope.casefold())):
+            return f"the consent's scope, '{self.scope}', does not name '{required_scope}'"
+        return ""
+
+
+class Exposure(BaseModel):
+    """What the camera reported for a frame."""
+
+    exposure_us: int
+    analogue_gain: float
+    colour_gains: tuple[float, float]
+    """Red and blue."""
+
+
+class Sidecar(BaseModel):
+    """Written after its picture, so a shot that has one is whole. EXIF says nothing of filters or tuning."""
+
+    spectrum: str
+    pose: str = ""
+    lighting: str = ""
+    sensor: str = ""
+    tuning_file: str = ""
+    exposure: Exposure | None = None
+    faults: list[str] = []
+    """What the recorder warned of, in a shot that the operator kept."""
+    taken: datetime | None = None
+    sha256: str = ""
+    """Of the picture."""
+
+
+R = TypeVar("R", Consent, Sidecar)
+
+
+def read_record(kind: type[R], path: Path) -> R:
+    try:
+        return kind.model_validate_json(read_text(path))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise UsageError(f"{path} is damaged: {' '.join([*map(str, fault['loc']), fault['msg']])}") from error

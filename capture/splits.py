@@ -1,0 +1,65 @@
+"""Storing one of the two split protocols in a dataset's captures."""
+
+import json
+
+import pyarrow as pa
+
+from pipelines.photos.closed_set import COLUMNS, closed_set_splits
+from storage.commit import Draft
+from storage.dataset import Snapshot
+from storage.records import Source
+from storage.schema import among, with_column
+from storage.settings import DatasetSettings
+from storage.splits import split_of
+
+_CLOSED_SET = {"protocol": "closed-set"}
+
+
+def captures_in(snapshot: Snapshot) -> dict[str, Source]:
+    ledger = snapshot.ledger(["source_id", "kind", "outcome"]).to_pylist()
+    return snapshot.sources(
+        [row["source_id"] for row in ledger if row["kind"] == "capture" and row["outcome"] != "erased"]
+    )
+
+
+def is_closed_set(source: Source) -> bool:
+    return bool(json.loads(source.details or "{}").items() >= _CLOSED_SET.items())
+
+
+def in_closed_set(source: Source, split: str) -> Source:
+    """With no group, since the shots of one person go to different splits."""
+    details = json.dumps(json.loads(source.details or "{}") | _CLOSED_SET, sort_keys=True, ensure_ascii=False)
+    return source.model_copy(update={"details": details, "group": "", "split": split})
+
+
+def split_as_paper(draft: Draft) -> None:
+    sources = captures_in(draft.snapshot)
+    samples = draft.snapshot.samples(COLUMNS)
+    splits = closed_set_splits(samples.filter(among(samples, "source_id", set(sources))))
+    _store(draft, sources, [in_closed_set(source, splits.get(id_, "train")) for id_, source in sources.items()])
+
+
+def split_by_people(draft: Draft, settings: DatasetSettings) -> None:
+    """Undo `split_as_paper`."""
+    sources, changed = captures_in(draft.snapshot), []
+    for source in filter(is_closed_set, sources.values()):
+        details = {name: value for name, value in json.loads(source.details).items() if name not in _CLOSED_SET}
+        group = min(source.identities, default=details.get("pseudonym", ""))
+        update = {
+            "details": json.dumps(details, ensure_ascii=False),
+            "group": group,
+            "split": split_of(group, settings),
+        }
+        changed.append(source.model_copy(update=update))
+    _store(draft, sources, changed)
+
+
+def _store(draft: Draft, before: dict[str, Source], after: list[Source]) -> None:
+    moves = {source.source_id: source.split for source in after if source.split != before[source.source_id].split}
+
+    def moved(rows: pa.Table) -> pa.Table:
+        return with_column(rows, "split", [moves[id_] for id_ in rows["source_id"].to_pylist()])
+
+    draft.put_sources(after)
+    if moves:
+        draft.rewrite(moves, moved)

@@ -1,0 +1,39 @@
+"""The flow `ingest-captures`."""
+
+from pathlib import Path
+
+from flows.artifacts import markdown_table, publish
+from flows.deployments import Deployment
+from flows.running import DEFAULTS, close_with, facemill_flow, running
+from flows.settings import Settings
+from pipelines.report import Report
+from storage.dataset import Dataset
+from storage.errors import FacemillError
+
+
+@facemill_flow("ingest-captures")
+def ingest_captures(dataset: str, folder: str, settings: Settings = DEFAULTS) -> Report:
+    """Add the shots of subjects who have consented, and report on each spectrum.
+
+    Args:
+        dataset: The dataset: a folder, or s3://bucket/prefix.
+        folder: Recorded sessions, or pictures with a CSV.
+        settings: Changes to the deployment's settings.
+    """
+    from capture.ingest import ingest
+    from capture.summary import HEADER, summarise
+
+    target = Dataset(dataset)
+    with running(settings, preload=["capture.cropper"]) as (executor, progress):
+        report, refused = ingest(Path(folder), target, settings, settings.photos, settings.capture, executor, progress)
+    rows = [summary.row() for summary in summarise(target.head())]
+    publish("captures-by-spectrum", "Captures by spectrum", markdown_table(HEADER, rows))
+    close_with(report)
+    if refused:
+        raise FacemillError(f"Subjects refused for want of valid consent: {len(refused):,}. The log gives each cause.")
+    return report
+
+
+def deployments(settings: Settings) -> list[Deployment]:
+    inbox = settings.capture.inbox
+    return [Deployment(ingest_captures, parameters={"folder": inbox} if inbox else {}, cron=settings.capture.cron)]

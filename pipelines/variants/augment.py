@@ -1,0 +1,73 @@
+"""Adding to a dataset the variants that it lacks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pyarrow.compute as pc
+
+from pipelines.intake import Intake
+from pipelines.jobs import Executor
+from pipelines.progress import Progress
+from pipelines.report import Report
+from pipelines.settings import BuildSettings
+from pipelines.variants import selection
+from pipelines.variants.job import VariantJob
+from pipelines.variants.kinds import Kind, kinds_of
+from pipelines.variants.settings import VariantSettings
+from storage.dataset import Dataset, Snapshot
+from storage.schema import read_table
+from storage.staging import Provenance
+
+_JOB_PARENTS = 512
+
+
+def augment(
+    dataset: Dataset, build: BuildSettings, settings: VariantSettings, executor: Executor, progress: Progress
+) -> Report:
+    dataset.snapshot()  # there must be a dataset already
+    provenance = Provenance(operation="augment", settings={"variants": settings.model_dump(mode="json")})
+    # What a killed run left is committed first, so that it is seen to be there.
+    resumed = Intake(dataset, build.dataset, progress).run([], executor, provenance, "Resuming")
+    intake = Intake(dataset, build.dataset, progress)
+    intake.report = resumed
+    resumed_changes = resumed.changed
+
+    wanted = _wanted(intake.base, settings, resumed.notes)
+    jobs = list(_jobs(intake.base, wanted, build.crops.jpeg_quality))
+    report = intake.run(jobs, executor, provenance, "Making variants")
+    report.changed |= resumed_changes
+    return report
+
+
+def _wanted(snapshot: Snapshot, settings: VariantSettings, notes: list[str]) -> dict[str, Sequence[Kind]]:
+    """The kinds that each chosen original lacks. One that a steward has rejected is not made again."""
+    kinds = kinds_of(settings)
+    samples = snapshot.samples([*selection.COLUMNS, "variant", "width"])
+    is_original = pc.equal(samples["variant"], "original")
+    originals = samples.filter(is_original)
+    made = {
+        *samples["key"].filter(pc.invert(is_original)).to_pylist(),
+        *snapshot.manifest.corrections.rejected_variants,
+    }
+    widths = dict(zip(originals["key"].to_pylist(), originals["width"].to_pylist(), strict=True))
+    if settings.people or settings.images_each:
+        varied = {key for key in widths if any(key + kind.suffix in made for kind in kinds)}
+        chosen, people = selection.select(originals, varied, settings)
+        widths = {key: width for key, width in widths.items() if key in chosen}
+        if people < (settings.people or 1):
+            notes.append(f"Only {people:,} people have {settings.images_each or 1} or more pictures.")
+    if too_small := [kind.name for kind in kinds if not kind.suits(min(widths.values(), default=1024))]:
+        notes.append(f"Crops that are no larger than that have no {', '.join(too_small)} variant.")
+    lacking = {
+        key: tuple(kind for kind in kinds if kind.suits(width) and key + kind.suffix not in made)
+        for key, width in widths.items()
+    }
+    return {key: own for key, own in lacking.items() if own}
+
+
+def _jobs(snapshot: Snapshot, wanted: Mapping[str, Sequence[Kind]], jpeg_quality: int) -> Iterator[VariantJob]:
+    for shard in snapshot.manifest.shards if wanted else ():
+        stored = read_table(snapshot.dataset.store, shard.table.path, ["key"])["key"].to_pylist()
+        keys = [key for key in stored if key in wanted]
+        for start in range(0, len(keys), _JOB_PARENTS):
+            some = {key: wanted[key] for key in keys[start : start + _JOB_PARENTS]}
+            yield VariantJob(shard.table.path, some, jpeg_quality)

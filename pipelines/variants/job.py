@@ -1,0 +1,111 @@
+"""The job that makes variants of stored samples."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pipelines.faces.crops import alignment, decode_jpeg, encode_jpeg
+from pipelines.faces.face import Image
+from pipelines.faces.picture import ArrayPicture, warp
+from pipelines.faces.quality import Quality, measure
+from pipelines.intake import id_of
+from pipelines.jobs import Bench, Job
+from pipelines.variants.kinds import Kind
+from pipelines.workers import WorkerCrashedError
+from storage.dataset import Dataset
+from storage.errors import DamagedError, FacemillError
+from storage.funnel import Funnel
+from storage.records import Source
+from storage.sample import Sample
+from storage.schema import SAMPLES, among, read_table
+from storage.shards import read_images
+from storage.staging import Staged
+
+_PART_PARENTS = 64
+
+
+@dataclass(frozen=True)
+class VariantJob(Job):
+    table: str
+    """The path of the shard's table that holds the parents."""
+    wanted: dict[str, Sequence[Kind]]
+    """The kinds that each parent lacks, by its key."""
+    jpeg_quality: int
+
+    @property
+    def job_id(self) -> str:
+        return id_of("".join(key + kind.suffix for key, kinds in self.wanted.items() for kind in kinds))
+
+    @property
+    def label(self) -> str:
+        return f"variants of {len(self.wanted)} samples ({self.job_id})"
+
+    @property
+    def weight(self) -> float:
+        return len(self.wanted)
+
+    def sources(self) -> list[Source]:
+        return []
+
+    def run(self, bench: Bench) -> Staged:
+        work = [(row, image, self.wanted[row["key"]]) for row, image in self._read(bench.dataset)]
+        parts = [work[start : start + _PART_PARENTS] for start in range(0, len(work), _PART_PARENTS)]
+        samples: list[Sample] = []
+        try:
+            for made in bench.workers.map(partial(_vary_all, self.jpeg_quality), parts):
+                samples += made
+                bench.advance(1 / len(parts))
+        except WorkerCrashedError as error:  # there is no source to mark as failed
+            raise FacemillError("A worker crashed or ran out of memory. Run again to make the rest.") from error
+        return bench.stage.finish([], bench.stage.keep(samples), Funnel(counts={"originals": len(work)}))
+
+    def _read(self, dataset: Dataset) -> list[tuple[dict[str, Any], bytes]]:
+        try:
+            return self._read_from(dataset, [self.table])
+        except FileNotFoundError as error:
+            tables = [shard.table.path for shard in dataset.head().manifest.shards]
+            if self.table in tables:
+                raise DamagedError(f"A file of the dataset is missing: {error.filename or error}") from error
+            return self._read_from(dataset, tables)  # an erasure or a clean-up has moved them to another shard
+
+    def _read_from(self, dataset: Dataset, tables: Sequence[str]) -> list[tuple[dict[str, Any], bytes]]:
+        found: list[tuple[dict[str, Any], bytes]] = []
+        for path in tables:
+            rows = read_table(dataset.store, path)
+            rows = rows.filter(among(rows, "key", set(self.wanted)))
+            found += zip(rows.select(SAMPLES.names).to_pylist(), read_images(dataset.store, rows), strict=True)
+        return found
+
+
+def _vary_all(jpeg_quality: int, work: Sequence[tuple[dict[str, Any], bytes, Sequence[Kind]]]) -> list[Sample]:
+    samples = []
+    for row, data, kinds in work:
+        if (parent := decode_jpeg(data)) is None:
+            raise DamagedError(f"The picture of the sample {row['key']} is damaged. `facemill verify` names its shard.")
+        details = json.loads(row["details"] or "{}")
+        for kind in kinds:
+            image, parameters = kind.render(parent, row["key"])
+            quality = _measure(image, row)
+            own = {
+                "key": row["key"] + kind.suffix,
+                "parent_key": row["key"],
+                "variant": kind.name,
+                "sharpness": round(quality.sharpness, 4),
+                "exposure": round(quality.exposure, 3),
+                "dynamic_range": round(quality.dynamic_range, 3),
+                "details": json.dumps(details | {"variant": parameters}),
+            }
+            samples.append(Sample(image=encode_jpeg(image, jpeg_quality), **row | own))
+    return samples
+
+
+def _measure(image: Image, row: dict[str, Any]) -> Quality:
+    if row["crop"] == "aligned":
+        return measure(image)
+    transform = np.reshape(row["transform"], (2, 3))
+    landmarks = np.reshape(row["landmarks"], (5, 2)) @ transform[:, :2].T + transform[:, 2]
+    return measure(warp(ArrayPicture(image), alignment(landmarks), (112, 112)))
