@@ -1,0 +1,166 @@
+"""yt-dlp as a library. Every request that it makes keeps to `Manners`, and every failure is a `FetchError`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from yt_dlp import YoutubeDL
+from yt_dlp.networking import HEADRequest, Request
+from yt_dlp.networking.exceptions import HTTPError, SSLError, TransportError
+
+from pipelines.crawl.addresses import host_of, is_within
+from pipelines.crawl.manners import Manners
+from pipelines.crawl.runtime import RUNTIMES
+from pipelines.crawl.settings import CrawlSettings, is_url
+from pipelines.crawl.trouble import FetchError, explain
+from pipelines.registry import cache_folder
+
+Info = dict[str, Any]
+"""yt-dlp's record of a video or a list."""
+
+_USABLE = "[format_id!~='-sr(-|$)'][format_note!*=?upscaled][protocol~='^(https?|m3u8|http_dash)']"
+_BLOCK_BYTES = 1 << 16
+_MAX_HOPS = 8
+
+_log = logging.getLogger(__name__)
+_log.addHandler(logging.NullHandler())
+_log.propagate = False  # yt-dlp's lines hold searched names, which must not reach a flow's logs
+
+
+class NoRoomError(FetchError):
+    def __init__(self) -> None:
+        super().__init__("refused", "too large")
+
+
+def is_list(record: Info) -> bool:
+    return record.get("_type") in ("playlist", "multi_video", "compat_list")
+
+
+def is_reference(record: Info) -> bool:
+    return record.get("_type") in ("url", "url_transparent")
+
+
+class Client(YoutubeDL):  # type: ignore[misc]
+    """For one thread, in a `with` block."""
+
+    def __init__(self, settings: CrawlSettings, manners: Manners) -> None:
+        self._settings, self._manners = settings, manners
+        self._room_bytes: float | None = None  # set while a video is being downloaded
+        sleeps = dict.fromkeys(("http", "fragment"), lambda n: manners.backoff_s(n))
+        super().__init__(
+            {
+                "format": f"bv{_USABLE}/bv*{_USABLE}",
+                "format_sort": [f"res:{settings.resolution_px}", "vcodec:h264"],
+                "check_formats": False,
+                "noplaylist": True,  # a link to a video within a playlist means that video
+                "geo_bypass": False,  # by default yt-dlp forges a header to get round regional blocks
+                "js_runtimes": {name: {} for name in RUNTIMES},
+                "retries": settings.retries,
+                "fragment_retries": settings.retries,
+                "extractor_retries": 0,  # `urlopen` does that
+                "retry_sleep_functions": sleeps,
+                "skip_unavailable_fragments": False,
+                "hls_prefer_native": True,
+                "socket_timeout": 30,
+                "buffersize": _BLOCK_BYTES,
+                "noresizebuffer": True,
+                "progress_hooks": [self._watch_size],
+                "cachedir": str(cache_folder() / "yt-dlp"),
+                "logger": _log,
+                "noprogress": True,
+                "color": "never",
+            }
+        )
+
+    def look_up(self, url: str) -> Info:
+        """The full record of a video, or the start of a list, with nothing downloaded."""
+        outer: Info = {}
+        record: Info = {"_type": "url", "url": url}
+        with self._asking(url):
+            for _ in range(_MAX_HOPS):
+                sites = self._settings.sites
+                if sites and is_url(record["url"]) and not is_within(host := host_of(record["url"]), sites):
+                    raise FetchError("final", f"it leads to {host}, which is not in crawl.sites")
+                if record["_type"] == "url_transparent":
+                    outer = {k: record[k] for k in ("title", "uploader", "license") if record.get(k)} | outer
+                record = self.extract_info(record["url"], download=False, ie_key=record.get("ie_key"), process=False)
+                if not record:
+                    raise FetchError("passing", "the site gave no record of it")
+                if not is_reference(record):
+                    return outer | record
+            raise FetchError("final", "it redirects without end")
+
+    def entries(self, url: str, listing: Info) -> Iterator[Info]:
+        """A list's entries, a channel's tabs flattened. Further pages are fetched only as they are needed."""
+        with self._asking(url):
+            for entry in filter(None, listing.get("entries") or ()):
+                yield from self.entries(url, entry) if is_list(entry) else [entry]
+
+    def with_format(self, url: str, record: Info) -> Info:
+        """The record with the chosen format's fields, and a date worked out from whatever the site gave."""
+        with self._asking(url):
+            defaults = {"extractor": "generic", "extractor_key": "Generic", "webpage_url": url}
+            return dict(self.process_ie_result(defaults | record | {"additional_urls": None}, download=False))
+
+    def fetch(self, url: str, record: Info, file: Path, room_bytes: float) -> None:
+        """Download the chosen format, resuming after a cut. `NoRoomError` comes before `room_bytes` are passed."""
+        if (record.get("filesize") or 0) > room_bytes:
+            raise NoRoomError
+        with self._asking(url):
+            if not record.get("direct"):
+                self._manners.wait_turn(host_of(url), "download", self._settings.download_pause_s)
+            self._room_bytes = room_bytes
+            try:
+                finished, _ = self.dl(str(file), record)
+            finally:
+                self._room_bytes = None
+            if not (finished and file.is_file() and file.stat().st_size):
+                raise FetchError("passing", "the download ended without a file")
+
+    def confirm(self, url: str, direct: bool) -> None:
+        """Raise unless the video is still published."""
+        if not direct:
+            self.look_up(url)
+            return
+        with self._asking(url):
+            try:
+                self.urlopen(HEADRequest(url)).close()
+            except HTTPError:  # servers answer HEAD in odd ways, so only a GET is believed
+                self.urlopen(Request(url, headers={"Range": "bytes=0-0"})).close()
+
+    def urlopen(self, req: Any) -> Any:
+        """yt-dlp itself never tries again after a 429, and does not read `Retry-After`."""
+        host, downloading = host_of(req if isinstance(req, str) else req.url), self._room_bytes is not None
+        for attempt in count():
+            self._manners.wait_turn(host, "request", 0 if downloading else self._settings.request_pause_s)
+            try:
+                return super().urlopen(req)
+            except (HTTPError, TransportError) as error:
+                status = getattr(error, "status", None)
+                if isinstance(error, SSLError) or status not in (None, 429, 500, 502, 503, 504):
+                    raise
+                self._manners.back_off(host, attempt, error.response.headers.get("Retry-After") if status else None)
+                if attempt == self._settings.retries:
+                    if downloading or status == 429:  # or yt-dlp would go on, with tries of its own
+                        raise explain(error) from error
+                    raise
+                if status:
+                    error.close()
+        raise AssertionError
+
+    @contextmanager
+    def _asking(self, url: str) -> Iterator[None]:
+        self._manners.check(host_of(url))
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - an extractor may raise anything at a page that it did not expect
+            raise explain(error) from None
+
+    def _watch_size(self, state: Info) -> None:
+        if self._room_bytes is not None and state["status"] == "downloading":
+            size_bytes = state.get("total_bytes") or state["downloaded_bytes"] + _BLOCK_BYTES
+            if size_bytes > self._room_bytes:
+                raise NoRoomError

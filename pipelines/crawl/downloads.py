@@ -1,0 +1,132 @@
+"""Downloaded videos, which lie under the dataset's `downloads/`: there any worker, and any erasure, finds them."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock, Timeout
+
+from pipelines.jobs import Bench, Job
+from pipelines.registry import cache_folder
+from pipelines.video.job import VideoJob
+from pipelines.video.recipe import Recipe
+from storage.records import Source
+from storage.staging import Staged
+from storage.store import LocalStore, Store
+
+KEPT = "downloads/kept"
+_ABANDONED_AFTER_S = 2 * 86400  # a bucket has no locks that would tell
+
+
+@contextmanager
+def scratch_folder(store: Store) -> Iterator[Path]:
+    """A folder on this machine that is removed afterwards or, if the process is killed, by the next to ask for one."""
+    parent = store.root / "downloads" if isinstance(store, LocalStore) else cache_folder() / "downloads"
+    for lock in parent.glob("run-*.lock"):
+        with suppress(Timeout), FileLock(lock, blocking=False):
+            shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+            lock.unlink(missing_ok=True)
+    folder = parent / f"run-{uuid.uuid4().hex[:12]}"
+    try:
+        with FileLock(folder.with_suffix(".lock"), thread_local=False):
+            folder.mkdir(parents=True)
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.with_suffix(".lock").unlink(missing_ok=True)
+
+
+class Shelf:
+    """One run's videos. Each file's name ends in its source's id."""
+
+    def __init__(self, store: Store, scratch: Path, keep: bool) -> None:
+        self._store, self._scratch, self._keep = store, scratch, keep
+        self.kept = {PurePosixPath(path).stem.rpartition("-")[2]: path for path in store.sizes(KEPT)}
+        self._waiting: dict[str, tuple[str, int]] = {}
+        if not isinstance(store, LocalStore):
+            oldest = f"downloads/sent/{int(time.time()) - _ABANDONED_AFTER_S}"
+            store.delete([path for path in store.sizes("downloads/sent") if path < oldest])
+
+    @property
+    def used_bytes(self) -> int:
+        return sum(size_bytes for _, size_bytes in self._waiting.values())
+
+    @contextmanager
+    def arriving(self, stem: str) -> Iterator[Path]:
+        """Where to download to. Whatever is still there afterwards, parts and fragments too, is removed."""
+        folder = self._scratch / stem
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            yield folder / "video"
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def put(self, file: Path, source: Source, extension: str) -> str:
+        """Take a file that has arrived. Returns its path in the store."""
+        name = f"{file.parent.name}-{source.source_id}.{extension if extension.isalnum() else 'video'}"
+        store = self._store
+        if isinstance(store, LocalStore):
+            path = f"{KEPT}/{name}" if self._keep else f"downloads/{self._scratch.name}/{name}"
+            (store.root / path).parent.mkdir(exist_ok=True)
+            file.replace(store.root / path)
+        else:
+            path = f"{KEPT}/{name}" if self._keep else f"downloads/sent/{int(time.time())}-{self._scratch.name}-{name}"
+            store.upload(path, file)
+        if self._keep:
+            self.kept[source.source_id] = path
+        else:
+            self._waiting[source.source_id] = path, source.size_bytes
+        return path
+
+    def release(self, source_id: str) -> None:
+        """The video has been built, or never will be."""
+        if waiting := self._waiting.pop(source_id, None):
+            self._store.delete([waiting[0]])
+
+    def clear(self) -> None:
+        for source_id in list(self._waiting):
+            self.release(source_id)
+
+    def disown(self, source_id: str) -> None:
+        """Remove a video that was to be kept."""
+        if path := self.kept.pop(source_id, None):
+            self._store.delete([path])
+
+
+@dataclass(frozen=True)
+class DownloadedVideoJob(Job):
+    """Builds a video from the store, on whichever machine it is sent to."""
+
+    path: str
+    source: Source
+    recipe: Recipe
+
+    @property
+    def job_id(self) -> str:
+        return VideoJob(Path(self.path), self.source, self.recipe).job_id
+
+    @property
+    def label(self) -> str:
+        return f"video {self.source.source_id}"  # a title or a URL would outlive an erasure in a flow's logs
+
+    @property
+    def weight(self) -> float:
+        return 0  # a crawl's progress is counted in names and lists
+
+    def sources(self) -> list[Source]:
+        return [self.source]
+
+    def run(self, bench: Bench) -> Staged:
+        store = bench.dataset.store
+        if self.path not in store.sizes(self.path.rpartition("/")[0]):
+            failure = {"outcome": "failed", "reason": "its download was removed before it was built", "retry": True}
+            return bench.stage.finish([self.source.model_copy(update=failure)])
+        if isinstance(store, LocalStore):
+            return VideoJob(store.root / self.path, self.source, self.recipe).run(bench)
+        with scratch_folder(store) as folder:
+            store.download(self.path, file := folder / PurePosixPath(self.path).name)
+            return VideoJob(file, self.source, self.recipe).run(bench)

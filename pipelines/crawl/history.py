@@ -1,0 +1,129 @@
+"""What the ledger says of each URL, and the rows that a crawl adds to it without building anything."""
+
+import json
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import pyarrow.compute as pc
+
+from pipelines.intake import id_of
+from storage.commit import Draft, commit
+from storage.dataset import Dataset
+from storage.records import Source
+from storage.staging import waiting
+from storage.steward.erased import is_url, load_erased, plain_name
+
+
+class Known(NamedTuple):
+    """The columns of a ledger row that planning needs."""
+
+    source_id: str
+    origin: str
+    outcome: str
+    reason: str
+    retry: bool
+    pinned: bool
+    recipe: str
+    content_sha256: str
+    searched_name: str
+    details: str
+    samples: int
+
+    @classmethod
+    def of(cls, source: Source) -> "Known":
+        return cls(*(getattr(source, name) for name in cls._fields))
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return dict(json.loads(self.details or "{}"))
+
+    @property
+    def is_built(self) -> bool:
+        return self.outcome in ("built", "partial", "empty") or (self.outcome == "gone" and bool(self.content_sha256))
+
+
+class History:
+    """A URL that gave a video has that video's row. Any other has a row under the URL's own hash."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        staged = [Known.of(source) for result in waiting(dataset) for source in result.sources]
+        self.snapshot = dataset.head()
+        ledger = self.snapshot.ledger(Known._fields)
+        self.erased_ids = set(ledger.filter(pc.equal(ledger["outcome"], "erased"))["source_id"].to_pylist())
+        ledger = ledger.filter(pc.match_substring(ledger["origin"], "://"))
+        self._by_url: dict[str, Known] = {}
+        self._by_name: dict[str, set[str]] = defaultdict(set)
+        self._by_list: dict[str, set[str]] = defaultdict(set)
+        self._notes: dict[str, Source] = {}
+        self._marks: dict[str, dict[str, str]] = {}
+        self._outdated: set[str] = set()
+        stored = map(Known._make, zip(*(ledger[name].to_pylist() for name in Known._fields), strict=True))
+        for known in sorted([*stored, *staged], key=lambda known: known.is_built):
+            if is_url(known.origin):
+                self._remember(known)
+
+    def get(self, url: str) -> Known | None:
+        return self._by_url.get(url)
+
+    def found_by(self, name: str = "", listing: str = "") -> list[Known]:
+        """The URLs that a searched name, or a channel or playlist, has led to."""
+        urls = self._by_name.get(plain_name(name), ()) if name else self._by_list.get(listing, ())
+        return [self._by_url[url] for url in sorted(urls) if url in self._by_url]
+
+    def expect(self, source: Source) -> None:
+        """A job is about to write this row."""
+        self._remember(Known.of(source))
+
+    def note(self, source: Source) -> None:
+        """Keep a row with no samples for `save`. It never displaces a video that was built."""
+        if not ((known := self.get(source.origin)) and known.is_built):
+            self._remember(Known.of(source))
+            self._notes[source.source_id] = source
+
+    def mark(self, known: Known, outcome: str, reason: str) -> None:
+        """Change what is said of a built video, and leave its samples alone."""
+        self._marks[known.source_id] = {"outcome": outcome, "reason": reason}
+
+    def forget(self, url: str) -> None:
+        """Drop the row of a failure that is over."""
+        if (known := self.get(url)) and not known.is_built:
+            self._outdated.add(self._by_url.pop(url).source_id)
+            self._notes.pop(known.source_id, None)
+
+    def bury(self, url: str) -> None:
+        """Leave only the URL's hash, by which it is refused from now on."""
+        reason = "it held a copy of an erased video"
+        self._notes[id_of(url)] = Source(source_id=id_of(url), kind="video", origin="", outcome="erased", reason=reason)
+        self._outdated.discard(id_of(url))
+
+    @property
+    def unsaved(self) -> int:
+        return len(self._notes) + len(self._marks) + len(self._outdated)
+
+    def save(self) -> None:
+        def change(draft: Draft) -> None:
+            stored = draft.snapshot.sources([*self._notes, *self._marks, *self._outdated])
+            fixed = {id_ for id_, row in stored.items() if row.samples or row.outcome == "erased"}
+            notes = [row for id_, row in self._notes.items() if id_ not in fixed]
+            marked = [
+                stored[id_].model_copy(update=mark)
+                for id_, mark in self._marks.items()
+                if id_ in stored and stored[id_].outcome != "erased"
+            ]
+            erased = load_erased(self._dataset)  # an erasure may have begun since the run did
+            draft.put_sources(map(erased.redact, [*notes, *marked]), remove=self._outdated - fixed)
+
+        if self.unsaved:
+            commit(self._dataset, "crawl", change)
+            self._notes, self._marks, self._outdated = {}, {}, set()
+
+    def _remember(self, known: Known) -> None:
+        if (old := self.get(known.origin)) and old.source_id != known.source_id:
+            self.forget(known.origin)
+        self._outdated.discard(known.source_id)
+        self._by_url[known.origin] = known
+        if known.searched_name:
+            self._by_name[plain_name(known.searched_name)].add(known.origin)
+        elif listing := known.facts.get("list"):
+            self._by_list[listing].add(known.origin)

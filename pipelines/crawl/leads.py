@@ -1,0 +1,71 @@
+"""A URL that may give a video, how it was come by, and its row in the ledger."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import Any
+
+from pipelines.crawl.addresses import without_password
+from pipelines.crawl.client import Info
+from pipelines.crawl.rules import Rules
+from pipelines.intake import id_of
+from storage.records import Source
+from storage.steward.erased import name_hash
+
+
+@dataclass(frozen=True)
+class Lead:
+    url: str
+    rules: Rules
+    name: str = ""
+    """The name whose search found it."""
+    listing: str = ""
+    """The channel or playlist that holds it."""
+    record: Info | None = None
+    """All that the site says of it, once that has been asked for."""
+
+    @property
+    def origin(self) -> str:
+        return without_password(self.url)
+
+    @property
+    def group(self) -> str:
+        return name_hash("searched", self.name) if self.name else ""
+
+    def row(self, attempts: int = 0, repeats: bool = False, **fields: Any) -> Source:
+        record = self.record or {}
+        facts = {
+            "list": self.listing,
+            "direct": record.get("direct"),
+            "format": record.get("format_id"),
+            "author_url": record.get("channel_url") or record.get("uploader_url"),
+            "crawled": datetime.now(UTC).date().isoformat(),
+            "rules": self.rules.id,
+            "attempts": attempts,
+            "repeats": repeats,
+        }
+        described = {
+            "source_id": id_of(self.origin),
+            "kind": "video",
+            "origin": self.origin,
+            "title": _text(record.get("title")),
+            "searched_name": self.name,
+            "author": _text(record.get("uploader") or record.get("channel") or record.get("creator")),
+            "licence": _text(self.rules.own_licence if self.rules.is_own(record) else record.get("license")),
+            "published": _published(record),
+            "duration_s": record.get("duration") or 0,
+            "details": json.dumps({key: value for key, value in facts.items() if value}),
+        }
+        return Source.model_validate(described | fields)
+
+
+def _text(value: object) -> str:
+    """Sites cut titles in the middle of an emoji, and half of one cannot be stored."""
+    return str(value or "").encode(errors="replace").decode()
+
+
+def _published(record: Info) -> date | None:
+    with suppress(ValueError):
+        return date.fromisoformat(str(record.get("upload_date") or record.get("release_date")))
+    return None

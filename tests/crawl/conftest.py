@@ -1,0 +1,90 @@
+import socket
+from types import SimpleNamespace
+
+import pytest
+
+from flows.settings import Settings
+from pipelines.crawl import build
+from pipelines.jobs import LocalExecutor
+from pipelines.progress import Progress
+from pipelines.workers import Inline
+from storage.dataset import Dataset
+from tests.crawl.site import PLUGINS, serving
+from tests.support import facemill
+
+
+@pytest.fixture(autouse=True)
+def _loopback_only(monkeypatch, tmp_path):
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *rest, **options):
+        if host not in ("127.0.0.1", "localhost"):
+            pytest.fail(f"a test tried to reach {host}")
+        return resolve(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    monkeypatch.setenv("FACEMILL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+
+
+@pytest.fixture
+def site():
+    with serving() as site:
+        yield site
+
+
+class Operator:
+    """Crawls the site into one dataset. Keyword arguments are crawl settings."""
+
+    def __init__(self, site, folder):
+        self.site, self.folder, self.dataset = site, folder, Dataset(folder / "data set")
+        self.executor = LocalExecutor(SimpleNamespace(count=1, map=Inline().map))
+
+    def settings(self, names=(), video=(), limits=(), **crawl):
+        if names:
+            crawl["names"] = self.folder / "names.txt"
+            crawl["names"].write_text("\n".join(names), encoding="utf-8")
+        return Settings(crawl=self.site.settings | crawl, video=dict(video), limits=dict(limits))
+
+    def crawl(self, *names, **crawl):
+        self.site.log.clear()
+        settings = self.settings(names, **crawl)
+        return build.crawl(self.dataset, settings, settings.crawl, self.executor, Progress())
+
+    def build(self, *sources, **crawl):
+        self.site.log.clear()
+        settings = self.settings(**crawl)
+        return build.build_sources(sources, self.dataset, settings, settings.crawl, self.executor, Progress())
+
+    def options(self):
+        return [f"--set=crawl.{key}={value}" for key, value in self.site.settings.items()]
+
+    def command(self, *arguments, expect=0):
+        self.site.log.clear()
+        return facemill(*arguments, *self.options(), expect=expect, env={"PYTHONPATH": PLUGINS})
+
+    def ledger(self):
+        """By the last part of each source's URL."""
+        rows = self.dataset.head().sources().values()
+        named = {row.origin.rpartition("/")[2].removesuffix(".mp4") or row.source_id: row for row in rows}
+        assert len(named) == len(rows), "a URL has two rows"
+        return named
+
+    def outcomes(self):
+        return {name: row.outcome for name, row in self.ledger().items()}
+
+    def downloads(self):
+        return {path: size for path, size in self.dataset.store.sizes("downloads").items() if size}
+
+
+@pytest.fixture
+def operator(site, tmp_path):
+    return Operator(site, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def interview(tmp_path_factory):
+    from facemill.demo import render_interview
+
+    render_interview(path := tmp_path_factory.mktemp("interview") / "interview.mp4")
+    return path
