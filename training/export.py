@@ -46,7 +46,7 @@ def to_onnx(backbone: Backbone) -> onnx.ModelProto:
         return backbone.to_onnx()
     backbone.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):  # the exporter warns of its own internals
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # the exporter warns of its own internals
         program = torch.onnx.export(
             backbone,
             (torch.zeros(2, 3, backbone.size_px, backbone.size_px),),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from storage.dataset import Dataset, Snapshot
 from storage.errors import DamagedError, FacemillError, UsageError
 from storage.records import Record
+from storage.steward.uses import record_use
 from storage.store import LocalStore
 
 RECORD_FILE = "run.json"
@@ -39,13 +40,15 @@ class Run:
     folder: Path
     snapshot: Snapshot
     record: RunRecord
+    notes: list[str] = field(default_factory=list)
 
     def save(self) -> None:
         LocalStore(self.folder).write(RECORD_FILE, self.record.model_dump_json(indent=2).encode())
 
     def finish(self, metrics: Mapping[str, float], notes: Sequence[str] = ()) -> None:
         """Call this last: a run that is not marked finished is resumed."""
-        self.record = self.record.model_copy(update={"finished": True, "metrics": dict(metrics), "notes": list(notes)})
+        outcome = {"finished": True, "metrics": dict(metrics), "notes": [*self.notes, *notes]}
+        self.record = self.record.model_copy(update=outcome)
         self.save()
 
 
@@ -92,6 +95,13 @@ def open_run(
             record = earlier
         run = Run(folder, pinned, record)
         if not record.finished:
+            try:
+                record_use(pinned, "training", str(folder), recipe)
+            except OSError as error:
+                run.notes.append(
+                    f"The dataset cannot be written ({error.strerror or error}), so an erasure's receipt will not "
+                    "name this run. Tell its steward."
+                )
             run.save()
         yield run
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, field_validator, model_validator
 
 from pipelines.faces.settings import CropName
 from pipelines.variants.settings import CurveSettings
@@ -186,10 +186,10 @@ class TrainSettings(Section):
     """The recipes that approving a snapshot starts on the GPU pool."""
     runs: str = "runs"
     """The folder, on the GPU worker, for runs that an approval starts."""
-    start_timeout_s: float = Field(1800, gt=0)
-    """How long a triggered run may wait for a worker, while none is polling the pool, before it is given up."""
+    worker_timeout_s: float = Field(600, gt=0)
+    """How long the GPU pool may have no worker before a triggered run is reported as failed."""
     run_timeout_h: float = Field(72, gt=0)
-    """How long after its approval a triggered run may take, before it is given up."""
+    """How long the runs of one approval may take before they are reported as failed."""
     preset: Literal["paper", "small"] = "paper"
     """`small` fills every setting that is not given with one that learns in minutes on a CPU."""
     seed: int = Field(0, ge=0, lt=2**32)
@@ -212,13 +212,16 @@ class TrainSettings(Section):
     defface: DeffaceSettings = Field(default_factory=DeffaceSettings)
     diu: DiuSettings = Field(default_factory=DiuSettings)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _fill_from_preset(cls, given: Any) -> Any:
+    def _fill_from_preset(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(given, dict) or given.get("preset") != "small":
-            return given
-        sections = {name: given.get(name, {}) for name in SMALL}
-        return given | {name: SMALL[name] | own for name, own in sections.items() if isinstance(own, dict)}
+            return validate(given)
+        sections = {name: own for name in SMALL if isinstance(own := given.get(name, {}), dict)}
+        settings = validate(given | {name: SMALL[name] | own for name, own in sections.items()})
+        for name, own in sections.items():  # a preset's values are defaults, which a deployment's settings override
+            getattr(settings, name).model_fields_set.intersection_update(own)
+        return settings
 
     @field_validator("recipes", mode="before")
     @classmethod

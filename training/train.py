@@ -78,6 +78,8 @@ def _complete(name: RecipeName, run: Run, settings: TrainSettings, progress: Pro
         metrics |= {"images_per_s": history.images_per_s, "waiting_for_data_share": history.waiting_share}
     metrics |= {"same_person_cosine": scores.threshold} | complexity(recipe.backbone) | recipe.facts()
     export(recipe, run.record, scores.threshold, to_batch(recipe.images[recipe.train_rows[:3]]), run.folder)
-    write_report(run, run.record.model_copy(update={"metrics": metrics, "notes": recipe.notes}), history, scores)
+    write_report(
+        run, run.record.model_copy(update={"metrics": metrics, "notes": run.notes + recipe.notes}), history, scores
+    )
     run.finish(metrics, recipe.notes)
     (run.folder / CHECKPOINT_FILE).unlink(missing_ok=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from training.models.backbone import Backbone, centred
+from training.models.prelu import PRelu
 
 STAGES = {8: (2, 2, 2, 2), 16: (3, 4, 6, 3), 24: (3, 4, 14, 3), 49: (3, 13, 30, 3)}
 """Blocks in each stage, by their total: IR-18, IR-34, IR-50 and IR-101."""
@@ -17,7 +18,7 @@ class IResNet(Backbone):
         super().__init__()
         self.architecture = {"kind": "iresnet", "stages": list(stages), "bgr": bgr}
         self.bgr = bgr
-        self.input_layer = nn.Sequential(nn.Conv2d(3, 64, 3, 1, 1, bias=False), nn.BatchNorm2d(64), nn.PReLU(64))
+        self.input_layer = nn.Sequential(nn.Conv2d(3, 64, 3, 1, 1, bias=False), nn.BatchNorm2d(64), PRelu(64))
         self.body = nn.Sequential()
         for inputs, outputs, count in zip((64, 64, 128, 256), (64, 128, 256, 512), stages, strict=True):
             self.body.extend([_Block(inputs, outputs, 2), *(_Block(outputs, outputs, 1) for _ in range(count - 1))])
@@ -51,7 +52,7 @@ class _Block(nn.Module):
             nn.BatchNorm2d(inputs),
             nn.Conv2d(inputs, outputs, 3, 1, 1, bias=False),
             nn.BatchNorm2d(outputs),
-            nn.PReLU(outputs),
+            PRelu(outputs),
             nn.Conv2d(outputs, outputs, 3, stride, 1, bias=False),
             nn.BatchNorm2d(outputs),
         )

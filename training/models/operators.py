@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from training.models.prelu import prelu
+
 Attributes = dict[str, Any]
 
 
@@ -42,7 +44,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Sub": lambda _, a, b: a - b,
     "Mul": lambda _, a, b: a * b,
     "Div": lambda _, a, b: a / b,
-    "PRelu": lambda _, x, slope: functional.prelu(x, slope.flatten().to(x.dtype)),
+    "PRelu": lambda _, x, slope: prelu(x, slope.flatten()),
     "Relu": lambda _, x: torch.relu(x),
     "Sigmoid": lambda _, x: torch.sigmoid(x),
     "Identity": lambda _, x: x,

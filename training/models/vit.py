@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.models.backbone import Backbone, centred
+from training.models.backbone import Backbone
 
 
 class VisionTransformer(Backbone):
@@ -23,7 +23,7 @@ class VisionTransformer(Backbone):
     def forward(self, images: Tensor, mask_share: float = 0.0) -> Tensor:
         """Masked patches are dropped before the projection, so they cost nothing."""
         side, patch = self.size_px // self.patch_px, self.patch_px
-        patches = centred(images).reshape(-1, 3, side, patch, side, patch).permute(0, 2, 4, 3, 5, 1)
+        patches = _standardised(images).reshape(-1, 3, side, patch, side, patch).permute(0, 2, 4, 3, 5, 1)
         patches = patches.reshape(-1, side**2, 3 * patch**2)
         position: Tensor = self.position
         if mask_share:
@@ -35,6 +35,12 @@ class VisionTransformer(Backbone):
 
     def blocks(self) -> list[list[nn.Parameter]]:
         return [[*self.projection.parameters(), self.position], *(list(layer.parameters()) for layer in self.body)]
+
+
+def _standardised(images: Tensor) -> Tensor:
+    """Without each picture's own tint and contrast, which would swamp the mean of its tokens."""
+    deviations = images - images.mean((2, 3), keepdim=True)
+    return deviations / (deviations.square().mean((1, 2, 3), keepdim=True).sqrt() + 2)
 
 
 class _Layer(nn.Module):
