@@ -1,29 +1,51 @@
-"""The flow `build-tracklets`."""
-
-from pathlib import Path
+"""The flow `build-tracklets`, and its nightly run."""
 
 from flows.deployments import Deployment
 from flows.running import DEFAULTS, close_with, facemill_flow, running
 from flows.settings import Settings
 from pipelines.report import Report
 from storage.dataset import Dataset
+from storage.errors import UsageError
 
 
 @facemill_flow("build-tracklets")
-def build_tracklets(dataset: str, sources: list[str], settings: Settings = DEFAULTS) -> Report:
+def build_tracklets(
+    dataset: str,
+    sources: list[str] | str = [],
+    crawl: bool = False,
+    settings: Settings = DEFAULTS,
+) -> Report:
     """Turn videos into face tracklets, with a task for each video.
 
     Args:
         dataset: The dataset: a folder, or s3://bucket/prefix.
-        sources: Video files and folders.
+        sources: Video files, folders and URLs.
+        crawl: Also crawl the names and channels of the crawl settings.
         settings: Changes to the deployment's settings.
     """
-    from pipelines.video.build import build
+    from pipelines.crawl import build
+    from pipelines.video.in_worker import PRELOAD
 
-    with running(settings, preload=["pipelines.video.job"]) as (executor, progress):
-        report = build([Path(source) for source in sources], Dataset(dataset), settings, executor, progress)
-    return close_with(report)
+    if not sources and not crawl:
+        raise UsageError("There is nothing to build. Give `sources`, or set `crawl`.")
+    target, reports = Dataset(dataset), []
+    with running(settings, PRELOAD) as (executor, progress):
+        if sources:
+            listed = [sources] if isinstance(sources, str) else sources
+            reports.append(build.build_sources(listed, target, settings, settings.crawl, executor, progress))
+        if crawl:
+            reports.append(build.crawl(target, settings, settings.crawl, executor, progress))
+    return close_with(build.combined(reports))
 
 
 def deployments(settings: Settings) -> list[Deployment]:
-    return [Deployment(build_tracklets)]
+    sources, crawl = settings.schedule.nightly_sources, settings.crawl.has_targets
+    nightly = Deployment(
+        build_tracklets,
+        "nightly",
+        description="Crawl the names and channels of the settings, and build what is new.",
+        parameters={"sources": sources, "crawl": crawl or not sources},
+        cron=settings.schedule.nightly_cron if sources or crawl else "",
+        limit=1,  # two crawls at once would ask twice as much of each site
+    )
+    return [Deployment(build_tracklets), nightly]

@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
-from prefect.settings import get_current_settings
+from prefect import get_client
+from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 
 from storage.errors import FacemillError
 
@@ -21,6 +22,18 @@ def find_server() -> str | None:
     with suppress(FileNotFoundError):
         return get_current_settings().api.url or _address_file().read_text()
     return None
+
+
+@contextmanager
+def connected(url: str) -> Iterator[None]:
+    """Point Prefect's clients at a server, and explain a failure to reach it."""
+    try:
+        with temporary_settings({PREFECT_API_URL: url}):
+            with get_client(sync_client=True) as client:
+                client.hello()
+            yield
+    except httpx.HTTPError as error:
+        raise FacemillError(f"The Prefect server at {url} cannot be used: {error}") from error
 
 
 @contextmanager
@@ -40,7 +53,7 @@ def local_server(port: int) -> Iterator[str]:
         server = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
     try:
         deadline = time.monotonic() + _START_LIMIT_S
-        while not _is_up(url):
+        while not is_up(url):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise FacemillError(f"The Prefect server did not start. Its log is {log}.")
             time.sleep(0.2)
@@ -54,9 +67,9 @@ def local_server(port: int) -> Iterator[str]:
         server.kill()
 
 
-def _is_up(url: str) -> bool:
-    with suppress(httpx.TransportError):
-        return not httpx.get(f"{url}/health", trust_env=False).is_server_error
+def is_up(url: str) -> bool:
+    with suppress(FacemillError), temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), connected(url):
+        return True
     return False
 
 

@@ -1,24 +1,25 @@
 """Serving every deployment from one process, with no work pool."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 
-import httpx
-from prefect import get_client
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import TerminationSignal
 from prefect.runner import Runner
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from flows.deployments import Deployment
 from flows.events import deliver
-from flows.server import local_server
+from flows.server import connected, is_up, local_server
 from flows.settings import Settings
 from storage.errors import FacemillError
 
 _POLL_S = 2
+_PATIENCE_S = 30
 
 
 def serve(deployments: list[Deployment], settings: Settings, port: int, ready: Callable[[str], None]) -> None:
@@ -31,26 +32,29 @@ def serve(deployments: list[Deployment], settings: Settings, port: int, ready: C
             for deployment in served:
                 runner.add_deployment(deployment)
             deliver()
-        ready(url)
-        with connected(url):
-            asyncio.run(runner.start())
+            ready(url)
+            asyncio.run(_run_while_up(runner, url))
 
 
-@contextmanager
-def connected(url: str) -> Iterator[None]:
-    """Point Prefect's clients at a server, and explain a failure to reach it."""
-    try:
-        with temporary_settings({PREFECT_API_URL: url}):
-            with get_client(sync_client=True) as client:
-                client.hello()
-            yield
-    except httpx.HTTPError as error:
-        raise FacemillError(f"The Prefect server at {url} cannot be used: {error}") from error
+async def _run_while_up(runner: Runner, url: str) -> None:
+    """Sit out a restart of the server. If it stays away, say so before Prefect gives up with a page of tracebacks."""
+    serving, seen = asyncio.create_task(runner.start()), time.monotonic()
+    while not (await asyncio.wait([serving], timeout=_POLL_S))[0]:
+        if await asyncio.to_thread(is_up, url):
+            seen = time.monotonic()
+        elif time.monotonic() - seen > _PATIENCE_S:
+            runner.pause_on_shutdown = False
+            logging.disable()
+            raise FacemillError(
+                f"The Prefect server at {url} has stopped answering, so runs under way were ended. Their finished "
+                "work is kept: serve again, and the next run carries on from it."
+            )
+    serving.result()
 
 
 def _for_runner(deployment: Deployment, settings: Settings) -> RunnerDeployment:
     cron = deployment.schedule(settings)
-    return RunnerDeployment.from_flow(
+    served = RunnerDeployment.from_flow(
         deployment.flow,
         deployment.name,
         description=deployment.description or None,
@@ -61,3 +65,5 @@ def _for_runner(deployment: Deployment, settings: Settings) -> RunnerDeployment:
         tags=[deployment.pool],
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
+    served.work_pool_name = None  # takes it off its pool, if it was deployed to one
+    return served

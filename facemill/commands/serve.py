@@ -36,10 +36,29 @@ def serve(
         _show(deployments, settings)
         say(f"Serving. The UI is at {url.removesuffix('/api')}. To start a build, in another terminal:", "bold")
         say(f"  export PREFECT_API_URL={url}")
-        say("""  prefect deployment run build-tracklets/default -p dataset=faces -p 'sources=["videos"]' --watch""")
+        say("  prefect deployment run build-tracklets/default -p dataset=faces -p sources=videos --watch")
 
     deployments = all_deployments(settings)
     serving.serve(deployments, settings, port, ready)
+
+
+@app.command()
+def deploy(dataset: DefaultDatasetOption = None, config: ConfigOption = None, assignments: SetOption = None) -> None:
+    """Put every deployment on a CPU or a GPU work pool: writes prefect.yaml here and runs `prefect deploy --all`."""
+    settings = settings_from(config, assignments, {"schedule.dataset": dataset})
+
+    import shlex
+
+    from facemill.terminal import say
+    from flows import pools
+    from flows.deployments import all_deployments
+
+    deployments = all_deployments(settings)
+    pools.deploy(deployments, settings)
+    _show(deployments, settings)
+    say("Deployed. Start a worker for each pool, in the folder that relative paths start from:", "bold")
+    say(f"  prefect worker start --pool {shlex.quote(settings.schedule.cpu_pool)}")
+    say(f"  prefect worker start --pool {shlex.quote(settings.schedule.gpu_pool)} --limit 1")
 
 
 def _show(deployments: list["Deployment"], settings: "Settings") -> None:

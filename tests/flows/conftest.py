@@ -10,6 +10,7 @@ from prefect import get_client
 from prefect.logging.handlers import APILogHandler
 from prefect.settings import PREFECT_API_URL, PREFECT_HOME, temporary_settings
 
+from facemill.demo import FPS, scene, talking, write_video
 from flows.server import local_server
 from tests.flows.support import free_port, stop, wait_until
 from tests.support import FACEMILL
@@ -42,7 +43,7 @@ def prefect_server(_server, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("PREFECT_HOME", str(home))
     with temporary_settings({PREFECT_API_URL: _server, PREFECT_HOME: home}):
         yield _server
-        APILogHandler.flush()  # while their server is still there
+        APILogHandler().flush()  # while their server is still there
 
 
 @pytest.fixture
@@ -71,3 +72,13 @@ def serve(client, tmp_path):
         stop(process, signal.SIGINT)
     for deployment in client.read_deployments():  # with their triggers and the runs that still wait
         client.delete_deployment(deployment.id)
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory):
+    """A folder of four short videos, each of one person talking."""
+    folder = tmp_path_factory.mktemp("videos")
+    for number in range(4):
+        frames = (scene(number, (talking(number % 2, 9 * number + n / FPS), 140, 0, 360)) for n in range(2 * FPS))
+        write_video(folder / f"talk {number}.mp4", frames)
+    return folder

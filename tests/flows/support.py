@@ -3,9 +3,12 @@
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
+
+PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 
 
 def free_port():
@@ -53,3 +56,16 @@ def task_runs(client, run_id, count):
         return len(runs) >= count and runs
 
     return wait_until(ended)
+
+
+def prefect(*arguments, expect=0, cwd=None):
+    """Run Prefect's own command, check its exit status, and return all that it printed."""
+    done = subprocess.run([*PREFECT, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, timeout=600)
+    assert done.returncode == expect, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def runs_of(client, full_name):
+    """The runs of a deployment that are not waiting for their hour."""
+    chosen = FlowRunFilter(deployment_id={"any_": [client.read_deployment_by_name(full_name).id]})
+    return [run for run in client.read_flow_runs(flow_run_filter=chosen) if not run.auto_scheduled]
