@@ -12,7 +12,7 @@ from storage.dataset import Dataset
 from storage.steward import retention
 from storage.steward.approvals import Approval, approval_of, sign
 from storage.steward.checks import run_checks
-from storage.steward.erase import Receipt
+from storage.steward.erase import Receipt, finish_erasures
 from storage.steward.gc import Freed, collect
 
 SCHEDULE = "schedule"
@@ -78,7 +78,9 @@ def collect_garbage(dataset: str, settings: Settings = DEFAULTS) -> Freed:
         dataset: The dataset: a folder, or s3://bucket/prefix.
         settings: Changes to the deployment's settings.
     """
-    freed = collect(Dataset(dataset), settings.steward)
+    opened = Dataset(dataset)
+    finish_erasures(opened)
+    freed = collect(opened, settings.steward)
     get_run_logger().info("Freed %.1f MB. Snapshots kept whole: %s.", freed.size_bytes / 1e6, freed.kept)
     return freed
 

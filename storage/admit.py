@@ -41,7 +41,7 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     originals, variants = [], []
     for result in results:
         wanted = {
-            s.source_id: erased.redact(_with_licence(s, known.get(s.source_id)))
+            s.source_id: erased.redact(_inherit(s, known.get(s.source_id)))
             for s in result.sources
             if _replaces(s, arriving.get(s.source_id) or known.get(s.source_id))
             and s.source_id not in erased.reach.trimmed
@@ -91,9 +91,10 @@ def _replaces(new: Source, old: Source | None) -> bool:
     return not is_settled(new.recipe, old.recipe, old.outcome, old.retry, old.pinned)
 
 
-def _with_licence(new: Source, old: Source | None) -> Source:
-    """A licence that a steward recorded outlasts a rebuild."""
-    return new.model_copy(update={"licence": old.licence}) if old and old.licence and not new.licence else new
+def _inherit(new: Source, old: Source | None) -> Source:
+    """A rebuild from a bare file keeps the licence on record, and the name that an erasure may be asked by."""
+    kept = {name: getattr(new, name) or getattr(old, name) for name in ("licence", "searched_name")} if old else {}
+    return new.model_copy(update=kept) if kept else new
 
 
 def _refuse_erased_copies(draft: Draft, sources: list[Source], erased: Erased) -> list[Source]:

@@ -203,11 +203,14 @@ def _show_plan(plan: "Plan", yes: bool) -> None:
     from facemill.terminal import say, show_table, warn
     from storage.steward.uses import uses_of
 
-    parts = dict.fromkeys(plan.reach.trimmed, "this person only")
+    parts = {entry.source_id: f"whole (repeats {entry.copy_of[0]})" for entry in plan.sources if entry.copy_of}
+    parts |= dict.fromkeys(plan.reach.trimmed, "this person only")
     rows = [(e.source_id, plan.samples[e.source_id], parts.get(e.source_id, "whole"), e.origin) for e in plan.sources]
-    show_table(("source", "samples", "goes", "origin"), rows[:_LISTED])
-    if rows[_LISTED:]:
-        say(f"  ... and {len(rows) - _LISTED:,} more")
+    # Every video is listed: one that is reached as a re-upload was matched by its pictures, which can be wrong.
+    stills = {entry.source_id for entry in [e for e in plan.sources if e.kind != "video"][_LISTED:]}
+    show_table(("source", "samples", "goes", "origin"), (row for row in rows if row[0] not in stills))
+    if stills:
+        say(f"  ... and {len(stills):,} more pictures")
     for order in plan.earlier:
         say(f"Erasure {order.erasure_id} of {order.when:%Y-%m-%d} already covers this request.")
     for note in plan.notes:

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from storage.commit import Draft, commit
 from storage.dataset import Dataset, Snapshot
-from storage.steward.erased import Erased, Order, Reach, order_path, orders, receipt_path, unfinished
+from storage.steward.erased import Erased, Order, Reach, load_erased, order_path, orders, receipt_path, unfinished
 from storage.steward.journal import Signed, encode, load, signature, strike, strike_from_records
 from storage.steward.plan import Plan, doomed
 from storage.steward.reach import Entry, grow, live_entries
-from storage.steward.sweep import sweep_data, sweep_downloads, sweep_staging
+from storage.steward.sweep import sweep_data, sweep_downloads, sweep_returned, sweep_staging
 from storage.steward.uses import Use, uses_of
 
 Step = Callable[[str], None]
@@ -60,12 +60,15 @@ def erase(plan: Plan, who: str, why: str = "", step: Step = lambda _: None) -> l
 
 
 def finish_erasures(dataset: Dataset, step: Step = lambda _: None) -> list[Receipt]:
-    """Finish those that were interrupted."""
+    """Finish those that were interrupted, and sweep again after all the others."""
+    sweep_again(dataset)
     return [_finish(dataset, order.erasure_id, step) for order in unfinished(dataset)]
 
 
 def sweep_again(dataset: Dataset) -> None:
-    """Remove any shard that a writer was copying during an erasure, and was killed before it could take back."""
+    """Remove what a writer put down after an erasure had passed, and was killed before it could take back."""
+    if (reach := load_erased(dataset).reach) != Reach():
+        sweep_returned(dataset.head(), reach)
     for receipt in receipts(dataset):
         sweep_data(dataset.recorded(receipt.snapshot), frozenset(receipt.sources + receipt.trimmed))
 

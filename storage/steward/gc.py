@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from storage.dataset import Dataset
+from storage.errors import DamagedError
 from storage.records import Record
 from storage.staging import STAGED_FILE
 from storage.steward.approvals import approvals
@@ -37,7 +38,11 @@ def collect(dataset: Dataset, settings: StewardSettings, *, dry_run: bool = Fals
     if settings.keep_approved:
         wanted |= {*approved, *(use.snapshot for use in uses(dataset) if use.kind == "training")}
     garbage = superseded(head)
-    present = garbage.keys() | {file.path for file in head.manifest.files}
+    present = store.sizes("shards").keys() | store.sizes("ledger").keys()
+    if missing := [file.path for file in head.manifest.files if file.path not in present]:
+        raise DamagedError(
+            f"{store.url(missing[0])} is missing. Nothing was freed, as older files may help restore it."
+        )
     kept = {head.number}
     for number in wanted:
         needed = {file.path for file in dataset.recorded(number).manifest.files}

@@ -104,8 +104,9 @@ class _Finder:
         return self._named("capture", term)
 
     def searched(self, term: str) -> Reach:
-        found = _whole(e for e in self.open.values() if e.searched_name and _same(e.searched_name, term))
-        return found | Reach(bars=frozenset([name_hash("searched", term)])) if found.sources else found
+        bar = name_hash("searched", term)  # also a crawled video's group, which outlasts the name in a trimmed row
+        found = _whole(e for e in self.open.values() if e.group == bar or _same(e.searched_name, term))
+        return found | Reach(bars=frozenset([bar])) if found.sources else found
 
     def hint(self, term: str) -> str:
         known: dict[str, str] = {}
@@ -134,7 +135,7 @@ class _Finder:
         return Plan(dataset, basis, asked, reach, sources, samples, earlier, self._notes(reach, sources))
 
     def _named(self, kind: str, name: str) -> Reach:
-        entries = [e for e in self.open.values() if e.kind == kind and e.person and _same(e.person, name)]
+        entries = [e for e in self.open.values() if e.kind == kind and _same(e.person, name)]
         labels = sorted({identity for entry in entries for identity in entry.identities})
         consents = {entry.consent_reference for entry in entries if entry.identities}
         if len(labels) > 1 and (len(consents) > 1 or consents == {""}):
@@ -154,6 +155,10 @@ class _Finder:
                 with suppress(FileNotFoundError, DamagedError):  # such a shard is removed whatever it holds
                     rows = read_table(store, path, ["source_id", "identity_id"])
                     found.update(pc.unique(rows["source_id"].filter(among(rows, "identity_id", labels))).to_pylist())
+        # A label starts with its video's id, which still leads to the download when those shards have been freed.
+        merged = self._snapshot.manifest.corrections.merged
+        starts = {label.partition("-")[0] for label in labels.intersection([*merged, *merged.values()])}
+        found.update(id_ for id_ in starts & self.open.keys() if self.open[id_].kind == "video")
         return Reach(identities=labels, trimmed=frozenset(found & self.open.keys()))
 
     def _notes(self, reach: Reach, sources: Sequence[Entry]) -> list[str]:
@@ -189,4 +194,4 @@ def _whole(entries: Iterable[Entry]) -> Reach:
 
 
 def _same(name: str, other: str) -> bool:
-    return plain_name(name) == plain_name(other)
+    return bool(name) and plain_name(name) == plain_name(other)

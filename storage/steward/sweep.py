@@ -42,17 +42,22 @@ def sweep_data(clean: Snapshot, source_ids: frozenset[str]) -> None:
         remove_data(dataset, paths)
 
 
-def sweep_staging(clean: Snapshot, reach: Reach) -> set[str]:
+def sweep_staging(head: Snapshot, reach: Reach) -> set[str]:
     """Remove all staged work but what is sealed and known to be of others. Returns the sources of what was sealed.
 
     Unsealed work does not say whom it holds. A build that is still running reports it as lost, and a rerun redoes it.
     """
-    dataset = clean.dataset
+    dataset = head.dataset
     folders = {match[1] for match in map(STAGED_FILE.fullmatch, dataset.store.sizes("staging")) if match}
     sealed = waiting(dataset)
-    reached = {result.folder: _reached(clean, result, reach) for result in sealed}
-    discard(dataset, (), {folder for folder in folders | reached.keys() if reached.get(folder, True)})
-    return {source.source_id for result in sealed if reached[result.folder] for source in result.sources}
+    reached = [result for result in sealed if _brings(head, result, reach) or _has_rows(dataset, result, reach)]
+    discard(dataset, (), folders - {result.folder for result in sealed} | {result.folder for result in reached})
+    return {source.source_id for result in reached for source in result.sources}
+
+
+def sweep_returned(head: Snapshot, reach: Reach) -> None:
+    """Remove sealed work on what came again after its erasure. Its commit would refuse it, but may never happen."""
+    discard(head.dataset, (), {result.folder for result in waiting(head.dataset) if _brings(head, result, reach)})
 
 
 def sweep_downloads(dataset: Dataset, hashes: frozenset[str]) -> None:
@@ -60,15 +65,21 @@ def sweep_downloads(dataset: Dataset, hashes: frozenset[str]) -> None:
     dataset.store.delete(path for path in dataset.store.sizes("downloads") if hashes.intersection(_HASH.findall(path)))
 
 
-def _reached(clean: Snapshot, result: Staged, reach: Reach) -> bool:
-    ids = reach.sources | reach.trimmed
-    for source in link_copies(clean, result.sources):
-        if Erased(reach).bars(source) or not ids.isdisjoint([source.source_id, *source.copy_of]):
-            return True
+def _brings(head: Snapshot, result: Staged, reach: Reach) -> bool:
+    """Whether the work is on an erased or trimmed source, a copy of one, or one under a barred name."""
+    return any(
+        Erased(reach).bars(source)
+        or any(id_ in reach.sources or id_ in reach.trimmed for id_ in (source.source_id, *source.copy_of))
+        for source in link_copies(head, result.sources)
+    )
+
+
+def _has_rows(dataset: Dataset, result: Staged, reach: Reach) -> bool:
     if not result.samples:
         return False
     try:
-        rows = read_table(clean.dataset.store, result.table, ["source_id", "identity_id"])
+        rows = read_table(dataset.store, result.table, ["source_id", "identity_id"])
     except (FileNotFoundError, DamagedError):
         return True
-    return any(rows.filter(among(rows, *by)).num_rows for by in (("source_id", ids), ("identity_id", reach.identities)))
+    wanted = {"source_id": reach.sources | reach.trimmed, "identity_id": reach.identities}
+    return any(rows.filter(among(rows, column, values)).num_rows for column, values in wanted.items())
