@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from facemill.commands.steward import ByOption
 from facemill.options import DatasetArgument, SnapshotOption
 
 app = typer.Typer()
@@ -14,7 +15,7 @@ app = typer.Typer()
 def review(
     dataset: DatasetArgument,
     port: Annotated[int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free port.")] = 0,
-    by: Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who decides. Default: your login.")] = None,
+    by: ByOption = None,
     browser: Annotated[bool, typer.Option(help="Open the page, when run from a desktop's terminal.")] = True,
 ) -> None:
     """Open a local page to judge, correct and approve the newest snapshot."""

@@ -67,7 +67,7 @@ def _faces(samples: list[Row]) -> list[list[Row]]:
 def _across_spectra(faces: list[list[Row]]) -> list[list[Row]]:
     """The nth shot of every spectrum together, a crop at a time, with visible light first."""
     taken: Counter[str] = Counter()
-    takes = defaultdict(list)
+    takes: dict[int, list[Row]] = defaultdict(list)
     for face in sorted(faces, key=lambda face: (face[0]["spectrum"] != "visible", face[0]["spectrum"])):
         takes[taken[face[0]["spectrum"]]] += face
         taken[face[0]["spectrum"]] += 1

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection
-from datetime import date
 from functools import reduce
 from typing import Any
 
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 
 from storage.dataset import Snapshot
 from storage.schema import among
+from storage.steward.checks import today
 
 _SEARCHED = ["source_id", "title", "person", "searched_name", "origin", "author", "licence", "outcome"]
 _OTHERS = ["kind", "reason", "samples", "consent_reference", "consent_scope", "consent_expires", "copy_of"]
@@ -21,7 +21,7 @@ _FILE = ["size_bytes", "width", "height"]
 class Sources:
     def __init__(self, snapshot: Snapshot) -> None:
         rows = snapshot.ledger(_SEARCHED + _OTHERS + _FILE)
-        expired = pc.fill_null(pc.less(rows["consent_expires"], date.today()), False).to_numpy()
+        expired = pc.fill_null(pc.less(rows["consent_expires"], today()), False).to_numpy()
         licence, consent = (pc.not_equal(rows[name], "").to_numpy() for name in ("licence", "consent_reference"))
         terms = np.select([expired, consent, licence], [0, 1, 2], 3)
         held = rows["samples"].to_numpy() > 0

@@ -39,7 +39,7 @@ class View:
     def __init__(self, snapshot: Snapshot, earlier: "View | None" = None) -> None:
         self.snapshot = snapshot
         known: dict[str, Digest] = earlier.index().digests if earlier and earlier.index.made else {}
-        self.index = Once(lambda: Index(snapshot, known))
+        self.index: Once[Index] = Once(lambda: Index(snapshot, known))
         self.sources = Once(lambda: Sources(snapshot))
         self.changes = Once(self._changes)
         self._tables = {shard.tar.path: shard.table.path for shard in snapshot.manifest.shards}

@@ -1,5 +1,6 @@
 """The pages that travel with an export: how to load it, and what it is."""
 
+import json
 import re
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def write_pages(
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    pages.filters |= {"text": _markdown_text, "number": "{:,}".format}
+    pages.filters |= {"text": _markdown_text, "json": json.dumps, "number": "{:,}".format}
     manifest = selection.snapshot.manifest
     facts = {
         "name": name,

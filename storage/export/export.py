@@ -43,6 +43,14 @@ def export(snapshot: Snapshot, out: Path, request: Request, watcher: Watcher) ->
     out = out.expanduser().resolve()
     if out.is_relative_to(Path(snapshot.dataset.location).resolve()):
         raise UsageError(f"{out} is inside the dataset. Export to a folder of its own.")
+    try:
+        return _export(snapshot, out, request, watcher)
+    except FileNotFoundError:
+        snapshot.dataset.snapshot(snapshot.number)  # says so, if an erasure or a clean-up has taken its files
+        raise
+
+
+def _export(snapshot: Snapshot, out: Path, request: Request, watcher: Watcher) -> Exported:
     with export_folder(out) as (folder, scratch):
         watcher.start("Selecting", None)
         erased, expired = unusable_sources(snapshot)

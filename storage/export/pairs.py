@@ -5,6 +5,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 
@@ -52,6 +53,7 @@ class _Pool:
                     rows = rows.filter(among(rows, column, values))
                 tables.append(rows.select(_COLUMNS + _PLACE))
         self.rows = pa.concat_tables(tables).sort_by("key").combine_chunks()
+        self.fact = cache(self._fact)
         self._families = _families(selection)
         self._links_shots = bool(getattr(selection.snapshot.manifest.models.get("embedder"), "sha256", ""))
         self._pictures: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -63,7 +65,7 @@ class _Pool:
         names = sorted(self._pictures, key=lambda name: (name != "visible", -len(self._pictures[name]), name))
         return [(name, name) for name in names[:1]] + list(combinations(names, 2))
 
-    def fact(self, column: str, index: int) -> str:
+    def _fact(self, column: str, index: int) -> str:
         return str(self.rows[column][index].as_py() or "")
 
     def draw(self, first: str, second: str) -> list[tuple[list[Pair], list[Pair]]]:

@@ -67,7 +67,7 @@ def parts(
         columns = [column.combine_chunks() for column in rows.select(SAMPLES.names).columns]
         batch = pa.record_batch([*columns, selection.labels[here][order], images, sorted_places], schema=_DEALT)
         cuts = np.searchsorted(sorted_places, bounds)
-        for index in np.flatnonzero(np.diff(cuts)):
+        for index in np.flatnonzero(np.diff(cuts)).tolist():
             with (scratch / f"{index}.arrow").open("ab") as file:
                 file.write(batch[cuts[index] : cuts[index + 1]].serialize())
         advance(rows.num_rows)

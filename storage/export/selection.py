@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import date
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +14,7 @@ from storage.records import Shard
 from storage.schema import among, read_table
 from storage.shards import COUNTED, tally
 from storage.splits import SPLITS
+from storage.steward.checks import expired
 
 Integers = npt.NDArray[np.int64]
 
@@ -74,8 +74,7 @@ def unusable_sources(snapshot: Snapshot) -> tuple[set[str], set[str]]:
     """The sources that have been erased, and those whose consent has run out, as the newest ledger has them."""
     ledger = snapshot.dataset.head().ledger(["source_id", "outcome", "consent_expires"])
     erased = ledger.filter(pc.equal(ledger["outcome"], "erased"))
-    expired = ledger.filter(pc.less(ledger["consent_expires"], date.today()))
-    return set(erased["source_id"].to_pylist()), set(expired["source_id"].to_pylist())
+    return set(erased["source_id"].to_pylist()), set(expired(ledger)["source_id"].to_pylist())
 
 
 def values_of(snapshot: Snapshot, column: str) -> list[str]:

@@ -1,6 +1,11 @@
+import json
+import shutil
+
+import pytest
+
 from storage.dataset import Dataset
 from tests.export.support import run_export, stored
-from tests.support import commit_staged, stage_source
+from tests.support import SHARED, commit_staged, facemill, stage_source
 
 
 def read_pairs(path, dataset):
@@ -46,3 +51,14 @@ def test_videos_of_one_searched_name_are_never_called_different_people(tmp_path)
     for one, other in read_pairs(tmp_path / "out/pairs/pairs.txt", dataset):
         if one["identity_id"] != other["identity_id"]:
             assert groups[one["source_id"]] != groups[other["source_id"]]
+
+
+@pytest.mark.shared
+def test_evaluate_scores_the_lists_of_real_faces(tmp_path):
+    for person in sorted((SHARED / "faces/lfw_train").iterdir())[:6]:
+        shutil.copytree(person, tmp_path / "photos" / person.name, copy_function=shutil.copyfile)
+    facemill("import", tmp_path / "photos", "--dataset", tmp_path / "data", "--workers", 1)
+    run_export(Dataset(tmp_path / "data"), tmp_path / "out", "recordio", pairs=40, pairs_split="train")
+    for path in ("pairs/pairs.txt", "pairs.bin"):
+        scores = json.loads(facemill("evaluate", "sface", "--pairs", tmp_path / "out" / path, "--json"))
+        assert (scores["pairs"], scores["auc"] > 0.95) == (40, True)

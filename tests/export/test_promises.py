@@ -67,9 +67,10 @@ def test_credits_name_author_link_and_licence_as_text(mixed, tmp_path):
     assert all(fact in sheet for fact in (mixed.snapshot().sha256, "| train | 24 | 8 |", "CC BY 4.0 (4)", "No steward"))
 
 
-def test_a_licence_that_requires_the_title_gets_it(tmp_path):
+@pytest.mark.parametrize("licence", ["CC BY 3.0", "https://creativecommons.org/licenses/by-sa/2.5/"])
+def test_a_licence_that_requires_the_title_gets_it(tmp_path, licence):
     dataset = Dataset(tmp_path / "data")
-    commit_staged(dataset, [stage_source(dataset, "a" * 16, licence="CC BY 3.0", title="A talk")])
+    commit_staged(dataset, [stage_source(dataset, "a" * 16, licence=licence, title="A talk")])
     run_export(dataset, tmp_path / "out")
     assert [row["title"] for row in credits(tmp_path / "out")] == ["A talk"]
 
@@ -80,6 +81,31 @@ def test_expired_consent_is_left_out(tmp_path):
     done = run_export(dataset, tmp_path / "out")
     assert set(pq.read_table(tmp_path / "out/samples.parquet")["source_id"].to_pylist()) == {f"c{0:015x}"}
     assert "consent has ended: 1" in done.notes[0]
+
+
+def test_an_erasure_receipt_names_the_exports_that_hold_the_source(tmp_path):
+    dataset = Dataset(tmp_path / "data")
+    commit_staged(
+        dataset, [stage_source(dataset, "a" * 16, split="train"), stage_source(dataset, "b" * 16, split="test")]
+    )
+    for split in ("train", "test"):
+        run_export(dataset, tmp_path / f"only-{split}", filters={"split": [split]})
+    receipt = facemill("erase", dataset.location, "--source", "a" * 16, "--yes")
+    assert ("only-train" in receipt, "only-test" in receipt) == (True, False)
+
+
+@pytest.mark.parametrize("step", ["Exporting", "Writing pairs and metadata"])
+def test_an_erasure_during_an_export_leaves_no_copy(tmp_path, step):
+    dataset = make_dataset(tmp_path / "data")
+
+    class Eraser(Progress):
+        def start(self, label, total):
+            if label == step:
+                facemill("erase", dataset.location, "--source", f"{1:016x}", "--yes")
+
+    with pytest.raises(FacemillError, match="eras"):
+        export(dataset.snapshot(), tmp_path / "out", Request(), Eraser())
+    assert not (tmp_path / "out").exists()
 
 
 def test_files_of_the_user_are_never_touched(mixed, tmp_path):

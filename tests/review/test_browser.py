@@ -80,7 +80,7 @@ def test_a_whole_review_by_keyboard(visit, dataset):
     expect(page.locator("#person .face.rejected")).to_have_count(3)
     press(page, "u")
     expect(page.locator("#person .face.rejected")).to_have_count(0)
-    press(page, "x")
+    press(page, " ", "ArrowRight", "x")
     confirm(page, "blurred")
     assert [(d.action, d.who, d.why) for d in pending(dataset)] == [
         ("merge", "ana", "one man"),
@@ -126,6 +126,16 @@ def test_corrections_by_mouse(visit, dataset):
     assert {row["source_id"] for row in rows} & {f"{1:016x}", f"{2:016x}"} == {f"{2:016x}"}
     others = {row["identity_id"] for row in rows if row["tracklet_id"] != moved}
     assert {row["identity_id"] for row in rows if row["tracklet_id"] == moved}.isdisjoint(others)
+
+
+def test_marked_people_are_rejected_whole(visit, dataset):
+    page = visit(dataset, f"people?text=c{1:015x}")
+    page.locator(f"{ROWS} input").check()
+    press(page, "d")
+    confirm(page)
+    expect(page.locator(f"{ROWS} .face.rejected")).to_have_count(6)
+    expect(page.locator("#marks")).to_be_hidden()
+    assert [(d.action, len(d.targets)) for d in pending(dataset)] == [("reject_tracklet", 6)]
 
 
 def test_titles_are_text_and_a_failed_check_blocks_approval_until_mended(visit, dataset):

@@ -60,7 +60,7 @@ export class Grid extends List {
         classList.toggle("marked", marks.faces.has(face.key));
         classList.toggle("rejected", isRejected(face));
         classList.toggle("split", decided("split", face.tracklet_id));
-        classList.toggle("doubtful", face.doubt >= DOUBTFUL);
+        classList.toggle("doubtful", face.doubt >= DOUBTFUL && !face.parent_key);
       });
   }
 
