@@ -7,7 +7,7 @@ from training.loader import Indices
 
 def batches(items: Indices, size: int, rng: np.random.Generator) -> list[Indices]:
     """All of `items`, shuffled, in batches as equal as can be and of about `size`, so that none is a lone sample."""
-    return np.array_split(rng.permutation(items), max(1, round(len(items) / size)))
+    return np.array_split(rng.permutation(items), max(1, min(round(len(items) / size), len(items) // 2)))
 
 
 class Groups:

@@ -36,6 +36,11 @@ class Schedule(Section):
     """Share of the run over which the learning rate rises from zero."""
 
 
+class RecipeSettings(Schedule):
+    max_samples: int = Field(0, ge=0)
+    """Train on no more samples than this, of people taken at random. 0 takes all."""
+
+
 class EncoderSettings(Section):
     """The vision transformer of `contrastive` and `finetune`."""
 
@@ -57,7 +62,7 @@ class EncoderSettings(Section):
         return self
 
 
-class ContrastiveSettings(Schedule):
+class ContrastiveSettings(RecipeSettings):
     """Pretraining of the vision transformer on pairs of one person."""
 
     warmup_share: float = Field(0.1, ge=0, lt=1)
@@ -72,7 +77,7 @@ class ContrastiveSettings(Schedule):
     """Let two pairs of one known person repel each other, as the paper does."""
 
 
-class FinetuneSettings(Schedule):
+class FinetuneSettings(RecipeSettings):
     """A prediction layer on an encoder, with all weights trained."""
 
     epochs: int = Field(30, ge=0, le=100_000)
@@ -89,7 +94,7 @@ class FinetuneSettings(Schedule):
     """What a margin loss multiplies cosines by."""
 
 
-class DeffaceSettings(Schedule):
+class DeffaceSettings(RecipeSettings):
     """Low-light recognition by separating the light from the face."""
 
     epochs: int = Field(80, ge=0, le=100_000)
@@ -127,7 +132,7 @@ class DeffaceSettings(Schedule):
     curve: CurveSettings = Field(default_factory=CurveSettings)
 
 
-class DiuSettings(Schedule):
+class DiuSettings(RecipeSettings):
     """Adapting the lower blocks of a face model to a second spectrum."""
 
     epochs: int = Field(50, ge=0, le=100_000)
@@ -160,9 +165,10 @@ class DiuSettings(Schedule):
 
 SMALL: dict[str, dict[str, Any]] = {
     "encoder": {"size_px": 48, "patch_px": 8, "width": 96, "depth": 2, "heads": 4},
-    "contrastive": {"epochs": 20, "batch_size": 64, "learning_rate": 2e-3, "mask_share": 0.25},
-    "finetune": {"epochs": 10, "batch_size": 64, "learning_rate": 1e-3, "scale": 16},
+    "contrastive": {"max_samples": 5000, "epochs": 20, "batch_size": 64, "learning_rate": 2e-3, "mask_share": 0.25},
+    "finetune": {"max_samples": 5000, "epochs": 10, "batch_size": 64, "learning_rate": 1e-3, "scale": 16},
     "defface": {
+        "max_samples": 5000,
         "size_px": 48,
         "width": 24,
         "blocks": (0, 1, 1),
@@ -175,7 +181,15 @@ SMALL: dict[str, dict[str, Any]] = {
         "decay": "cosine",
         "warmup_share": 0.1,
     },
-    "diu": {"epochs": 10, "batch_size": 8, "decay": "cosine"},
+    "diu": {
+        "max_samples": 400,
+        "epochs": 8,
+        "batch_size": 8,
+        "learning_rate": 1.5e-3,
+        "decay": "cosine",
+        "warmup_share": 0.1,
+        "distillation_weight": 0.2,
+    },
 }
 
 

@@ -27,6 +27,10 @@ from training.task import Task
 _STEPS_BETWEEN_READINGS = 20  # reading a loss makes the CPU wait for the GPU
 
 
+class DivergedError(FacemillError):
+    """A loss is no longer a number."""
+
+
 def fit(task: Task, schedule: Schedule, folder: Path, settings: TrainSettings, progress: Progress) -> History:
     """Train `task`, carrying on from the checkpoint in `folder` if there is one, and leave it with its best weights."""
     trainer = _Trainer(task, schedule, folder, settings, progress)
@@ -145,7 +149,7 @@ class _Trainer:
         for name in losses[0]:
             values = torch.stack([loss[name] for loss in losses]).tolist()
             if not all(map(math.isfinite, values)):
-                raise FacemillError(
+                raise DivergedError(
                     f"Training diverged by step {step:,}: its {name} is not a number. "
                     "Start a new run with a lower learning_rate."
                 )

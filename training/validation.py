@@ -41,13 +41,13 @@ class Scores:
 
 
 def few(rows: Indices, people: Indices, limit: int = MAX_SAMPLES) -> Indices:
-    """At most `limit` of `rows`: up to twenty samples each of people taken at random."""
+    """At most `limit` of `rows`: people taken at random, with twenty samples each, or more if they are few."""
     rng = np.random.default_rng(0)
     rows = rng.permutation(rows)
     place = rng.permutation(people.max() + 1)[people[rows]]
     order = np.argsort(place, kind="stable")
     nth = np.arange(len(rows)) - np.searchsorted(place[order], place[order])
-    return rows[order][nth < 20][:limit]
+    return rows[order][nth < max(20, limit // max(1, len(np.unique(place))))][:limit]
 
 
 def pairs_within(rows: Indices, people: Indices, tracklets: Indices) -> Trial | None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from facemill.commands import studies
 from facemill.commands.train_options import PresetOption, RunOption, SeedOption, TrainDeviceOption, show_run
 from facemill.options import ConfigOption, DatasetOption, SetOption, SnapshotOption, settings_from
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 recipes = typer.Typer(no_args_is_help=True, subcommand_metavar="RECIPE --dataset DIR --out RUN")
 app.add_typer(recipes, name="train", help="Train a face model on a snapshot, by one of the recipes.")
+recipes.add_typer(studies.app)
 
 EpochsOption = Annotated[int | None, typer.Option("--epochs", help="Default: the preset's.")]
 BatchOption = Annotated[int | None, typer.Option("--batch-size", help="For each process. Default: the preset's.")]

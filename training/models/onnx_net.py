@@ -9,7 +9,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from pipelines.faces.graphs import load_folded
+from pipelines.faces.graphs import load_folded, make_take_bytes
 from pipelines.faces.runtime import open_session
 from storage.errors import FacemillError, UsageError
 from training.models.backbone import Backbone
@@ -28,7 +28,7 @@ class OnnxNet(Backbone):
         graph = model.graph
         self.architecture = {"kind": "onnx"}
         self.size_px = graph.input[0].type.tensor_type.shape.dim[2].dim_value
-        self._input, self._output = graph.input[0].name, graph.output[0].name
+        self._input, self.output_name = graph.input[0].name, graph.output[0].name
         self._nodes = [
             (
                 node.op_type,
@@ -50,7 +50,7 @@ class OnnxNet(Backbone):
         self._skeleton = model.SerializeToString()
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._run(images, [self._output])[self._output].flatten(1)
+        return self._run(images, [self.output_name])[self.output_name].flatten(1)
 
     def layers(self) -> list[str]:
         return self._results
@@ -105,17 +105,14 @@ def load_onnx(path: Path) -> OnnxNet:
         raise UsageError(
             f"{path} uses operators that cannot be trained: {', '.join(unknown)}. For a run, give its folder."
         )
-    # insightface's rule: a graph that does not scale its own input expects -1 to 1.
-    scales_itself = model.graph.node[0].op_type in ("Sub", "Mul", "Div", "Add")
     _for_any_batch(model.graph)
-    if not scales_itself:
-        _take_bytes(model.graph)
+    expects_centred = make_take_bytes(model.graph)
     net = OnnxNet(model).eval()
 
     picture = np.random.default_rng(0).uniform(0, 255, (1, *shape[1:])).astype(np.float32)
     original = onnx.load(path)
     del original.graph.input[1:]
-    feed = {original.graph.input[0].name: picture if scales_itself else picture / 127.5 - 1}
+    feed = {original.graph.input[0].name: picture / 127.5 - 1 if expects_centred else picture}
     expected = open_session(original.SerializeToString(), "cpu").run(None, feed)[0].ravel()
     try:
         with torch.no_grad():
@@ -138,10 +135,3 @@ def _for_any_batch(graph: onnx.GraphProto) -> None:
     for tensor in graph.initializer:
         if any(node.input[1] == tensor.name for node in reshapes):
             tensor.CopyFrom(numpy_helper.from_array(np.r_[0, numpy_helper.to_array(tensor)[1:]], tensor.name))
-
-
-def _take_bytes(graph: onnx.GraphProto) -> None:
-    scaled, graph.input[0].name = graph.input[0].name, "facemill/image"
-    graph.initializer.append(numpy_helper.from_array(np.array(127.5, np.float32), "facemill/half"))
-    graph.node.insert(0, helper.make_node("Div", ["facemill/centred", "facemill/half"], [scaled]))
-    graph.node.insert(0, helper.make_node("Sub", ["facemill/image", "facemill/half"], ["facemill/centred"]))

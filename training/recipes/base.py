@@ -16,7 +16,7 @@ from training.loader import Images, Indices, codes, select
 from training.models.backbone import Backbone
 from training.settings import TrainSettings
 from training.task import Task
-from training.validation import Scores, Trial, pairs_within
+from training.validation import Scores, Trial, few, pairs_within
 
 
 def usable_samples(snapshot: Snapshot, settings: TrainSettings, columns: Sequence[str] = ()) -> pa.Table:
@@ -46,8 +46,12 @@ class Recipe(Task):
     def fetch(self, indices: Indices) -> Image:
         return self.images[indices]
 
-    def prepare(self) -> None:
-        """Choose the pairs that measure the model, or refuse samples that cannot teach it anything."""
+    def prepare(self, max_samples: int) -> None:
+        """Choose the samples and the pairs that measure the model, or refuse samples that cannot teach it anything."""
+        if 0 < max_samples < (count := len(self.train_rows)):
+            self.train_rows = np.sort(few(self.train_rows, self.people, max_samples))
+            self.validation_rows = np.sort(few(self.validation_rows, self.people, max_samples // 4))
+            self.notes.append(f"{len(self.train_rows):,} of {count:,} training samples were used (see max_samples).")
         held_out = self.pairs_of(self.validation_rows)
         if (own := self.pairs_of(self.train_rows)) is None:
             raise UsageError(

@@ -22,8 +22,8 @@ class Contrastive(Recipe):
     def __init__(self, snapshot: Snapshot, settings: TrainSettings) -> None:
         encoder = VisionTransformer(**settings.encoder.model_dump())
         super().__init__(encoder, snapshot, usable_samples(snapshot, settings), settings)
-        self.prepare()
         self.settings = settings.contrastive
+        self.prepare(self.settings.max_samples)
         self.groups = Groups(self.train_rows, self.people if self.settings.pairs == "identity" else self.tracklets)
         self.anchors = self.train_rows[self.groups.size(self.train_rows) > 1]
         if not len(self.anchors):

@@ -38,10 +38,11 @@ class Defface(Recipe):
         super().__init__(build_model(own), snapshot, samples, settings)
         self.settings = own
         self.dark = self.rows_with("variant", own.dark_variant or "original")
-        self.prepare()
+        self.prepare(own.max_samples)
         self.normal = np.intersect1d(self.train_rows, self.rows_with("variant", "original"))
         self.normal_by_person = Groups(self.normal, self.people)
         self.anchors = np.intersect1d(self.train_rows, self.dark)
+        self.anchors = self.anchors[self.normal_by_person.size(self.anchors) > 0]
         trained = np.unique(self.people[self.train_rows])
         self.register_buffer("label_of", torch.as_tensor(np.searchsorted(trained, self.people)), persistent=False)
         self.head = MarginHead(8 * own.width, len(trained), own.loss, own.scale)

@@ -34,7 +34,7 @@ class Diu(Recipe):
         super().__init__(load_backbone(own.teacher), snapshot, samples, settings)
         self.settings = own
         self.sources = self.rows_with(own.column, source)
-        self.prepare()
+        self.prepare(own.max_samples)
         sources = np.intersect1d(self.train_rows, self.sources)
         self.sources_by_person = Groups(sources, self.people)
         targets = np.setdiff1d(self.train_rows, sources)

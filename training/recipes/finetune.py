@@ -38,7 +38,7 @@ class Finetune(Recipe):
         encoder = load_backbone(own.start) if own.start else VisionTransformer(**settings.encoder.model_dump())
         super().__init__(encoder, snapshot, samples, settings)
         self.settings = own
-        self.prepare()
+        self.prepare(own.max_samples)
 
         names = _labels(samples[column].to_pylist(), key)
         self.classes = sorted({names[row] for row in self.train_rows} - {""})
