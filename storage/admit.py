@@ -38,7 +38,8 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     present = draft.store.sizes("staging")
     erased = load_erased(draft.base.dataset)
     arriving: dict[str, Source] = {}
-    originals, variants = [], []
+    originals: list[pa.Table] = []
+    variants: list[pa.Table] = []
     for result in results:
         wanted = {
             s.source_id: erased.redact(_inherit(s, known.get(s.source_id)))

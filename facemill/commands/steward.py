@@ -43,7 +43,7 @@ def licence(
         say("Nothing to do: every source has a licence or consent. Name one with --source to change it.")
         return
     applied = record_licence(opened, terms, ids, _who(by), why)
-    say(f"Recorded the licence of {len(ids):,} sources, in snapshot {applied.snapshot}.", "bold")
+    say(f"Recorded the licence of {_count(len(ids), 'source')}, in snapshot {applied.snapshot}.", "bold")
 
 
 @app.command()
@@ -198,6 +198,14 @@ def _who(by: str | None) -> str:
     return current_user() if by is None else by
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _amount(samples: int, sources: int) -> str:
+    return f"{_count(samples, 'sample')} of {_count(sources, 'source')}"
+
+
 def _show_plan(plan: "Plan", yes: bool) -> None:
     """Without `yes` the command ends here, and not with 0, so that no script takes a preview for an erasure."""
     from facemill.terminal import say, show_table, warn
@@ -218,7 +226,7 @@ def _show_plan(plan: "Plan", yes: bool) -> None:
     if not yes:
         for use in uses_of(plan.dataset, frozenset(plan.samples)):
             say(f"Used by the {use.kind} at {use.where}")
-        would = f"{sum(plan.samples.values()):,} samples of {len(rows):,} sources would go, from every snapshot. "
+        would = f"{_amount(sum(plan.samples.values()), len(rows))} would go, from every snapshot. "
         say(f"{would if rows else ''}Nothing was changed. Add --yes to erase; it cannot be undone.", "bold")
         raise typer.Exit(2)
 
@@ -229,7 +237,7 @@ def _show_receipts(dataset: "Dataset", receipts: Sequence["Receipt"]) -> None:
 
     for receipt in receipts:
         sources = len(receipt.sources) + len(receipt.trimmed)
-        say(f"Erased {receipt.samples:,} samples of {sources:,} sources, in snapshot {receipt.snapshot}.", "bold")
+        say(f"Erased {_amount(receipt.samples, sources)}, in snapshot {receipt.snapshot}.", "bold")
         say(f"Receipt: {dataset.store.url(receipt_path(receipt.erasure_id))}")
         if receipt.uses:
             warn("These used the data and were not changed. Delete them, or make them again:")

@@ -16,7 +16,7 @@ from storage.steward.erased import Erased, Order, Reach, load_erased, order_path
 from storage.steward.journal import Signed, encode, load, signature, strike, strike_from_records
 from storage.steward.plan import Plan, doomed
 from storage.steward.reach import Entry, grow, live_entries
-from storage.steward.sweep import sweep_data, sweep_downloads, sweep_returned, sweep_staging
+from storage.steward.sweep import sweep_data, sweep_downloads, sweep_names, sweep_returned, sweep_staging
 from storage.steward.uses import Use, uses_of
 
 Step = Callable[[str], None]
@@ -90,6 +90,7 @@ def _finish(dataset: Dataset, erasure_id: str, step: Step) -> Receipt:
 
     step("Removing older copies")
     sweep_data(clean, ids)
+    sweep_names(clean, reach.bars)
     staged = sweep_staging(dataset.head(), reach)
     sweep_downloads(dataset, ids | reach.bars | staged)
     store.delete(store.sizes("cache"))

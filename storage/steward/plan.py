@@ -50,7 +50,8 @@ def plan_erasure(
         ("capture subject", subjects, finder.subject),
         ("searched name", names, finder.searched),
     ]
-    reach, asked, earlier, before = Reach(), set(), {}, orders(dataset)
+    reach, asked, before = Reach(), set(), orders(dataset)
+    earlier: dict[str, Order] = {}
     for basis, terms, find in kinds:
         for term in map(str.strip, terms):
             if not term:
@@ -164,7 +165,7 @@ class _Finder:
     def _notes(self, reach: Reach, sources: Sequence[Entry]) -> list[str]:
         notes, reached = [], reach.sources | reach.trimmed
         if names := {plain_name(name) for entry in sources for name in (entry.person, entry.searched_name) if name}:
-            mention = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b")
+            mention = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)")
             others = [
                 entry.source_id
                 for entry in self.open.values()

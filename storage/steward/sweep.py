@@ -12,7 +12,7 @@ from storage.records import File
 from storage.schema import among, read_table
 from storage.splits import link_copies
 from storage.staging import STAGED_FILE, Staged, discard, waiting
-from storage.steward.erased import Erased, Reach
+from storage.steward.erased import Erased, Reach, hashes_of
 
 _HASH = re.compile(r"[0-9a-f]{16}")
 
@@ -40,6 +40,17 @@ def sweep_data(clean: Snapshot, source_ids: frozenset[str]) -> None:
             if source_ids.isdisjoint(dataset.source_ids(File(path=f"{stem}.parquet", size_bytes=0, sha256="", rows=0))):
                 continue
         remove_data(dataset, paths)
+
+
+def sweep_names(clean: Snapshot, bars: frozenset[str]) -> None:
+    """Remove older ledger pages that show a barred name or URL on any row, such as a failure since forgotten."""
+    store = clean.dataset.store
+    for path in superseded(clean) if bars else ():
+        if path.startswith("ledger/"):
+            with suppress(FileNotFoundError):
+                page = read_table(store, path, ["kind", "origin", "searched_name", "person"]).to_pylist()
+                if any(bars.intersection(hashes_of(**row)) for row in page):
+                    store.delete([path])
 
 
 def sweep_staging(head: Snapshot, reach: Reach) -> set[str]:

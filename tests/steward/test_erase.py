@@ -4,6 +4,7 @@ import pytest
 
 from pipelines.intake import Intake
 from pipelines.progress import Progress
+from storage.commit import commit
 from storage.dataset import Dataset
 from storage.errors import FacemillError, UsageError
 from storage.records import Source
@@ -103,6 +104,14 @@ def test_what_was_erased_is_refused_when_it_comes_again(dataset):
     intake = Intake(dataset, DatasetSettings(), Progress())
     assert not intake.needs(Source(source_id="e" * 16, kind="video", origin="x", searched_name="Ada Lovelace"))
     assert erase_now(dataset, names=["Ada Lovelace"]) == erase_now(dataset, sources=[A]) == [receipt]
+
+
+def test_a_name_goes_from_ledger_rows_that_were_since_dropped(dataset):
+    add(dataset, B, [], searched_name="Ada Lovelace", outcome="failed")
+    commit(dataset, "crawl", lambda draft: draft.put_sources([], remove={B}))
+    add(dataset, A, **ADA)
+    erase_now(dataset, names=["Ada Lovelace"])
+    assert traces(dataset, names=["lovelace"]) == []
 
 
 def test_a_person_goes_from_every_video_and_the_others_stay(dataset):

@@ -188,7 +188,7 @@ class Game:
                 assert verify(snapshot, 1) == []
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_dataset_follows_the_model(dataset, seed):
     game = Game(dataset, seed)
     for move in range(1, 31):

@@ -1,0 +1,101 @@
+import json
+import random
+import subprocess
+import sys
+import time
+from datetime import timedelta
+
+import pytest
+from typer.testing import CliRunner
+
+from facemill.cli import app
+from facemill.demo import render_interview
+from storage.shards import read_images
+from storage.steward.approvals import approve, unannounced
+from storage.steward.checks import today
+from storage.steward.erase import receipts
+from storage.steward.uses import record_use
+from storage.verify import verify
+from tests.flows.support import free_port
+from tests.steward.support import A, B, add, add_still, correct, keys, traces
+from tests.support import FACEMILL, facemill
+
+
+def invoke(*arguments, expect=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == expect, result.output
+    return result.output
+
+
+def test_erase_shows_what_would_go_and_needs_yes(dataset):
+    add_still(dataset, A, "[bold]s01", "one", "capture")
+    record_use(add(dataset, B, title="an evening with [bold]s01"), "export", "/exports/all", "parquet")
+    asked = ("erase", dataset.location, "--subject", "[bold]s01")
+    preview = invoke(*asked, expect=2)
+    for text in ("/stills/[bold]s01/", "2 samples of 1 source ", "/exports/all", f"and stay: {B}", "--yes"):
+        assert text in preview
+    assert len(keys(dataset)) == 8
+
+    assert "/exports/all" in invoke(*asked, "--yes", "--by", "kim", "--why", "ticket 12")
+    assert [(receipt.who, receipt.why) for receipt in receipts(dataset)] == [("kim", "ticket 12")]
+    assert "already covers" in invoke(*asked, "--yes")
+    assert len(keys(dataset)) == 6
+
+
+def test_log_diff_retention_and_gc(dataset):
+    approve(add(dataset, A), "kim", "fine")
+    add(dataset, B, consent_reference="form", consent_expires=today() - timedelta(1))
+    correct(dataset, "reject_tracklet", f"{A}-t0", why="a poster")
+    assert "From snapshot 1 to 3: 6 -> 10 samples" in invoke("diff", dataset.location)
+    assert json.loads(invoke("diff", dataset.location, 2, 3, "--json"))["sources_changed"] == [A]
+    assert "kept whole: 1, 3." in invoke("gc", dataset.location, "--keep-last", 1)
+    assert "6 samples of 1 source " in invoke("enforce-retention", dataset.location, expect=2)
+    assert "Erased 6 samples" in invoke("enforce-retention", dataset.location, "--yes")
+    assert "No consent has expired" in invoke("enforce-retention", dataset.location)
+
+    events = json.loads(invoke("log", dataset.location, "--json"))
+    kinds = ["snapshot", "approval", "snapshot", "decision", "decision", "snapshot", "erasure", "snapshot"]
+    assert [event["kind"] for event in events] == kinds
+    assert ["no longer" in event["what"] for event in events if event["kind"] == "snapshot"] == [0, 1, 1, 0]
+    assert "a poster" in invoke("log", dataset.location)
+    assert "a poster" not in invoke("log", dataset.location, "--limit", 2)
+
+
+def test_a_real_video_is_built_approved_erased_and_refused(dataset, tmp_path):
+    pytest.importorskip("yuface")
+    video, where = tmp_path / "Dr. Zoë Lovelace 2.0.mp4", dataset.location
+    render_interview(video)
+    no_server = {"PREFECT_HOME": str(tmp_path / "prefect"), "PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}
+    facemill("build", video, "--dataset", where, "--workers", 1)
+    images = list(read_images(dataset.store, dataset.head().samples()))
+    assert images
+    assert "facemill licence" in facemill("approve", where, expect=1, env=no_server)
+    invoke("licence", where, "own footage")
+    assert "No Prefect server answers" in facemill("approve", where, "--by", "kim", env=no_server)
+    assert [approval.who for approval in unannounced(dataset)] == ["kim"]
+
+    invoke("erase", where, "--source", video, "--yes")
+    assert "erased" in facemill("build", video, "--dataset", where, "--workers", 1)
+    stored = b"".join(dataset.store.read(path) for path in dataset.store.sizes(""))
+    assert not any(image in stored for image in images)
+    assert traces(dataset, names=["lovelace"]) == []
+    assert "can no longer be opened" in facemill("verify", where, "--snapshot", 1, expect=1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_the_erase_command_finishes_after_real_kills(dataset):
+    ids, rng = [f"{number:016x}" for number in range(3)], random.Random(0)
+    for id_ in (*ids, A):
+        add(dataset, id_, title=f"Lovelace {id_}" if id_ != A else "")
+    doomed = keys(dataset) - keys(dataset, A)
+    for id_ in ids:
+        command, before = ["erase", dataset.location, "--source", id_, "--yes"], dataset.store.sizes("erasures")
+        with subprocess.Popen([*FACEMILL, *command], stdout=subprocess.DEVNULL) as process:
+            while dataset.store.sizes("erasures") == before and process.poll() is None:
+                time.sleep(0.002)
+            time.sleep(rng.uniform(0, 0.05))
+            process.kill()
+        assert verify(dataset.head(), 1) == []
+        invoke(*command)
+    assert traces(dataset, doomed, ["lovelace"]) == []
+    assert len(keys(dataset)) == 6
