@@ -1,13 +1,14 @@
 """What the page can ask for and do. The server has checked the token by the time a request gets here."""
 
 import threading
+from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, Json
 from pydantic_core import to_json
 
 from facemill.review.summary import SECTIONS, dataset_name, section, templates
@@ -23,6 +24,7 @@ _STATIC = files("facemill.review") / "static"
 _TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml"}
 _HTML, _JPEG = "text/html; charset=utf-8", "image/jpeg"
 Count = Annotated[int, Field(ge=0, le=2**40)]
+Size = Annotated[int, Field(ge=0, le=2**24)]
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class Ask(BaseModel):
     id: str = ""
     file: str = ""
     offset: Count = 0
-    size: int = Field(0, ge=0, le=2**24)
+    size: Size = 0
+    places: Json[list[tuple[str, Count, Size]]] = []
     action: Action = "reject_sample"
     targets: list[str] = []
     licence: str = ""
@@ -81,7 +84,7 @@ class Desk:
         if folder == "section" and name in SECTIONS:
             return Reply(section(view, name).encode(), _HTML)
         if path == "face":
-            return Reply(view.picture(ask.file, ask.offset, ask.size), _JPEG)
+            return Reply(view.pictures([(ask.file, ask.offset, ask.size)])[0], _JPEG)
         if path == "frame":
             from facemill.review.frames import source_frame
 
@@ -90,6 +93,7 @@ class Desk:
             "people": lambda: view.people(ask.start, ask.count, ask.sort, ask.text.strip(), ask.new),
             "person": lambda: view.person(ask.id),
             "sources": lambda: view.listed_sources(ask.start, ask.count, ask.text.strip()),
+            "faces": lambda: [b64encode(picture) for picture in view.pictures(ask.places)],
             "sample": lambda: view.sample(ask.file, ask.offset),
         }
         if path not in answers:

@@ -15,7 +15,8 @@ from storage.dataset import Snapshot
 from storage.schema import LOCATED, among, read_table, stack
 from storage.store import Store
 
-SHOWN = [name for name in LOCATED.names if name not in ("landmarks", "transform", "details")]
+SHOWN = ["key", "source_id", "identity_id", "tracklet_id", "parent_key", "time_s", "doubt", "split", "crop", "variant"]
+SHOWN += ["spectrum", "pose", "lighting", "file", "offset", "size"]
 _TABLES_KEPT = 128
 _READERS = 4
 _LINKS = pa.schema({"identity_id": pa.string(), "source_id": pa.string(), "samples": pa.int64(), "doubt": pa.float64()})
@@ -38,7 +39,7 @@ class Index:
         with ThreadPoolExecutor(_READERS) as pool:
             digests = list(pool.map(lambda path: known.get(path) or _digest(store, path), self._paths))
         self.digests = dict(zip(self._paths, digests, strict=True))
-        self.table = lru_cache(_TABLES_KEPT)(partial(read_table, store, columns=SHOWN))
+        self._table = lru_cache(_TABLES_KEPT)(partial(read_table, store, columns=SHOWN))
 
         self._links = stack([digest.links for digest in digests], _LINKS)
         self._shard = np.repeat(np.arange(len(digests)), [digest.links.num_rows for digest in digests])
@@ -61,7 +62,7 @@ class Index:
         return None if number < 0 else number
 
     def samples_of(self, person: int) -> pa.Table:
-        tables = [self.table(self._paths[shard]) for shard in np.unique(self._shard[self._person == person])]
+        tables = [self._table(self._paths[shard]) for shard in np.unique(self._shard[self._person == person])]
         return stack([rows.filter(pc.equal(rows["identity_id"], self.ids[person])) for rows in tables], LOCATED)
 
 

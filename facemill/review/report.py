@@ -4,7 +4,6 @@ import base64
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from facemill.review.summary import SECTIONS, dataset_name, section, templates
 from facemill.review.view import View
@@ -28,10 +27,7 @@ def write_report(snapshot: Snapshot, out: Path, faces: bool = False, names: bool
     if faces or names:
         source_ids = None if names else {face["source_id"] for face in shown}
         record_use(snapshot, kind="export", where=str(out), what="report", source_ids=source_ids)
-
-    def inline(face: dict[str, Any]) -> str:
-        return base64.b64encode(view.picture(face["file"], face["offset"], face["size"])).decode()
-
+    pictures = view.pictures([(face["file"], face["offset"], face["size"]) for face in shown])
     page = templates.get_template("report.html").render(
         name=dataset_name(view),
         snapshot=snapshot,
@@ -40,7 +36,7 @@ def write_report(snapshot: Snapshot, out: Path, faces: bool = False, names: bool
         sections=[section(view, name, names) for name in SECTIONS],
         sources=view.listed_sources(0, LISTED_SOURCES),
         people=people,
-        pictures={face["key"]: inline(face) for face in shown},
+        pictures={face["key"]: base64.b64encode(jpeg).decode() for face, jpeg in zip(shown, pictures, strict=True)},
         names=names,
     )
     LocalStore(out.parent).write(out.name, page.encode())

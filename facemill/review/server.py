@@ -18,7 +18,7 @@ from storage.errors import FacemillError, UsageError
 MAX_BODY_BYTES = 16_000_000
 _HOSTS = ("127.0.0.1", "localhost")
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -62,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 120
 
     def handle(self) -> None:
-        with suppress(ConnectionError):  # the browser drops the pictures that have scrolled away
+        with suppress(ConnectionError):  # the browser drops the rows that have scrolled away
             super().handle()
 
     def log_message(self, format: str, *args: Any) -> None:

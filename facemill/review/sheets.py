@@ -13,8 +13,6 @@ from facemill.review.index import coded
 Row = dict[str, Any]
 
 STRIP = 24
-_CELL = ["key", "source_id", "identity_id", "tracklet_id", "parent_key", "time_s", "doubt", "crop", "variant"]
-_CELL += ["spectrum", "pose", "lighting", "file", "offset", "size"]
 
 
 def strip(rows: pa.Table, length: int = STRIP) -> list[Row]:
@@ -28,7 +26,7 @@ def strip(rows: pa.Table, length: int = STRIP) -> list[Row]:
     place[by_tracklet] = np.arange(len(tracklet)) - np.searchsorted(tracklet[by_tracklet], tracklet[by_tracklet])
     # Multiples of the golden ratio visit a range evenly however few are taken, and start with its first.
     spread = np.where(place, 1 + place * 0.618034 % 1, 0)
-    chosen: list[Row] = rows.select(_CELL).take(np.argsort(spread, kind="stable")[:length]).to_pylist()
+    chosen: list[Row] = rows.take(np.argsort(spread, kind="stable")[:length]).to_pylist()
     return chosen
 
 
@@ -38,7 +36,7 @@ def sheet(rows: pa.Table, kinds: Mapping[str, str]) -> list[Row]:
     A video gives a section for each tracklet and a capture one for each pose; a person's photos share one.
     """
     sections = []
-    samples = rows.select(_CELL).to_pylist()
+    samples = rows.to_pylist()
     for (kind, name), members in _grouped(samples, lambda s: _section(s, kinds[s["source_id"]])).items():
         groups = sorted(_faces(members), key=lambda face: -face[0]["doubt"] if kind == "photo" else face[0]["time_s"])
         if len({sample["spectrum"] for sample in members}) > 1:

@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from facemill.review.plots import plots
 from facemill.review.view import View
-from pipelines.workers import allowed_cores
 from storage.status import status
 from storage.steward.approvals import approvals
 from storage.steward.checks import run_checks
@@ -35,7 +34,7 @@ def _plots(view: View) -> dict[str, Any]:
 
 def _checks(view: View) -> dict[str, Any]:
     signed = [a for a in approvals(view.snapshot.dataset) if a.sha256 == view.snapshot.sha256]
-    return {"checks": run_checks(view.snapshot, allowed_cores(), hashes=False), "approvals": signed}
+    return {"checks": run_checks(view.snapshot, hashes=False), "approvals": signed}
 
 
 SECTIONS: dict[str, Callable[[View], dict[str, Any]]] = {

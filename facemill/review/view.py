@@ -1,7 +1,7 @@
 """One snapshot as a steward sees it. Each part is worked out when it is first needed, and kept in memory only."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -14,6 +14,7 @@ from facemill.review.sheets import STRIP, Row, sheet, strip
 from facemill.review.sources import Sources
 from storage.dataset import Snapshot
 from storage.errors import UsageError
+from storage.schema import read_table
 from storage.shards import read_images
 from storage.steward.approvals import approvals
 from storage.steward.diff import Diff, diff
@@ -43,6 +44,7 @@ class View:
         self.sources = Once(lambda: Sources(snapshot))
         self.changes = Once(self._changes)
         self._tables = {shard.tar.path: shard.table.path for shard in snapshot.manifest.shards}
+        self._whole_table = lru_cache(4)(lambda path: read_table(snapshot.dataset.store, path))
         self._order = lru_cache(4)(self._find_people)
         self._matching = lru_cache(2)(lambda text: self.sources().matching(text))
 
@@ -66,19 +68,19 @@ class View:
         return {"total": rows.num_rows, "items": rows.slice(start, count).to_pylist()}
 
     def sample(self, file: str, offset: int) -> Row:
-        rows = self.index().table(self._table_of(file))
+        rows = self._whole_table(self._table_of(file))
         if not (found := rows.filter(pc.equal(rows["offset"], offset)).to_pylist()):
             raise FileNotFoundError(file)
         sample: Row = found[0]
         source = self.sources().by_id([sample["source_id"]])[sample["source_id"]]
         return sample | {"source": source, "has_frame": _is_here(source)}
 
-    def picture(self, file: str, offset: int, size: int) -> bytes:
-        """Read from the shard each time, so that an erased face is gone here too."""
-        self._table_of(file)
-        return next(
-            read_images(self.snapshot.dataset.store, pa.table({"file": [file], "offset": [offset], "size": [size]}))
-        )
+    def pictures(self, places: Sequence[tuple[str, int, int]]) -> list[bytes]:
+        """The JPEG at each file, offset and size. Read from the shard each time, so an erased face is gone here too."""
+        for file, _, _ in places:
+            self._table_of(file)
+        rows = pa.table({name: [place[n] for place in places] for n, name in enumerate(("file", "offset", "size"))})
+        return list(read_images(self.snapshot.dataset.store, rows))
 
     def _table_of(self, file: str) -> str:
         if file not in self._tables:

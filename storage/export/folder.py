@@ -1,6 +1,5 @@
 """The folder that an export goes to. It gets a whole export or none, and never loses a file of the user's."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -56,8 +55,6 @@ def _require_empty(out: Path) -> None:
 def _publish(out: Path) -> None:
     files = out / WORK / "files"
     names = sorted((path.name for path in files.iterdir()), key=lambda name: name == LAST)
-    if hasattr(os, "sync"):  # one call, where flushing each picture of an image folder would take minutes
-        os.sync()
     _require_empty(out)
     (out / WORK / "moving").write_text("\n".join(names))
     for name in names:

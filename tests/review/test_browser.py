@@ -35,7 +35,7 @@ def visit(browser, serve, monkeypatch, tmp_path):
 
     def open_page(dataset, screen=""):
         url = serve(dataset).url
-        page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+        page.on("request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url))
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
         page.goto(f"{url}#{screen}")
@@ -180,6 +180,7 @@ def test_a_long_list_draws_and_fetches_only_what_is_in_view(visit, tmp_path):
     page.on("request", lambda request: "/people?" in request.url and asked.append(request.url))
     page.locator("#people .list").evaluate("list => list.scrollTop = list.scrollHeight")
     expect(page.locator(f"{ROWS}[data-index='799'] .face").first).to_be_in_viewport()
+    expect(page.locator(f"{ROWS}[data-index='799'] img").first).to_have_js_property("naturalWidth", 112)
     assert page.locator(ROWS).count() < 20
     assert len(asked) < 6
 

@@ -87,7 +87,7 @@ def test_a_face_leads_to_its_frame_while_the_video_is_there(tmp_path):
     frame = Image.open(io.BytesIO(source_frame(sample))).resize((sample["source"]["width"], sample["source"]["height"]))
     inverse = np.linalg.inv(np.vstack([np.reshape(row["transform"], (2, 3)), [0, 0, 1]]))[:2].ravel()
     cut = frame.transform((112, 112), Image.Transform.AFFINE, inverse, Image.Resampling.BILINEAR)
-    crop = Image.open(io.BytesIO(view.picture(row["file"], row["offset"], row["size"])))
+    crop = Image.open(io.BytesIO(view.pictures([(row["file"], row["offset"], row["size"])])[0]))
     assert np.abs(np.asarray(cut, float) - np.asarray(crop)).mean() < 4
     (tmp_path / "talk.mp4").unlink()
     assert not view.sample(row["file"], row["offset"])["has_frame"]

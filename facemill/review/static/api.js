@@ -18,6 +18,17 @@ export async function request(path, query, options) {
 
 export const get = async (path, query) => (await request(path, query)).json();
 
+/** Fill a row's images in one request, which costs the browser far less than one for each. */
+export async function loadFaces(faces, images, signal) {
+  const places = JSON.stringify(faces.map(({ file, offset, size }) => [file, offset, size]));
+  try {
+    const pictures = await (await request("faces", { places }, { signal })).json();
+    pictures.forEach((picture, index) => (images[index].src = `data:image/jpeg;base64,${picture}`));
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  }
+}
+
 export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
   return (await request(path, {}, { method: "POST", headers, body: JSON.stringify({ snapshot, ...body }) })).json();

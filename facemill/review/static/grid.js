@@ -1,6 +1,6 @@
 // A list whose rows are strips of faces. The cursor is on one face, which the inspector shows.
 
-import { faceAddress } from "./api.js";
+import { loadFaces } from "./api.js";
 import { DOUBTFUL, h } from "./dom.js";
 import { inspect } from "./inspector.js";
 import { List } from "./list.js";
@@ -43,16 +43,17 @@ export class Grid extends List {
   }
 
   /** Adds `faces` to a row, and returns the function that shows their state. */
-  strip(row, faces, caption) {
+  strip(row, faces, signal, caption) {
     const cells = faces.map((face, column) =>
       h(
         `figure.face${face.apart ? ".apart" : ""}`,
         { onpointerdown: () => (this.column = column), onclick: (event) => this.onpick(face, event) },
-        h("img", { src: faceAddress(face), alt: face.key, draggable: false, decoding: "async" }),
+        h("img", { alt: face.key, draggable: false, decoding: "async" }),
         caption && h("figcaption.clip", {}, caption(face)),
       ),
     );
     row.append(h("div.faces", {}, cells));
+    loadFaces(faces, row.querySelectorAll("img"), signal);
     return (current) =>
       faces.forEach((face, column) => {
         const { classList } = cells[column];

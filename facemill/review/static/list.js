@@ -13,7 +13,7 @@ export class List {
   #top = 0;
   #scrollTop = 0;
 
-  /** `draw(row, item)` fills a row, and returns a function that shows its present state. */
+  /** `draw(row, item, signal)` fills a row, and returns a function that shows its state. `signal` ends with the row. */
   constructor(element, rowHeight, draw, emptyText) {
     Object.assign(this, { element, rowHeight, draw, emptyText });
     this.rows = h("div.rows");
@@ -121,13 +121,14 @@ export class List {
     const row = h("div.row", { onpointerdown: () => ((this.row = index), this.paint()) });
     row.style.height = `${this.rowHeight}px`;
     row.dataset.index = index;
-    this.#drawn.set(index, { row, item, paint: item && this.draw(row, item) });
+    const loading = new AbortController();
+    this.#drawn.set(index, { row, item, loading, paint: item && this.draw(row, item, loading.signal) });
     this.rows.append(row);
   }
 
   #erase(index) {
-    const { row } = this.#drawn.get(index);
-    for (const image of row.querySelectorAll("img")) image.removeAttribute("src"); // cancels its request
+    const { row, loading } = this.#drawn.get(index);
+    loading.abort();
     row.remove();
     this.#drawn.delete(index);
   }

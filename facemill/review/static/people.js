@@ -24,7 +24,7 @@ export const markPerson = (face) => toggle(marks.people, [[face.identity_id, fac
 
 const open = () => grid.face && (location.hash = personAddress(grid.face.identity_id, grid.face.key));
 
-function draw(row, person) {
+function draw(row, person, signal) {
   const id = person.identity_id;
   const box = h("input", { type: "checkbox", tabIndex: -1, ariaLabel: `Mark ${id}`, onchange: () => markPerson(person.faces[0]) });
   const merging = h("span.tag.good", {}, "to merge");
@@ -37,7 +37,7 @@ function draw(row, person) {
       h("div.tags", {}, doubtTag(person.doubt), merging)),
   );
   const faces = person.faces.slice(0, grid.fit);
-  const paint = grid.strip(row, faces);
+  const paint = grid.strip(row, faces, signal);
   const more = person.samples - faces.length;
   if (more) row.append(h("a.more", { href: personAddress(id), tabIndex: -1, title: "Open" }, `+${more.toLocaleString("en")}`));
   return (current) => {

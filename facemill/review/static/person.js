@@ -26,7 +26,7 @@ function titleOf({ kind, name, faces }) {
   return `${clock(faces[0].time_s)} to ${clock(faces.at(-1).time_s)}`;
 }
 
-function draw(row, { section, faces, first }) {
+function draw(row, { section, faces, first }, signal) {
   const box = h("input", { type: "checkbox", tabIndex: -1, ariaLabel: "Mark all of these", onchange: () => mark(section.faces) });
   row.classList.toggle("first", first);
   row.append(
@@ -37,7 +37,7 @@ function draw(row, { section, faces, first }) {
       h("div.tags", {}, doubtTag(section.doubt), h("span.note", {}, count(section.faces.length, "sample"))),
     ]),
   );
-  const paint = grid.strip(row, faces, caption);
+  const paint = grid.strip(row, faces, signal, caption);
   return (current) => {
     box.checked = first && section.faces.every((face) => marks.faces.has(face.key));
     paint(current);
