@@ -63,6 +63,8 @@ class Camera:
                 "ColourGains": exposure.colour_gains,
             }
         )
+        for _ in range(_STEADY_FRAMES):  # frames that are still automatic may be alike already
+            self._camera.capture_metadata()
         if not any(_alike(exposure, _exposure(self._camera.capture_metadata())) for _ in range(_SETTLE_FRAMES)):
             raise FacemillError(f"The camera did not hold its exposure at {exposure}.")
 

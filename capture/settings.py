@@ -20,7 +20,7 @@ class RecordSettings(Section):
     """A shot is dark if even its brightest hundredth is below this."""
     max_clipped: float = Field(0.05, ge=0, le=1)
     """A shot is clipped if more than this share of it is at the top of any colour's range."""
-    min_sharpness: float = Field(0.3, ge=0, le=1)
+    min_sharpness: float = Field(0.4, ge=0, le=1)
     """A shot is blurred if blurring it further would take less than this share of its detail."""
 
 

@@ -2,17 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 
 from pipelines.faces.detectors import Detector
 from pipelines.faces.face import Face, Image, strongest
-from pipelines.faces.picture import Picture
+from pipelines.faces.picture import Picture, warp
 from pipelines.faces.search import detect_scaled, find_close_ups, look_closely
 
+_MIDDLE_SHARE, _MIDDLE_PX = 0.8, 128
+_EXACT_PX = (64, 100)
+"""Faces of these sizes in the first look have landmarks as exact as a look of their own would give."""
 _SIDES_PX = (96, 320, 960)
-"""The longer side of each look at the picture. A portrait needs the first only."""
+"""The longer side of each look at the whole picture, for those that are not portraits."""
 _CANDIDATE_CONFIDENCE = 0.4
 _ON_CENTRE = 0.5
 
@@ -26,14 +30,31 @@ class Central:
 
 def central_face(detector: Detector, picture: Picture, min_confidence: float = 0.6) -> Central | None:
     """The face that is nearest the centre for its size, with exact landmarks."""
-    found = _search(detector, picture, min_confidence)
-    return found or _search(_Levelled(detector), picture, min_confidence)
+    usual, forced = _Levelled(detector, below=32), _Levelled(detector, below=256)
+    if face := _portrait(usual, picture, min_confidence):
+        return Central(face, 0)
+    return _search(usual, picture, min_confidence) or _search(forced, picture, min_confidence)
+
+
+def _portrait(detector: Detector, picture: Picture, min_confidence: float) -> Face | None:
+    """The face on the centre, if there is one. Most photos need only this one small look at their middle."""
+    scale = _MIDDLE_PX / (_MIDDLE_SHARE * min(picture.width, picture.height))
+    x, y = corner = np.array([picture.width, picture.height]) / 2 - _MIDDLE_PX / 2 / scale
+    middle = warp(picture, np.array([[scale, 0, -x * scale], [0, scale, -y * scale]]), (_MIDDLE_PX, _MIDDLE_PX))
+    for seen in detector.detect(middle, min_confidence):
+        if _offset(picture, face := seen.moved(1 / scale, corner)) < _ON_CENTRE:
+            whole = seen.box_xyxy.min() > 4 and seen.box_xyxy.max() < _MIDDLE_PX - 4
+            exact = whole and _EXACT_PX[0] <= seen.size_px <= _EXACT_PX[1]
+            return face if exact else look_closely(detector, picture, face, min_confidence)
+    return None
+
+
+def _offset(picture: Picture, face: Face) -> float:
+    return math.dist(face.centre, (picture.width / 2, picture.height / 2)) / face.size_px
 
 
 def _search(detector: Detector, picture: Picture, min_confidence: float) -> Central | None:
-    def offset(face: Face) -> float:
-        return math.dist(face.centre, (picture.width / 2, picture.height / 2)) / face.size_px
-
+    offset = partial(_offset, picture)
     longer, threshold = max(picture.width, picture.height), min(_CANDIDATE_CONFIDENCE, min_confidence)
     faces: list[Face] = []
     for side in _SIDES_PX:
@@ -59,8 +80,12 @@ class _Levelled:
     """A detector that first takes out a colour cast and lifts the dark, as an infrared or night picture needs."""
 
     detector: Detector
+    below: float
+    """Pictures whose mean level reaches this are left as they are."""
 
     def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
+        if max(cv2.mean(image_bgr)) >= self.below:
+            return self.detector.detect(image_bgr, min_confidence)
         means = cv2.mean(image_bgr, image_bgr.max(axis=2))[:3]  # the mask leaves out black margins
         levelled = cv2.transform(image_bgr, np.diag(120 / np.maximum(means, 4)))
         return self.detector.detect(np.asarray(levelled, np.uint8), min_confidence)

@@ -55,4 +55,4 @@ def _developed() -> Image:
 
 
 def _bytes(images: Array) -> Image:
-    return cast(Image, (images * 255 + 0.5).astype(np.uint8))
+    return cast(Image, cv2.convertScaleAbs(images.reshape(1, -1), alpha=255).reshape(images.shape))

@@ -1,0 +1,30 @@
+from flows import captures, photos, variants
+from flows.settings import Settings
+from storage.dataset import Dataset
+from tests.capture.support import plain_folder
+from tests.flows.support import artifacts
+from tests.photos.support import DLIB_MODELS, photo_folder
+
+
+def test_photos_are_imported_and_then_varied(tmp_path):
+    dataset, folder = str(tmp_path / "dataset"), photo_folder(tmp_path / "in", {"a": [1, 2], "b": [3]})
+    assert photos.import_photos(dataset, str(folder)).samples == 3
+    settings = Settings.model_validate({"variants": {"low_light": True, "low_res": [16]}})
+    assert variants.synthesize_variants(dataset, settings).samples == 6
+
+
+def test_a_subject_without_consent_fails_the_ingest_but_the_rest_is_committed(client, tmp_path, monkeypatch):
+    # Workers may be forked from a server that an earlier test started, so the model is put where they will look.
+    monkeypatch.setenv("FACEMILL_MODELS", DLIB_MODELS)
+    folder = plain_folder(tmp_path / "in", "1.jpg,a,IR,up,form,research,2999-01-31", "2.jpg,b,IR,up,,,")
+    state = captures.ingest_captures(str(tmp_path / "dataset"), str(folder), return_state=True)
+    assert state.is_failed()
+    assert "valid consent: 1" in state.message
+    assert "| infrared | 1 | 1 | 0 |" in artifacts(client, state.state_details.flow_run_id)["captures-by-spectrum"]
+    assert Dataset(tmp_path / "dataset").head().manifest.samples == 4
+
+
+def test_the_ingest_is_scheduled_once_it_has_an_inbox():
+    settings = Settings.model_validate({"capture": {"inbox": "/inbox"}, "schedule": {"dataset": "/dataset"}})
+    assert captures.deployments(settings)[0].schedule(settings).cron == "0 2 * * *"
+    assert captures.deployments(Settings())[0].schedule(Settings()) is None
