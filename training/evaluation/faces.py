@@ -14,6 +14,7 @@ from pipelines.faces.face import Image
 from pipelines.faces.models import choose_models
 from pipelines.faces.settings import Device, ModelSettings
 from pipelines.photos.central import central_face
+from pipelines.photos.cropper import whole_face
 from pipelines.photos.still import Still, UnreadableError
 from storage.dataset import Snapshot
 from storage.errors import FacemillError
@@ -50,7 +51,7 @@ class PhotoFaces:
         photo = self.photos[place]
         try:
             if isinstance(photo, bytes) or not self._detect:
-                return resized(Still(photo).whole(), TEMPLATE_PX)
+                return _whole(Still(photo))
             crop, found = _central_crop(photo, photo.stat().st_mtime_ns, self._detector, self._models.device)
         except UnreadableError as error:
             name = photo if isinstance(photo, Path) else f"Picture {place + 1:,} of the pairs"
@@ -88,4 +89,9 @@ def _central_crop(path: Path, _modified_ns: int, detector: str, device: Device) 
         return still.whole(), True
     if central := central_face(load_detector(detector, device), still):
         return align(still, central.face), True
-    return resized(still.whole(), TEMPLATE_PX), False
+    return _whole(still), False
+
+
+def _whole(still: Still) -> Image:
+    """As `facemill import --aligned` stores it."""
+    return align(still, whole_face(still))

@@ -46,11 +46,15 @@ class Identification:
     gallery_people: int
 
 
+def pair_cosines(vectors: Floats, first: Indices, second: Indices) -> Floats:
+    """Of unit vectors."""
+    parts = [slice(start, start + _PAIRS_AT_ONCE) for start in range(0, len(first), _PAIRS_AT_ONCE)]
+    return np.concatenate([np.vecdot(vectors[first[part]], vectors[second[part]]) for part in parts])
+
+
 def score_pairs(vectors: Floats, pairs: Pairs) -> Verification:
     """`vectors` holds a unit vector for each of the pairs' photos."""
-    parts = [slice(start, start + _PAIRS_AT_ONCE) for start in range(0, len(pairs.same), _PAIRS_AT_ONCE)]
-    scores = [np.vecdot(vectors[pairs.first[part]], vectors[pairs.second[part]]) for part in parts]
-    return verification(np.concatenate(scores), pairs.same, pairs.folds)
+    return verification(pair_cosines(vectors, pairs.first, pairs.second), pairs.same, pairs.folds)
 
 
 def score_probes(gallery_vectors: Floats, gallery: Labels, probe_vectors: Floats, probes: Labels) -> Identification:

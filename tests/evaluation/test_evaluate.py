@@ -1,0 +1,144 @@
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from skimage import data
+
+from storage.dataset import Dataset
+from storage.errors import FacemillError, UsageError
+from tests.evaluation.support import import_people, write_model, write_people
+from tests.support import SHARED, facemill
+from training.evaluation import faces
+from training.evaluation.conditions import Condition
+from training.evaluation.encoders import OnnxEncoder, Reader
+from training.evaluation.evaluate import Evaluation
+from training.evaluation.faces import PhotoFaces
+from training.evaluation.pair_files import read_pairs
+from training.evaluation.protocols import identify, verify
+from training.runs import open_run
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return str(write_model(tmp_path_factory.mktemp("model") / "patterns.onnx"))
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    return write_people(tmp_path / "Test people 1.0")
+
+
+def test_the_command_needs_no_training_library(model, pairs):
+    absent = "import sys; sys.modules.update(dict.fromkeys(['torch', 'scipy', 'sklearn', 'safetensors', 'matplotlib']))"
+    command = [sys.executable, "-c", f"{absent}; from facemill.cli import main; main()", "evaluate", model]
+    done = subprocess.run([*command, "--pairs", pairs, "--json"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert (result["accuracy"], result["auc"], result["eer"], result["pairs"], result["folds"]) == (1, 1, 0, 24, 2)
+    assert result["rates"]["0.0001"] == 1 and result["overlap"] is None
+
+
+def test_ranks_from_patterns_of_files(model, pairs):
+    (pairs.parent / "Person_A" / "Person_A_0001.jpg").unlink()
+    shown = facemill("evaluate", model, "--gallery", pairs.parent / "*/*1.jpg", "--probe", pairs.parent)
+    assert "10 probes against 5 faces of 5 people" in shown
+    assert "7 probes with no other picture" in shown and "100.00%" in shown
+
+
+def test_the_command_asks_for_one_test(model):
+    assert "either --pairs" in facemill("evaluate", model, "--gallery", "people", expect=2)
+
+
+def test_a_bin_file_is_mirrored_unless_told_otherwise(model, pairs, tmp_path):
+    listed = read_pairs(pairs)
+    images = [listed.photos[place].read_bytes() for place in np.c_[listed.first, listed.second].ravel()]
+    (path := tmp_path / "set.bin").write_bytes(pickle.dumps((images, listed.same.tolist())))
+    mirrored, plain = (Evaluation(model, mirror=mirror).of_pairs(path) for mirror in (None, False))
+    assert mirrored.mirror and mirrored.figures.threshold != plain.figures.threshold
+    assert plain.figures.threshold == Evaluation(model).of_pairs(pairs).figures.threshold
+
+
+def test_conditions_lose_detail_and_light_alike_on_any_number_of_threads(pairs):
+    photos = PhotoFaces(read_pairs(pairs).photos * 4)
+
+    def embed(crops):
+        return np.c_[np.ones(len(crops)), crops.mean((1, 2, 3)), crops.std((1, 2)).mean(1)]
+
+    def seen(condition, threads=1):
+        vectors = Reader(embed, threads=threads).vectors(photos, condition)
+        return (vectors[:, 1:] / vectors[:, :1]).T
+
+    (light, detail), (dark, _), (_, blurred) = map(
+        seen, (Condition(), Condition(dark=True), Condition(resolution_px=4))
+    )
+    assert (dark < 0.8 * light).all() and (blurred < detail / 2).all()
+    assert len(set(dark)) == len(dark)
+    np.testing.assert_array_equal(seen(Condition(dark=True), threads=3)[0], dark)
+
+
+def test_faces_are_found_once_and_a_photo_without_one_is_kept_and_named(model, pairs, monkeypatch):
+    cv2.imwrite(str(pairs.parent / "Person_A" / "Person_A_0001.jpg"), data.astronaut()[:256, 100:356, ::-1])
+    cv2.imwrite(str(pairs.parent / "Person_B" / "Person_B_0001.jpg"), np.full((150, 150), 90, np.uint8))
+    searches, search = [], faces.central_face
+    monkeypatch.setattr(faces, "central_face", lambda *given: searches.append(1) or search(*given))
+    result = Evaluation(model).of_pairs(pairs)
+    assert (result.figures.pairs, result.without_face) == (24, 1) and "Person_B_0001.jpg" in result.notes[0]
+    assert verify(OnnxEncoder(model), pairs) == result.figures
+    assert len(searches) == 2
+
+
+def test_a_damaged_picture_is_named(model, pairs):
+    (pairs.parent / "Person_C" / "Person_C_0002.jpg").write_text("not a picture")
+    with pytest.raises(FacemillError, match=r"Person_C_0002\.jpg cannot be used"):
+        Evaluation(model).of_pairs(pairs)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("nothing", "neither"), (".", "not a training run"), ("pairs.txt", "ONNX")]
+)
+def test_what_is_no_model_is_refused(pairs, name, message):
+    with pytest.raises(UsageError, match=message):
+        Evaluation(str(pairs.parent / name)).of_pairs(pairs)
+
+
+def test_people_of_the_test_who_were_trained_on_are_reported(model, pairs, tmp_path):
+    write_people(others := tmp_path / "others", people=9)
+    for letter in "ACDEF":
+        shutil.rmtree(others / f"Person_{letter}")
+    (others / "Person_B").rename(others / "someone else")  # the same files under another name
+    (others / "Person_G").rename(others / "person a")  # the same name on other files
+    with open_run("contrastive", import_people(others, tmp_path / "data"), tmp_path / "run", {}) as run:
+        shutil.copy(model, run.folder / "model.onnx")
+        run.finish({})
+    result = Evaluation(str(tmp_path / "run")).of_pairs(pairs)
+    assert result.overlap == ["Person_A", "Person_B"] and "2 of the test's 6 people" in result.notes[0]
+    assert Evaluation(model, trained_on=str(tmp_path / "data")).of_pairs(pairs).overlap == result.overlap
+
+    shutil.rmtree(tmp_path / "data")
+    result = Evaluation(str(tmp_path / "run")).of_pairs(pairs)
+    assert result.overlap is None and "not checked" in result.notes[0]
+
+
+def test_ranks_across_the_spectra_of_a_dataset_agree_with_its_files(model, pairs, tmp_path):
+    for file in pairs.parent.glob("*/*.jpg"):
+        file.rename(file.with_name(f"{'visible' if file.stem.endswith('1') else 'infrared'}_{file.stem[-1]}.jpg"))
+    dataset = Dataset(import_people(pairs.parent, tmp_path / "data", **{"photos.pattern": "{person}/{spectrum}_*"}))
+    test = Evaluation(model, Condition(resolution_px=6), trained_on=dataset.location)
+    result = test.of_samples(dataset.snapshot(), "spectrum=visible", "spectrum=infrared", ["train"])
+    files = [sorted(pairs.parent.glob(f"*/{spectrum}*")) for spectrum in ("visible", "infrared")]
+    assert result.figures.auc == pytest.approx(identify(OnnxEncoder(model), *files, test.condition).auc, abs=0.02)
+    assert (result.figures.probes, result.figures.gallery, len(result.overlap)) == (12, 6, 6)
+    with pytest.raises(UsageError, match="12 'infrared'"):
+        test.of_samples(dataset.snapshot(), "spectrum=thermal", "spectrum=infrared", ["train"])
+
+
+@pytest.mark.shared
+def test_sface_on_lfw_proves_the_alignment(tmp_path):
+    lines = (folder := SHARED / "faces" / "lfw_test").joinpath("pairs.txt").read_text().splitlines()
+    (tmp_path / "pairs.txt").write_text("\n".join(lines[1::4]))
+    assert Evaluation("sface").of_pairs(tmp_path / "pairs.txt", folder).figures.accuracy >= 0.99

@@ -1,0 +1,1 @@
+"""The MSIDA and spectral studies."""

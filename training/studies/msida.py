@@ -1,0 +1,192 @@
+"""`facemill train msida`: fit SILD and MSIDA at each resolution, and test them beside plain cosine."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+from pydantic import TypeAdapter
+
+from pipelines.faces.face import Floats, Image
+from pipelines.faces.settings import ModelSettings
+from pipelines.progress import Progress
+from pipelines.workers import allowed_cores
+from storage.store import LocalStore
+from training.devices import pick_device, to_batch
+from training.evaluation.conditions import Condition
+from training.evaluation.encoders import OnnxEncoder, Reader
+from training.evaluation.faces import PhotoFaces, StoredFaces
+from training.evaluation.metrics import Flags, Indices, Verification, unit, verification
+from training.evaluation.overlap import LEFT_OUT_FILE, marks_of_files, marks_of_sources, shared
+from training.evaluation.pair_files import read_pairs
+from training.evaluation.pairs import Pairs, draw_pairs
+from training.evaluation.projection import FEATURES_FILE, projection_file
+from training.evaluation.protocols import pair_cosines, score_pairs
+from training.export import to_onnx
+from training.loader import codes
+from training.runs import Run, RunRecord, open_run
+from training.settings import TrainSettings
+from training.studies.layers import LayerStack, load_stack
+from training.studies.people import fitting_rows, person_folds
+from training.studies.subspaces import fit_msida, fit_sild
+from training.studies.tables import Table, write_report
+from training.study_settings import MsidaSettings, StudySettings
+
+METHODS = {"cosine": "plain cosine", "sild": "SILD", "msida": "MSIDA"}
+_TEST_PAIRS_IN_A_FOLD = 2000
+
+Figures = dict[str, Verification]
+"""By method."""
+Transform = Callable[[Floats], Floats]
+Drawn = tuple[Indices, Indices, Flags]
+
+
+def run_msida(
+    dataset: str,
+    out: str | Path,
+    study: StudySettings,
+    train: TrainSettings,
+    models: ModelSettings,
+    progress: Progress,
+    snapshot: int | None = None,
+) -> RunRecord:
+    """A run that was killed carries on with the first resolution that it had not finished."""
+    settings = study.with_preset(train.preset).msida
+    recorded = {"seed": train.seed, "msida": settings.model_dump(mode="json")}
+    with open_run("msida", dataset, out, recorded, snapshot) as run:
+        if run.record.finished:
+            return run.record
+        work = _Work(run, settings, train.seed, models)
+        progress.start("Loading the backbone", None)
+        stack = load_stack(settings.backbone, settings.layers, Path(study.weights) if study.weights else None)
+        reader = _reader(stack, run.folder, pick_device(train.device), progress)
+        LocalStore(run.folder).write(LEFT_OUT_FILE, "".join(f"{source}\n" for source in work.left_out).encode())
+        figures = {side: work.at(side, stack, reader) for side in (None, *sorted(settings.resolutions, reverse=True))}
+        notes = work.notes()
+        write_report(run, "SILD and MSIDA", notes, _tables(figures, work.caption(stack)))
+        metrics = {
+            f"{method}_accuracy_{f'{side}px' if side else 'full'}": result.accuracy
+            for side, results in figures.items()
+            for method, result in results.items()
+        }
+        run.finish(metrics, notes)
+        return run.record
+
+
+def _reader(stack: LayerStack, folder: Path, device: torch.device, progress: Progress) -> Reader:
+    """On a CPU, features come from the exported file: it is faster than torch, and what `facemill evaluate` runs."""
+    if not (folder / FEATURES_FILE).exists():
+        LocalStore(folder).write(FEATURES_FILE, to_onnx(stack).SerializeToString())
+    if device.type == "cpu":
+        encoder = OnnxEncoder(str(folder / FEATURES_FILE))
+        return Reader(encoder, stack.size_px, threads=allowed_cores(), progress=progress)
+    stack.to(device)
+
+    @torch.no_grad()
+    def embed(crops_bgr: Image) -> Floats:
+        vectors: Floats = stack(to_batch(crops_bgr, device).flip(1)).numpy(force=True)
+        return vectors
+
+    return Reader(embed, stack.size_px, threads=min(4, allowed_cores()), progress=progress)
+
+
+class _Work:
+    def __init__(self, run: Run, settings: MsidaSettings, seed: int, models: ModelSettings) -> None:
+        self.run, self.settings, self.seed = run, settings, seed
+        self.test: Pairs | None = None
+        self.left_out: Collection[str] = ()
+        if settings.test_pairs:
+            images = Path(settings.test_images).expanduser() if settings.test_images else None
+            self.test = read_pairs(Path(settings.test_pairs).expanduser(), images)
+            self.test_faces = PhotoFaces(self.test.photos, models=models)
+            tested = marks_of_files(photo for photo in self.test.photos if isinstance(photo, Path))
+            self.left_out = shared(marks_of_sources(run.snapshot, ["train"]), tested)
+        self.rows: pa.Table = fitting_rows(run.snapshot, self.left_out, settings.max_pictures, seed)
+        self.people, self.tracklets = codes(self.rows, "identity_id"), codes(self.rows, "tracklet_id")
+        if not self.test:
+            self.folds = person_folds(run.snapshot, self.rows, settings.folds, seed)
+        self.all_pairs = self._pairs(np.arange(self.rows.num_rows))
+
+    def at(self, side_px: int | None, stack: LayerStack, reader: Reader) -> Figures:
+        saved = self.run.folder / f"figures-{side_px or 'full'}.json"
+        if saved.exists():
+            return TypeAdapter(Figures).validate_json(saved.read_bytes())
+        condition, size = Condition(resolution_px=side_px), _size(side_px)
+        features = reader.vectors(StoredFaces(self.run.snapshot, self.rows), condition, f"Features at {size}")
+        tensors = features[:, stack.own_length :].reshape(-1, *stack.shape)
+
+        def fitted(pairs: Drawn, *, keep: bool) -> dict[str, Transform]:
+            transforms: dict[str, Transform] = {"cosine": lambda rows: rows[:, : stack.own_length]}
+            for method, fit in (("sild", fit_sild), ("msida", fit_msida)):
+                transforms[method] = projection = fit(tensors, *pairs, self.settings)
+                if keep:
+                    projection.save(self.run.folder / projection_file(method, side_px))
+            reader.progress.advance(1)
+            return transforms
+
+        reader.progress.start(f"Fitting at {size}", 1 if self.test else self.folds.max() + 2)
+        final = fitted(self.all_pairs, keep=True)
+        if self.test:
+            tested = reader.vectors(self.test_faces, condition, f"Testing at {size}")
+            figures = {method: score_pairs(unit(transform(tested)), self.test) for method, transform in final.items()}
+        else:
+            figures = self._cross_validate(features, lambda pairs: fitted(pairs, keep=False))
+        LocalStore(saved.parent).write(saved.name, TypeAdapter(Figures).dump_json(figures, indent=2))
+        return figures
+
+    def _cross_validate(self, features: Floats, fit: Callable[[Drawn], dict[str, Transform]]) -> Figures:
+        scores: dict[str, list[Floats]] = {method: [] for method in METHODS}
+        same = []
+        for fold in range(self.folds.max() + 1):
+            held = np.flatnonzero(self.folds == fold)
+            first, second, kinds = draw_pairs(self.people[held], _TEST_PAIRS_IN_A_FOLD, self.seed, self.tracklets[held])
+            same.append(kinds)
+            for method, transform in fit(self._pairs(np.flatnonzero(self.folds != fold))).items():
+                scores[method].append(pair_cosines(unit(transform(features[held])), first, second))
+        folds = np.repeat(np.arange(len(same)), _TEST_PAIRS_IN_A_FOLD)
+        return {method: verification(np.concatenate(scores[method]), np.concatenate(same), folds) for method in METHODS}
+
+    def _pairs(self, rows: Indices) -> Drawn:
+        first, second, same = draw_pairs(self.people[rows], self.settings.pairs, self.seed, self.tracklets[rows])
+        return rows[first], rows[second], same
+
+    def caption(self, stack: LayerStack) -> str:
+        test = (
+            f"on the {len(self.test.same):,} pairs of {Path(self.settings.test_pairs).name}"
+            if self.test
+            else f"by cross-validation in {self.folds.max() + 1} folds that share no person"
+        )
+        return (
+            f"Percent, with the standard deviation over folds. The tensor is {stack.shape[0]} x {stack.shape[1]}: "
+            f"{', '.join(stack.names) or 'the output'} of {self.settings.backbone}. Fitted on {self.settings.pairs:,} "
+            f"pairs from {self.rows.num_rows:,} pictures of {self.people.max() + 1:,} people, and tested {test}."
+        )
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.left_out:
+            notes.append(
+                f"{len(self.left_out):,} sources were left out of the fit, since they show people of the test."
+            )
+        if self.test and isinstance(self.test.photos[0], bytes):
+            notes.append("A .bin file names no one, so its people could not be kept out of the fit.")
+        if self.test and (missed := len(self.test_faces.without_face)):
+            notes.append(f"No face was found in {missed:,} of the test's pictures, which were taken whole.")
+        return notes
+
+
+def _size(side_px: int | None) -> str:
+    return f"{side_px} px" if side_px else "full size"
+
+
+def _tables(figures: dict[int | None, Figures], caption: str) -> list[Table]:
+    def table(title: str, cell: Callable[[Verification], str], caption: str = "") -> Table:
+        rows = [[_size(side), *(cell(results[method]) for method in METHODS)] for side, results in figures.items()]
+        return Table(title=title, header=["resolution", *METHODS.values()], rows=rows, caption=caption)
+
+    return [
+        table("Verification accuracy", lambda f: f"{100 * f.accuracy:.2f} ± {100 * f.accuracy_std:.2f}", caption),
+        table("Area under the ROC curve", lambda f: f"{f.auc:.4f}"),
+        table("Equal error rate", lambda f: f"{f.eer:.2%}"),
+    ]

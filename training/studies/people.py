@@ -1,0 +1,58 @@
+"""Choosing MSIDA's pictures, and folds that keep each person on one side."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from storage.dataset import Snapshot
+from storage.errors import UsageError
+from storage.schema import among
+from training.evaluation.metrics import Indices
+from training.loader import codes, select
+
+_MOST_OF_ONE_PERSON = 20
+
+
+def fitting_rows(snapshot: Snapshot, left_out: Collection[str], limit: int, seed: int) -> pa.Table:
+    """Up to `limit` pictures of the train split, taken person by person so that matches remain."""
+    rows = select(snapshot, crop="aligned", variant="original", split="train")
+    dropped = rows.filter(among(rows, "source_id", set(left_out)))["identity_id"]
+    rows = rows.filter(pc.invert(among(rows, "identity_id", set(dropped.to_pylist()))))
+    if not rows.num_rows:
+        raise UsageError("Everyone in the train split is also in the test pairs. Fit on other people.")
+    rng, person = np.random.default_rng(seed), codes(rows, "identity_id")
+    turn = rng.permutation(person.max() + 1)[person]
+    order = np.lexsort((rng.random(len(turn)), turn))
+    nth = np.arange(len(order)) - np.searchsorted(turn[order], turn[order])
+    most = max(_MOST_OF_ONE_PERSON, limit // (person.max() + 1))
+    return rows.take(np.sort(order[nth < most][:limit]))
+
+
+def person_folds(snapshot: Snapshot, rows: pa.Table, count: int, seed: int) -> Indices:
+    """Each row's fold. One person has another label in each video, so videos of one group or copies stay together."""
+    sources = rows["source_id"].to_pylist()
+    links = [
+        (source, f"person:{person}") for source, person in zip(sources, rows["identity_id"].to_pylist(), strict=True)
+    ]
+    for row in snapshot.ledger(["source_id", "group", "copy_of"]).to_pylist():
+        links += [(row["source_id"], other) for other in [f"group:{row['group'] or row['source_id']}", *row["copy_of"]]]
+    names, ends = np.unique(np.ravel(links), return_inverse=True)
+    graph = coo_array((np.ones(len(links)), (ends[::2], ends[1::2])), shape=(len(names),) * 2)
+    family = connected_components(graph, directed=False)[1][ends[::2][: len(sources)]]
+
+    person = codes(rows, "identity_id")
+    matching = np.unique(family[np.bincount(person)[person] > 1])
+    if (count := min(count, len(matching) // 2)) < 2:
+        raise UsageError(
+            "Cross-validation needs four people or videos in the train split that each show someone twice; "
+            f"snapshot {snapshot.number} has {len(matching)}. Add more, or test on other people with --pairs FILE."
+        )
+    dealt = np.r_[np.random.default_rng(seed).permutation(matching), np.setdiff1d(family, matching)]
+    fold_of = np.zeros(family.max() + 1, np.intp)
+    fold_of[dealt] = np.arange(len(dealt)) % count
+    folds: Indices = fold_of[family]
+    return folds

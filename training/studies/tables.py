@@ -1,0 +1,44 @@
+"""A study's tables: in its report, and kept beside it for the command line and the flows to show."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from storage.records import Record
+from storage.store import LocalStore
+from training.runs import REPORT_FILE, Run
+
+TABLES_FILE = "tables.json"
+_MARKUP = re.compile(r"[\\`*~\[\]<>|&#]|(?<!\w)_|_(?!\w)")
+
+
+class Table(Record):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+    pictures: list[str] = []
+    """Files in the run's folder, shown below it."""
+
+
+def write_report(run: Run, title: str, notes: Sequence[str], tables: list[Table]) -> None:
+    blocks = [f"# {title} on snapshot {run.snapshot.number}", f"The snapshot's SHA-256 is `{run.snapshot.sha256}`."]
+    blocks += map(_text, notes)
+    for table in tables:
+        lines = [f"| {' | '.join(map(_text, row))} |" for row in (table.header, *table.rows)]
+        grid = "\n".join([lines[0], "|---" * len(table.header) + "|", *lines[1:]]) if table.rows else ""
+        blocks += [f"## {_text(table.title)}", _text(table.caption), grid]
+        blocks += [f"![{Path(picture).stem}]({picture})" for picture in table.pictures]
+    store = LocalStore(run.folder)
+    store.write(REPORT_FILE, ("\n\n".join(filter(None, blocks)) + "\n").encode())
+    store.write(TABLES_FILE, TypeAdapter(list[Table]).dump_json(tables, indent=2))
+
+
+def read_tables(folder: str | Path) -> list[Table]:
+    return TypeAdapter(list[Table]).validate_json(LocalStore(Path(folder).expanduser()).read(TABLES_FILE))
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
