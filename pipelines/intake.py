@@ -6,6 +6,8 @@ import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from pipelines.jobs import Executor, Job, Order
@@ -42,7 +44,7 @@ def id_of(text: str) -> str:
 
 def printable(path: Path) -> str:
     """A path as text that can be stored, even if its name is not valid Unicode."""
-    return os.fsencode(path.absolute()).decode(errors="backslashreplace")
+    return os.fsencode(path.resolve() if ".." in path.parts else path.absolute()).decode(errors="backslashreplace")
 
 
 class Intake:
@@ -61,15 +63,32 @@ class Intake:
         self._standing_problems: dict[str, str] = {}
         self._rebuilt = self._pinned = self._copies = 0
 
+    @cached_property
+    def _hashed(self) -> dict[str, str]:
+        ledger = self.base.ledger(["file_stamp", "content_sha256"]).to_pydict()
+        return dict(zip(ledger["file_stamp"], ledger["content_sha256"], strict=True))
+
+    def without_built(self, files: Iterable[str], recipe: str) -> list[Path]:
+        """Leave out untouched files that `recipe` has built. It spares a large, finished folder the cost of `needs`."""
+        left = []
+        for file in files:
+            with suppress(OSError):  # `identify` reports it
+                id_ = self._hashed.get(_stamp(os.stat(file)), "")[:16]  # noqa: PTH116
+                if self._state.get(id_, ())[:2] in ((recipe, "built"), (recipe, "empty")):
+                    self._asked.add(id_)
+                    self.report.unchanged += 1
+                    continue
+            left.append(Path(file))
+        return left
+
     def identify(self, files: Sequence[Path], kind: str) -> list[Source]:
         """A ledger row for each file that can be read, with its content hash. Untouched files are not read again."""
-        ledger = self.base.ledger(["file_stamp", "content_sha256"]).to_pydict()
-        hashed = dict(zip(ledger["file_stamp"], ledger["content_sha256"], strict=True))
+        hashed = self._hashed
 
         def describe(path: Path) -> Source | Problem:
             try:
                 stat = path.stat()
-                stamp = f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_dev}:{stat.st_ino}"
+                stamp = _stamp(stat)
                 sha256 = hashed.get(stamp) or sha256_of(path)
             except OSError as error:
                 return Problem(source_id="", origin=printable(path), outcome="failed", reason=str(error.strerror))
@@ -171,6 +190,10 @@ class Intake:
             if count:
                 report.notes.append(f"{note}: {count:,}.")
         return report
+
+
+def _stamp(stat: os.stat_result) -> str:
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_dev}:{stat.st_ino}"
 
 
 def _problem(source: Source, origin: str) -> Problem:

@@ -41,7 +41,11 @@ class Report(BaseModel):
                 f"{self.unchanged:,} sources are already in the dataset" if self.unchanged else "there is nothing new"
             )
             return f"Nothing to do: {done}. {holds if self.snapshot else ''}".strip()
-        if drop := max(self.funnel.drops, key=lambda drop: (drop.unit == "tracklets", drop.count), default=None):
+        if drop := max(
+            self.funnel.drops,
+            key=lambda drop: (drop.unit != "shots", drop.unit == "tracklets", drop.count),
+            default=None,
+        ):
             cause = f"{drop.count:,} {drop.unit} were dropped as {drop.reason}"
             return f"No samples were added: {cause}{f' (see {drop.setting})' if drop.setting else ''}."
         return (

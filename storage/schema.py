@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -92,11 +93,16 @@ def write_table(store: Store, path: str, table: pa.Table) -> File:
 def read_table(store: Store, path: str, columns: Sequence[str] | None = None) -> pa.Table:
     with store.open(path) as file:
         try:
-            return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
+            return _read(file, columns)
         except FileNotFoundError:  # in a bucket, a file can go between two reads
             raise
         except (pa.ArrowInvalid, OSError) as error:
             raise DamagedError(f"{store.url(path)} cannot be read: {error}") from error
+
+
+def _read(file: BinaryIO, columns: Sequence[str] | None) -> pa.Table:
+    """On this thread alone: an Arrow thread that still holds a Python file when the interpreter exits aborts it."""
+    return pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True).read(columns, use_threads=False)
 
 
 def stack(tables: Sequence[pa.Table], schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:

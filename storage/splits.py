@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from storage.copies import PAIR_BYTES, Catalogue, find_copies, pairs_of
 from storage.dataset import Snapshot
 from storage.records import Source
+from storage.schema import among
 from storage.settings import DatasetSettings
 
 SPLITS = ("train", "validation", "test")
@@ -44,7 +46,7 @@ def assign_splits(snapshot: Snapshot, arriving: Sequence[Source], settings: Data
     Stored sources keep their split. Only where a newcomer ties two splits together do they move, and then
     towards `train`, so that nothing that may have been trained on is ever held out.
     """
-    ledger = snapshot.ledger(["source_id", "group", "split", "copy_of"]).to_pydict()
+    ledger = _relatives(snapshot, arriving).to_pydict()
     stored = dict(zip(ledger["source_id"], ledger["split"], strict=True))
     asked = {source.source_id: source.split for source in arriving}
     neighbours: dict[str, list[str]] = defaultdict(list)
@@ -80,6 +82,22 @@ def reunite(snapshot: Snapshot, settings: DatasetSettings) -> dict[str, str]:
     ]
     stored = dict(zip(ledger["source_id"], ledger["split"], strict=True))
     return {id_: split for id_, split in assign_splits(snapshot, ties, settings).items() if split != stored[id_]}
+
+
+def _relatives(snapshot: Snapshot, arriving: Sequence[Source]) -> pa.Table:
+    """The ledger rows that any chain of groups and copies ties to `arriving`."""
+    ledger = snapshot.ledger(["source_id", "group", "split", "copy_of"]).combine_chunks()
+    copies = pa.table({"source_id": pc.list_flatten(ledger["copy_of"])})
+    copies = copies.append_column("by", ledger["source_id"].take(pc.list_parent_indices(ledger["copy_of"])))
+    ids = {id_ for source in arriving for id_ in (source.source_id, *source.copy_of)}
+    groups = {source.group for source in arriving}
+    while True:
+        rows = ledger.filter(pc.or_(among(ledger, "source_id", ids), among(ledger, "group", groups - {""})))
+        more = {*rows["source_id"].to_pylist(), *pc.list_flatten(rows["copy_of"]).to_pylist()}
+        more |= set(copies.filter(among(copies, "source_id", ids))["by"].to_pylist())
+        if more <= ids and groups.issuperset(rows["group"].to_pylist()):
+            return rows
+        ids, groups = ids | more, groups.union(rows["group"].to_pylist())
 
 
 def _catalogues(ledger: pa.Table) -> Iterator[Catalogue]:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from facemill import options
+from facemill.commands.crawl import KeepVideosOption, LicencesOption
 from storage.errors import UsageError
 
 app = typer.Typer()
@@ -28,6 +29,8 @@ def build(
     embedder: Annotated[
         str | None, typer.Option(metavar="sface|none|FILE", help="Default: the dataset's, or the best here.")
     ] = None,
+    licences: LicencesOption = None,
+    keep_videos: KeepVideosOption = None,
     device: options.DeviceOption = None,
     workers: options.WorkersOption = None,
     config: options.ConfigOption = None,
@@ -40,11 +43,13 @@ def build(
     with Processes(workers, PRELOAD) as processes:  # the workers start up while this process does
         from facemill.terminal import Bar, close_with
         from pipelines.jobs import LocalExecutor
-        from pipelines.video.build import build
+        from pipelines.crawl.build import build_sources
         from storage.dataset import Dataset
 
         named = {
             "video.licence": licence,
+            "crawl.licences": licences,
+            "crawl.keep_videos": keep_videos,
             "crops.kinds": crops,
             "video.min_face_px": min_face,
             "models.detector": detector,
@@ -53,7 +58,7 @@ def build(
         }
         settings = options.settings_from(config, assignments, named)
         with Bar() as bar:
-            report = build(list(map(Path, sources)), Dataset(dataset), settings, LocalExecutor(processes), bar)
+            report = build_sources(sources, Dataset(dataset), settings, settings.crawl, LocalExecutor(processes), bar)
     close_with(report)
 
 

@@ -30,10 +30,6 @@ class Embedder:
         self._input, self.size_px = image.name, int(image.shape[2])
         self.threshold = float(self._session.get_modelmeta().custom_metadata_map.get(THRESHOLD_KEY, SFACE_THRESHOLD))
 
-    def above_threshold(self, margin: float) -> float:
-        """A stricter cosine than the threshold: `margin` of the way from it to 1."""
-        return self.threshold + margin * (1 - self.threshold)
-
     def embed(self, aligned_bgr: Image) -> Floats:
         """The unit vector of one aligned crop."""
         resized = cv2.resize(aligned_bgr, (self.size_px, self.size_px), interpolation=cv2.INTER_AREA)

@@ -40,6 +40,18 @@ def load_folded(path: Path) -> onnx.ModelProto:
         return onnx.load(options.optimized_model_filepath)
 
 
+def make_take_bytes(graph: onnx.GraphProto) -> bool:
+    """Have a graph take 0 to 255, and say if that changed it. One that does not scale its input expects -1 to 1."""
+    image = graph.input[0]
+    if all(node.op_type in ("Sub", "Mul", "Div", "Add") for node in graph.node if image.name in node.input):
+        return False
+    scaled, image.name = image.name, "facemill/image"
+    graph.initializer.append(numpy_helper.from_array(np.array(127.5, np.float32), "facemill/half"))
+    graph.node.insert(0, helper.make_node("Div", ["facemill/centred", "facemill/half"], [scaled]))
+    graph.node.insert(0, helper.make_node("Sub", [image.name, "facemill/half"], ["facemill/centred"]))
+    return True
+
+
 def for_speed(path: Path) -> bytes:
     """An embedder with each PReLU written as `a x + (1 - a) relu(x)`, in per-channel convolutions.
 
@@ -47,6 +59,8 @@ def for_speed(path: Path) -> bytes:
     """
     model = load_folded(path)
     graph = model.graph
+    if not any(entry.key.startswith("facemill.") for entry in model.metadata_props):
+        make_take_bytes(graph)
     weights = {tensor.name: tensor for tensor in graph.initializer}
     convolved = {node.output[0] for node in graph.node if node.op_type == "Conv"}
     nodes = []

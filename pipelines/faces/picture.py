@@ -59,13 +59,15 @@ def reduced_size(width: int, height: int, scale_x: float, scale_y: float) -> tup
     return max(1, round(width * min(scale_x, 1))), max(1, round(height * min(scale_y, 1)))
 
 
-def shrink(image: Image, size: tuple[int, int]) -> Image:
-    """Resize without aliasing. Halving has a fast path in OpenCV, which a general area filter lacks."""
+def shrink(image: Image, size: tuple[int, int], finish: int = cv2.INTER_LINEAR) -> Image:
+    """Resize by halving, which OpenCV does fastest, and `finish` with a filter for the factor under two that is left."""
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
         image = cast(
             Image, cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
         )
-    return image if image.shape[1::-1] == size else cast(Image, cv2.resize(image, size, interpolation=cv2.INTER_LINEAR))
+    if image.shape[1::-1] == size:
+        return image
+    return cast(Image, cv2.resize(image, size, interpolation=finish if image.shape[1] > size[0] else cv2.INTER_LINEAR))
 
 
 def warp(picture: Picture, matrix: Floats, size: tuple[int, int], interpolation: int = cv2.INTER_LINEAR) -> Image:

@@ -16,9 +16,9 @@ from storage.dataset import Dataset
 from storage.errors import UsageError
 from storage.status import Problem
 
-VIDEO_SUFFIXES = frozenset(
-    ".3gp .asf .avi .dv .flv .h264 .h265 .hevc .ivf .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .vob "
-    ".webm .wmv .y4m".split()
+VIDEO_SUFFIXES = (
+    *(".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".h265", ".hevc", ".ivf", ".m2ts", ".m4v", ".mkv", ".mov"),
+    *(".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
 )
 
 
@@ -30,7 +30,7 @@ def build(
     intake = Intake(dataset, settings.dataset, progress)
     recipe = Recipe.choose(settings, intake.base.manifest)
     facts, by_origin = {"recipe": recipe.id, "licence": settings.video.licence}, {}
-    for file in files:
+    for file in intake.without_built(files, recipe.id):
         try:
             refuse_over(file.stat().st_size / 1e9, settings.limits.max_file_gb, "GB", "max_file_gb")
             by_origin[printable(file)] = file
@@ -47,28 +47,25 @@ def build(
     return intake.run(jobs, executor, recipe.provenance("build"), f"Building {len(jobs):,} videos")
 
 
-def _videos_at(path: Path) -> list[Path]:
+def _videos_at(path: Path) -> list[str]:
     if path.is_file():
-        return [path]
+        return [str(path)]
     if not path.is_dir():
         raise UsageError(f"{path} is not a file or a folder." if path.exists() else f"{path} does not exist.")
-    if not (files := sorted(_walk(path))):
+    if not (files := sorted(_walk(path, set()))):
         raise UsageError(f"There are no video files in {path}. For folders of photos, use `facemill import`.")
     return files
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
     """Hidden files and folders are passed over, such as the `._name.mp4` companions that macOS leaves."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    seen = set()
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        files = (Path(parent, name) for name in names if not name.startswith("."))
-        yield from (file for file in files if file.suffix.lower() in VIDEO_SUFFIXES and not file.is_fifo())
+    if folder.resolve() in seen:  # a link back to a folder above
+        return
+    seen.add(folder.resolve())
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not entry.name.startswith(".")]
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(Path(entry), seen)
+        elif entry.name.lower().endswith(VIDEO_SUFFIXES) and (entry.is_file() or entry.is_symlink()):
+            yield entry.path

@@ -67,11 +67,11 @@ class Frame:
         placed = self._forward @ [[(x1 - x0) / size[0], 0, x0], [0, (y1 - y0) / size[1], y0], [0, 0, 1]]
         return to_bgr(cast(Image, yuv), self._matrix, self._transfer), placed
 
-    def luma(self, box_xyxy: Floats, side_px: int) -> Floats:
+    def luma(self, box_xyxy: Floats, side_px: int) -> Image:
         """The brightness inside a box, 0 to 255, as a small square. It is turned as stored, not as displayed."""
         x0, y0, x1, y1 = self._stored(box_xyxy)
-        small = shrink(self.luma_plane[y0:y1, x0:x1], (side_px, side_px)).astype(np.float32)
-        return small if self._bits == 8 else small / 2 ** (self._bits - 8)
+        small = shrink(self.luma_plane[y0:y1, x0:x1], (side_px, side_px), cv2.INTER_AREA)
+        return small if self._bits == 8 else (small >> (self._bits - 8)).astype(np.uint8)
 
     def _stored(self, box_xyxy: Floats) -> tuple[int, int, int, int]:
         corners = box_xyxy.reshape(2, 2) @ self._back[:, :2].T + self._back[:, 2]

@@ -7,17 +7,26 @@ import numpy.typing as npt
 
 from pipelines.faces.face import Floats
 
-LINK_MARGIN = 0.22
-"""How much stricter than the embedder's own threshold a link is. For SFace it makes a cosine of 0.5."""
+# Shares of the way from the embedder's own threshold to 1. For SFace they make cosines of 0.39 and 0.5.
+_STAY_MARGIN, _LINK_MARGIN = 0.04, 0.22
 _RIVAL_GAP = 0.1
 
 
-def link(vectors: Floats, spans: Sequence[tuple[float, float]], cosine: float) -> list[int]:
+def could_be_one(these: Sequence[Floats], those: Sequence[Floats], threshold: float) -> bool:
+    """Whether a face that was followed without a break is still the same person.
+
+    By the mean, not the nearest: a blend resembles both its people, and would chain them.
+    """
+    return bool(np.mean(these, axis=0) @ np.mean(those, axis=0) >= threshold + _STAY_MARGIN * (1 - threshold))
+
+
+def link(vectors: Floats, spans: Sequence[tuple[float, float]], threshold: float) -> list[int]:
     """For each tracklet, the first tracklet of its person. `vectors` are means of unit vectors, one a tracklet.
 
     Groups join while their mean cosine is high enough. They never join if they were on screen together, nor if one
     is about as like a third group that is known to be someone else.
     """
+    cosine = threshold + _LINK_MARGIN * (1 - threshold)
     start, end = np.array(spans).reshape(-1, 2).T
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     alike = (units @ units.T).astype(np.float32)

@@ -72,6 +72,10 @@ class Moment:
     look: Look
     after: Look
 
+    @property
+    def has_neighbours(self) -> bool:
+        return min(self.look.time_s - self.before.time_s, self.after.time_s - self.look.time_s) >= NEIGHBOUR_S
+
 
 class Shots:
     """Numbers the shots of a stream of looks, and leaves out flashes."""

@@ -6,13 +6,20 @@ from typing import cast
 import cv2
 import numpy as np
 
-from pipelines.faces.face import Face, Floats
+from pipelines.faces.face import Face, Floats, Image
 
 Region = tuple[float, float, float, float]
+
+STEADY = 0.58
+"""Likeness from one look to the next below which the face may have been replaced."""
+JUMP = 0.45
+"""Likeness below which it has changed abruptly."""
 
 _REGION_PER_FACE = 1.6
 _FACE = np.s_[20:60, 20:60]
 _CHANGED_LEVELS = 10
+_MARGIN = 5
+_PLAINLY_ALIKE = 0.8
 
 
 def region_around(face: Face, width: int, height: int) -> Region:
@@ -28,16 +35,24 @@ class Thumb:
 
     SIDE_PX = 80
 
-    def __init__(self, luma: Floats) -> None:
+    def __init__(self, luma: Image) -> None:
         self.luma = luma
 
     @cached_property
     def half(self) -> Floats:
-        return cast(Floats, cv2.resize(self.luma, None, fx=0.5, fy=0.5))
+        return cast(Floats, cv2.resize(self.luma.astype(np.float32), None, fx=0.5, fy=0.5))
 
     @cached_property
     def features(self) -> Floats:
-        return band_pass(self.half)
+        """Without the shading that all faces share, and with a margin for shifts."""
+        features = self.half - cv2.blur(self.half, (7, 7))
+        return cast(Floats, cv2.copyMakeBorder(features, *[_MARGIN] * 4, cv2.BORDER_REPLICATE))
+
+    @cached_property
+    def detail(self) -> Floats:
+        """The energy of fine detail, on a 5 by 5 grid."""
+        fine = self.half - cv2.blur(self.half, (5, 5))
+        return cast(Floats, cv2.blur(fine * fine, (9, 9))[4::8, 4::8] + 4)
 
     @cached_property
     def sharpness(self) -> float:
@@ -45,40 +60,47 @@ class Thumb:
         return float(cv2.meanStdDev(cv2.Laplacian(face, cv2.CV_32F))[1][0, 0] / max(cv2.meanStdDev(face)[1][0, 0], 1))
 
 
-def band_pass(grey: Floats) -> Floats:
-    """Features, without the shading and the outline that all faces share."""
-    return cast(Floats, grey - cv2.blur(grey, (7, 7)))
-
-
 def likeness(before: Thumb, after: Thumb) -> float:
-    """The correlation of two faces' features, at the shift that suits best."""
-    return float(cv2.matchTemplate(after.features[3:37, 3:37], before.features[9:31, 9:31], cv2.TM_CCOEFF_NORMED).max())
+    """The correlation of two heads' features. Each quarter may shift a little by itself, as in a turn or a nod."""
+    whole, x, y = _best_shift(before, after, (9, 9, 22), (0, 0), 6)
+    if whole >= _PLAINLY_ALIKE:
+        return whole
+    return sum(_best_shift(before, after, (left, top, 16), (x, y), 3)[0] for left in (4, 20) for top in (4, 20)) / 4
 
 
-def blend_features(before: Thumb, now: Thumb, after: Thumb) -> tuple[float, float, float]:
-    change = after.half - before.half
-    changed = np.abs(change) > _CHANGED_LEVELS
-    count = np.count_nonzero(changed)
-    if count < 0.1 * change.size:
-        return count / change.size, 0, 0
-    way = np.sort((now.half - before.half)[changed] / change[changed])
-    return count / change.size, float(way[count // 2]), float(way[count * 3 // 4] - way[count // 4])
+def _best_shift(
+    before: Thumb, after: Thumb, square: tuple[int, int, int], near: tuple[int, int], reach: int
+) -> tuple[float, int, int]:
+    """The best correlation of a square (left, top, side) of `before` in `after`, and the shift that gives it."""
+    left, top, side = square[0] + _MARGIN, square[1] + _MARGIN, square[2]
+    x, y = left + near[0] - reach, top + near[1] - reach
+    area = after.features[y : y + side + 2 * reach, x : x + side + 2 * reach]
+    scores = cv2.matchTemplate(area, before.features[top : top + side, left : left + side], cv2.TM_CCOEFF_NORMED)
+    _, best, _, (across, down) = cv2.minMaxLoc(scores)
+    return best, x + across - left, y + down - top
 
 
 def is_blend(before: Thumb, now: Thumb, after: Thumb) -> bool:
     """Whether `now` lies inside a dissolve or a fade.
 
-    There, every pixel that changes has come the same share of its way. Under movement each has come its own.
+    There, every pixel that changes has come the same share of its way, and two pictures' details partly cancel.
+    The weights separate real footage from dissolves made of it, and flag one real look in 200.
     """
-    share, way, spread = blend_features(before, now, after)
-    return share > 0.3 and 0.12 < way < 0.88 and spread < 0.2
+    change = after.half - before.half
+    changed = np.abs(change) > _CHANGED_LEVELS
+    if (count := np.count_nonzero(changed)) < 0.4 * change.size:
+        return False
+    ways = np.sort((now.half - before.half)[changed] / change[changed])
+    way, spread = min(max(ways[count // 2], 0), 1), ways[count * 3 // 4] - ways[count // 4]
+    detail_left = np.sort(now.detail / ((1 - way) * before.detail + way * after.detail), axis=None)[12]
+    return bool(detail_left + 0.95 * abs(way - 0.5) + 0.35 * spread < 1.13)
 
 
 def is_flash(before: Thumb, now: Thumb, after: Thumb) -> bool:
     return cv2.mean(now.half)[0] > 1.15 * max(cv2.mean(before.half)[0], cv2.mean(after.half)[0]) + 10
 
 
-def motion(before: Floats, after: Floats) -> float:
+def motion(before: Image, after: Image) -> float:
     """One minus the correlation of two thumbs' faces, once any shift, zoom, turn or shear is undone."""
     first, second = (cv2.GaussianBlur(luma.astype(np.float32), (0, 0), 1) for luma in (before, after))
     face = first[_FACE]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipelines.faces.face import Floats
+from pipelines.faces.face import Floats, Image
 from storage.funnel import Funnel
 from storage.sample import Sample
 
@@ -40,15 +40,23 @@ class Video:
     can_skip_b_frames: bool
 
 
+@dataclass(frozen=True)
+class Edge:
+    """Where a piece begins or ends."""
+
+    time_s: float
+    box_xyxy: Floats
+    inner_luma: Image
+    """A thumb from a little inside the piece."""
+
+
 @dataclass
 class Piece:
     """One person's unbroken stretch within a part."""
 
     shot: int
-    start_s: float
-    end_s: float
-    first_box: Floats
-    last_box: Floats
+    first: Edge
+    last: Edge
     frames: list[tuple[float, list[Sample]]]
     """The time of each chosen frame, and its crops."""
     vectors: list[Floats]
@@ -62,6 +70,6 @@ class Scan:
     """Shots count from 0 in each part. The last one goes on as the next part's first."""
     fingerprint: list[tuple[int, int]] = field(default_factory=list)
     damaged_s: float = 0
-    same_person_cosine: float = 1
-    """From which the embedder's vectors may be linked."""
+    threshold: float = 1
+    """The embedder's own cosine between one person and two."""
     funnel: Funnel = field(default_factory=Funnel)

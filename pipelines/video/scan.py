@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pipelines.faces.detectors import load_detector
 from pipelines.faces.embedder import load_embedder
 from pipelines.video.fingerprint import Fingerprinter
-from pipelines.video.linking import LINK_MARGIN
 from pipelines.video.looks import Cuts, Look, Shots
 from pipelines.video.reader import Reader
 from pipelines.video.recipe import Recipe
@@ -36,7 +35,7 @@ def scan(video: Video, part: Part, recipe: Recipe) -> Scan:
             embedder = load_embedder(models.embedder, models.device) if models.embedder and track.picks else None
             result.pieces += vet(track, embedder, settings, result.funnel)
             if embedder:
-                result.same_person_cosine = embedder.above_threshold(LINK_MARGIN)
+                result.threshold = embedder.threshold
 
     for moment in shots.moments(looks()):
         look = moment.look

@@ -32,7 +32,7 @@ class VideoSettings(Section):
     """Most frames kept of one tracklet."""
     enough_samples: int = Field(6, ge=0)
     """Once every face on screen has this many frames, a steady shot is skimmed. 0 never skims."""
-    min_sharpness: float = Field(0.04, ge=0)
+    min_sharpness: float = Field(0.05, ge=0)
     """Frames less sharp than this are dropped."""
     max_outside: float = Field(0.4, ge=0, le=1)
     """Largest share of a face's box that may lie outside the frame."""
@@ -40,6 +40,10 @@ class VideoSettings(Section):
     """A face that changes less than this, once shifts and zooms are undone, is a photograph. 0 keeps them."""
     labels: Literal["people", "tracklets", "paper"] = "people"
     """`people` links tracklets across shots; `tracklets` does not; `paper` also skips every check on who a face is."""
+
+    def lasts(self, first_s: float, last_s: float) -> bool:
+        """Whether a face is on screen for long enough: about one interval more than from its first look to its last."""
+        return last_s - first_s + 1 / self.looks_per_s >= self.min_length_s - 1e-3
 
 
 class LimitSettings(Section):

@@ -7,8 +7,9 @@ from statistics import median
 import numpy as np
 
 from pipelines.faces.face import Floats, iou
-from pipelines.video.linking import link
-from pipelines.video.results import Scan
+from pipelines.video.linking import could_be_one, link
+from pipelines.video.pixels import STEADY, Thumb, likeness
+from pipelines.video.results import Edge, Piece, Scan
 from pipelines.video.settings import VideoSettings
 from storage.funnel import Funnel, total
 from storage.sample import Sample
@@ -19,8 +20,7 @@ from storage.staging import Row
 class Tracklet:
     shot: int
     start_s: float
-    end_s: float
-    last_box: Floats
+    last: Edge
     frames: list[list[Row]] = field(default_factory=list)
     vectors: list[Floats] = field(default_factory=list)
     motions: list[float] = field(default_factory=list)
@@ -34,37 +34,37 @@ class Assembly:
         self._tracklets: list[Tracklet] = []
         self._open: list[Tracklet] = []
         self._shot = 0
-        self._cosine = 1.0
+        self._threshold = 1.0
         self.funnel = Funnel()
 
     def add(self, scan: Scan) -> None:
         samples = (sample for piece in scan.pieces for _, crops in piece.frames for sample in crops)
         rows = iter(self._keep([replace(sample, source_id=self._source_id) for sample in samples]))
+        self._threshold = min(self._threshold, scan.threshold)
         earlier, self._open = self._open, []
         for piece in scan.pieces:
-            # Neighbouring parts share a look, so a face that runs through it is the same box at the same time.
-            seam = (t for t in earlier if t.end_s == piece.start_s and iou(t.last_box, piece.first_box) > 0.6)
-            if (tracklet := next(seam, None)) is None:
-                tracklet = Tracklet(self._shot + piece.shot, piece.start_s, piece.end_s, piece.last_box)
+            if (tracklet := next((t for t in earlier if self._goes_on(t, piece)), None)) is None:
+                tracklet = Tracklet(self._shot + piece.shot, piece.first.time_s, piece.last)
                 self._tracklets.append(tracklet)
             else:
                 earlier.remove(tracklet)
-            tracklet.end_s, tracklet.last_box = piece.end_s, piece.last_box
+            tracklet.last = piece.last
             tracklet.frames += [[next(rows) | {"time_s": time_s} for _ in crops] for time_s, crops in piece.frames]
             tracklet.vectors += piece.vectors
             tracklet.motions += piece.motions
             self._open.append(tracklet)
         self._shot += scan.last_shot
-        self._cosine = min(self._cosine, scan.same_person_cosine)
         self.funnel = total([self.funnel, scan.funnel])
 
     def finish(self) -> list[Row]:
         """The rows of the samples kept, with their keys and labels."""
-        tracklets = [t for t in sorted(self._tracklets, key=lambda t: (t.start_s, t.last_box[0])) if self._passes(t)]
+        tracklets = [
+            t for t in sorted(self._tracklets, key=lambda t: (t.start_s, t.last.box_xyxy[0])) if self._passes(t)
+        ]
         people = list(range(len(tracklets)))
         if self._settings.labels == "people" and tracklets and all(t.vectors for t in tracklets):
             vectors = np.array([np.mean(t.vectors, axis=0) for t in tracklets])
-            people = link(vectors, [(t.start_s, t.end_s) for t in tracklets], self._cosine)
+            people = link(vectors, [(t.start_s, t.last.time_s) for t in tracklets], self._threshold)
         numbers = {first: number for number, first in enumerate(sorted(set(people)))}
         doubts = _doubts(tracklets, people)
         rows = []
@@ -83,16 +83,27 @@ class Assembly:
         shots = self._shot + 1
         self.funnel.counts = {"shots": shots, "tracklets": len(tracklets), "identities": len(numbers)}
         empty = shots - len({tracklet.shot for tracklet in self._tracklets})
-        self.funnel.drop("shots", "having no face of the size wanted", "video.min_face_px", empty)
+        self.funnel.drop("shots", "showing no face that is large and clear enough", "video.min_face_px", empty)
         return list({row["key"]: row for row in rows}.values())
+
+    def _goes_on(self, tracklet: Tracklet, piece: Piece) -> bool:
+        """Neighbouring parts share a look, so a face that runs through it is the same box at the same time."""
+        last, first = tracklet.last, piece.first
+        if last.time_s != first.time_s or iou(last.box_xyxy, first.box_xyxy) < 0.6:
+            return False
+        if tracklet.vectors and piece.vectors:  # the shared look may be in the middle of a dissolve
+            return could_be_one(tracklet.vectors, piece.vectors, self._threshold)
+        return self._settings.labels == "paper" or likeness(Thumb(last.inner_luma), Thumb(first.inner_luma)) >= STEADY
 
     def _passes(self, tracklet: Tracklet) -> bool:
         settings = self._settings
-        # Looks are spaced out, so a face was on screen about one interval longer than from its first to its last.
-        if tracklet.end_s - tracklet.start_s + 1 / settings.looks_per_s < settings.min_length_s - 1e-3:
+        sure = settings.min_confidence + (1 - settings.min_confidence) / 3  # a hand or a pattern stays below this
+        if not settings.lasts(tracklet.start_s, tracklet.last.time_s):
             self.funnel.drop("tracklets", "too short", "video.min_length_s")
         elif not tracklet.frames:
             self.funnel.drop("tracklets", "having no usable frame")
+        elif settings.labels != "paper" and max(frame[0]["confidence"] for frame in tracklet.frames) < sure:
+            self.funnel.drop("tracklets", "never clearly a face", "video.min_confidence")
         elif tracklet.motions and median(tracklet.motions) < settings.min_motion:
             self.funnel.drop("tracklets", "a still picture", "video.min_motion")
         else:

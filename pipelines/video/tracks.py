@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
+import cv2
 
 from pipelines.faces.crops import TEMPLATE_PX, align
 from pipelines.faces.detectors import Detector
@@ -10,7 +10,7 @@ from pipelines.faces.face import Face, Image, iou
 from pipelines.faces.samples import face_samples, measure_face
 from pipelines.faces.search import look_closely
 from pipelines.video.looks import Look
-from pipelines.video.pixels import Region, Thumb, likeness, region_around
+from pipelines.video.pixels import JUMP, STEADY, Region, Thumb, region_around
 from pipelines.video.recipe import Recipe
 from storage.funnel import Funnel
 from storage.sample import Sample
@@ -27,6 +27,11 @@ class Sighting:
     """Its thumb."""
     likeness: float
     """To the sighting before."""
+    blended: bool
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.blended or self.likeness < STEADY
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,19 +60,24 @@ class Track:
     def last(self) -> Sighting:
         return self.sightings[-1]
 
+    def since_jump(self, most: int) -> list[Sighting]:
+        """The latest sightings, newest first, as far back as the picture changed smoothly."""
+        recent = self.sightings[: -most - 1 : -1]
+        return recent[: next((n + 1 for n, s in enumerate(recent) if s.blended or s.likeness < JUMP), most)]
+
     def region_for(self, face: Face, look: Look) -> Region:
         """The region stays put while the face is about where it was, so that the detector's jitter is not motion."""
         if self._region_face and iou(self._region_face.box_xyxy, face.box_xyxy) >= _REGION_HOLDS:
             return self.region
         return region_around(face, look.frame.width, look.frame.height)
 
-    def add(self, look: Look, face: Face, region: Region, alike: float) -> None:
+    def add(self, look: Look, face: Face, region: Region, alike: float, blended: bool) -> None:
         if region != self.region:
             self.region, self._region_face = region, face
         self.thumb = look.thumb(region)
         if not self.sightings:
             self._window_start_s = look.time_s
-        self.sightings.append(Sighting(look.time_s, face, self.thumb.luma.astype(np.uint8), alike))
+        self.sightings.append(Sighting(look.time_s, face, self.thumb.luma.copy(), alike, blended))
 
 
 class Sampler:
@@ -76,17 +86,18 @@ class Sampler:
     def __init__(self, recipe: Recipe, detector: Detector, funnel: Funnel) -> None:
         self._settings, self._crops, self._detector, self._funnel = recipe.video, recipe.crops, detector, funnel
 
-    def offer(self, track: Track, look: Look) -> None:
-        """Consider the track's newest sighting."""
+    def offer(self, track: Track, look: Look, *, checked: bool) -> None:
+        """Consider the track's newest sighting. One not `checked` for blending is taken only for want of any other."""
         every_s = self._settings.sample_every_s
         if (elapsed_s := look.time_s - track._window_start_s + 1e-3) >= every_s:
             self.close_window(track)
             track._window_start_s = track._window_start_s + every_s if elapsed_s < 1.5 * every_s else look.time_s
-        if track.picks and look.time_s - track.picks[-1].time_s < 0.35 * every_s:
+        if track.picks and (not checked or look.time_s - track.picks[-1].time_s < 0.35 * every_s):
             return
         thumb = look.thumb(track.region)
-        novelty = 1 - likeness(track._picked_thumb, thumb) if track._picked_thumb else 0
-        merit = thumb.sharpness * track.last.face.confidence * (1 + min(novelty, 0.3))
+        picked = track._picked_thumb
+        novelty = cv2.norm(thumb.features, picked.features, cv2.NORM_L2 | cv2.NORM_RELATIVE) if picked else 0
+        merit = thumb.sharpness * track.last.face.confidence * (1 + 0.3 * min(novelty, 1)) * (1 if checked else 0.1)
         ranked = sorted([*track._candidates, (merit, len(track.sightings) - 1, look)], key=lambda c: -c[0])
         track._candidates = ranked[:_TRIES]
 

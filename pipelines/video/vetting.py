@@ -3,89 +3,106 @@
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-import cv2
 import numpy as np
 
 from pipelines.faces.embedder import Embedder
-from pipelines.faces.face import Floats, Image
-from pipelines.faces.quality import INNER_FACE
-from pipelines.video.pixels import band_pass, motion
-from pipelines.video.results import Piece
+from pipelines.faces.face import Floats
+from pipelines.video.linking import could_be_one
+from pipelines.video.pixels import JUMP, Thumb, likeness, motion
+from pipelines.video.results import Edge, Piece
 from pipelines.video.settings import VideoSettings
 from pipelines.video.tracks import Pick, Sighting, Track
 from storage.funnel import Funnel
 
-STEADY = 0.7
-"""Likeness from one look to the next below which the face may have been replaced."""
-_FAMILIAR = 0.7  # correlation with a frame already vouched for, from which the embedder is not asked
+_FAMILIAR = 0.8  # likeness to a frame that the embedder has vouched for, from which it is not asked again
+_ASK_EVERY = 8
 _MOTION_LAG_S = 1.5
 _MOTION_PAIRS = 5
-_BLEND_REACH_S = 1.0
+_BLEND_REACH_S = 0.3
 
 
 @dataclass
 class _Run:
+    """Picks of one person."""
+
     picks: list[Pick] = field(default_factory=list)
     vectors: list[Floats] = field(default_factory=list)
-    signatures: list[Floats] = field(default_factory=list)
+    vouched: list[Thumb] = field(default_factory=list)
 
 
 def vet(track: Track, embedder: Embedder | None, settings: VideoSettings, funnel: Funnel) -> list[Piece]:
     sightings = track.sightings
-    if settings.labels == "paper":
+    if settings.labels == "paper" or not track.picks:
         return [_piece(track.shot, sightings, _Run(track.picks), [])]
-    if embedder is None or not track.picks:
-        jumps = [index for index, sighting in enumerate(sightings) if sighting.likeness < STEADY and track.picks]
-        bounds = list(pairwise([0, *jumps, len(sightings)]))
+    if embedder is None:
+        borders = [index for index, sighting in enumerate(sightings) if sighting.in_doubt]
+        bounds = list(pairwise([0, *borders, len(sightings)]))
         runs = [_Run([pick for pick in track.picks if start <= pick.sighting < end]) for start, end in bounds]
+        blends = [sighting.time_s for sighting in sightings if sighting.blended]
+        unsafe = {p.sighting for p in track.picks if any(abs(p.time_s - time_s) < _BLEND_REACH_S for time_s in blends)}
     else:
         runs = _runs(track, embedder)
-        borders = [_border(sightings, before, after) for before, after in pairwise(runs)]
-        bounds = list(pairwise([0, *borders, len(sightings)]))
-        for run, before, after in zip(runs, [None, *borders], [*borders, None], strict=True):
-            _drop_blends(run, [sightings[border] for border in (before, after) if border is not None], funnel)
-    return [
-        _piece(track.shot, sightings[start:end], run, _motions(sightings[start:end], settings) if run.picks else [])
-        for run, (start, end) in zip(runs, bounds, strict=True)
-    ]
+        changes = [_change(sightings, before.picks[-1], after.picks[0]) for before, after in pairwise(runs)]
+        bounds = list(pairwise([0, *(border for border, _ in changes), len(sightings)]))
+        unsafe = {index for _, indices in changes for index in indices}
+    funnel.drop("frames", "near a dissolve or a change of person", number=len(unsafe))
+    pieces = []
+    for run, (start, end) in zip(runs, bounds, strict=True):
+        run.picks = [pick for pick in run.picks if pick.sighting not in unsafe]
+        if clear := [sighting for sighting in sightings[start:end] if not sighting.blended]:
+            pieces.append(_piece(track.shot, clear, run, _motions(clear, settings) if run.picks else []))
+    return pieces
 
 
 def _runs(track: Track, embedder: Embedder) -> list[_Run]:
-    """The picks, grouped by person. One that follows steadily and looks like a checked one needs no embedding."""
-    runs, previous = [_Run()], 0
-    for pick in track.picks:
-        run, signature = runs[-1], _signature(pick.aligned_bgr)
-        steady = all(sighting.likeness >= STEADY for sighting in track.sightings[previous + 1 : pick.sighting + 1])
-        if not (steady and any(float(signature @ known) >= _FAMILIAR for known in run.signatures)):
-            vector = embedder.embed(pick.aligned_bgr)
-            # Against all the run's vectors, not the nearest: a blend resembles both people and would chain them.
-            if run.vectors and np.median(np.array(run.vectors) @ vector) < embedder.above_threshold(0.1):
-                runs.append(run := _Run())
-            run.vectors.append(vector)
-            run.signatures.append(signature)
-        run.picks.append(pick)
-        previous = pick.sighting
+    """The picks, grouped by person.
+
+    The embedder is asked about the first pick, the last before each doubtful look, and a few more. The picks between
+    two that agree are taken on trust; between two that do not, it is asked about all.
+    """
+    picks, sightings = track.picks, track.sightings
+    vectors: dict[int, Floats] = {}
+
+    def fits(run: _Run, pick: Pick) -> bool:
+        thumb = Thumb(sightings[pick.sighting].luma)
+        if any(likeness(known, thumb) >= _FAMILIAR for known in run.vouched[-3:]):
+            return True
+        if pick.sighting not in vectors:
+            vectors[pick.sighting] = embedder.embed(pick.aligned_bgr)
+        vector = vectors[pick.sighting]
+        if run.vectors and not could_be_one(run.vectors, [vector], embedder.threshold):
+            return False
+        run.vectors.append(vector)
+        run.vouched.append(thumb)
+        return True
+
+    runs: list[_Run] = [_Run()]
+    waiting: list[Pick] = []
+    for pick, following in zip(picks, [*picks[1:], None], strict=True):
+        waiting.append(pick)
+        doubt = following is None or any(s.in_doubt for s in sightings[pick.sighting + 1 : following.sighting + 1])
+        if not (doubt or pick is picks[0] or len(waiting) == _ASK_EVERY):
+            continue
+        if fits(runs[-1], pick):
+            runs[-1].picks += waiting
+        else:
+            for each in waiting:
+                if not fits(runs[-1], each):
+                    runs.append(_Run())
+                    fits(runs[-1], each)
+                runs[-1].picks.append(each)
+        waiting = []
     return runs
 
 
-def _border(sightings: list[Sighting], before: _Run, after: _Run) -> int:
-    """The sighting that starts the later run: where the picture changed most."""
-    between = range(before.picks[-1].sighting + 1, after.picks[0].sighting + 1)
-    return min(between, key=lambda index: sightings[index].likeness)
-
-
-def _drop_blends(run: _Run, borders: list[Sighting], funnel: Funnel) -> None:
-    """A person who changed with no jump in the picture did so in a dissolve, which may reach the nearest picks."""
-    gradual = [border.time_s for border in borders if border.likeness >= STEADY]
-    kept = [pick for pick in run.picks if all(abs(pick.time_s - time_s) > _BLEND_REACH_S for time_s in gradual)]
-    funnel.drop("frames", "near a change of person", number=len(run.picks) - len(kept))
-    run.picks = kept
-
-
-def _signature(aligned_bgr: Image) -> Floats:
-    grey = cv2.cvtColor(aligned_bgr, cv2.COLOR_BGR2GRAY)[INNER_FACE].astype(np.float32)
-    features = band_pass(np.asarray(cv2.resize(grey, (20, 23), interpolation=cv2.INTER_AREA), np.float32)).ravel()
-    return features / max(float(np.linalg.norm(features)), 1e-6)
+def _change(sightings: list[Sighting], last: Pick, first: Pick) -> tuple[int, list[int]]:
+    """The sighting between two people's picks at which the second begins, and those of the two that may be blends."""
+    between = range(last.sighting + 1, first.sighting + 1)
+    if blends := [index for index in between if sightings[index].blended]:
+        near = (last, sightings[blends[0]]), (first, sightings[blends[-1]])
+        return blends[0], [pick.sighting for pick, blend in near if abs(pick.time_s - blend.time_s) < _BLEND_REACH_S]
+    border = min(between, key=lambda index: sightings[index].likeness)
+    return border, [] if sightings[border].likeness < JUMP else [last.sighting, first.sighting]
 
 
 def _motions(sightings: list[Sighting], settings: VideoSettings) -> list[float]:
@@ -102,6 +119,9 @@ def _motions(sightings: list[Sighting], settings: VideoSettings) -> list[float]:
 
 
 def _piece(shot: int, sightings: list[Sighting], run: _Run, motions: list[float]) -> Piece:
-    first, last = sightings[0], sightings[-1]
-    frames = [(pick.time_s, pick.samples) for pick in run.picks]
-    return Piece(shot, first.time_s, last.time_s, first.face.box_xyxy, last.face.box_xyxy, frames, run.vectors, motions)
+    inward = min(2, len(sightings) - 1)
+    first, last = (
+        Edge(sightings[at].time_s, sightings[at].face.box_xyxy, sightings[inner].luma)
+        for at, inner in ((0, inward), (-1, -1 - inward))
+    )
+    return Piece(shot, first, last, [(pick.time_s, pick.samples) for pick in run.picks], run.vectors, motions)
