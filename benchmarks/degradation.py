@@ -24,8 +24,8 @@ from training.evaluation.metrics import cosines, verification
 
 FACES = Path(__file__).parents[2] / "shared" / "faces"
 SETTINGS = {
-    **{f"curve {preset}": {"model": "curve", "curve": {"preset": preset}} for preset in "CAB"},
     "sensor (default)": {},
+    **{f"curve {preset}": {"model": "curve", "curve": {"preset": preset}} for preset in "CAB"},
     **{f"{side} px": {"low_res": side} for side in (48, 32, 16)},
 }
 LIGHT_ANGLES = {"13 to 50": (12.5, 50.5), "51 to 77": (50.5, 77.5), "over 77": (77.5, 180)}

@@ -1,7 +1,7 @@
 """The files of a recorded session: one consent record for each subject, and a sidecar for each shot."""
 
 import re
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,13 +20,13 @@ class Consent(BaseModel):
     scope: str = ""
     """What the pictures may be used for."""
     expires: date | None = None
-    """The last day on which it holds."""
+    """The last day on which it holds, in UTC."""
 
     def fault(self, required_scope: str = "") -> str:
         """Why this consent does not hold today, or nothing if it does."""
         if lacking := [name for name in ("reference", "scope", "expires") if not getattr(self, name)]:
             return f"the consent record has no {' or '.join(lacking).replace('expires', 'expiry date')}"
-        if self.expires and self.expires < date.today():
+        if self.expires and self.expires < datetime.now(UTC).date():
             return f"consent expired on {self.expires}"
         if not set(re.findall(r"\w+", required_scope.casefold())) <= set(re.findall(r"\w+", self.scope.casefold())):
             return f"the consent's scope, '{self.scope}', does not name '{required_scope}'"

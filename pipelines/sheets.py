@@ -96,14 +96,23 @@ def read_sheet(path: Path, columns: Mapping[str, Sequence[str]], required: Colle
 
     rows = []
     for line, cells in records:
-        row = Row(path, line, {name: cells[place] if place < len(cells) else "" for name, place in places.items()})
+        row = Row(
+            path,
+            line,
+            {name: cells[place].replace("\n", " ") if place < len(cells) else "" for name, place in places.items()},
+        )
         if any(cells[len(header) :]):
             raise row.error(f"the row has more cells than the header. Put quotes around a cell that has {delimiter!r}.")
-        if any("\n" in cell for cell in row.cells.values()):
+        if any(_swallows_rows(cell, delimiter, len(header)) for cell in cells):
             raise row.error("a cell runs on to the next line. Close its quote, or remove the line break.")
         if any(row.cells.values()) and cells != header:
             rows.append(row)
     return rows
+
+
+def _swallows_rows(cell: str, delimiter: str, columns: int) -> bool:
+    """Whether a cell's further lines look like rows, as they do after a quote that was left open."""
+    return any(line.count(delimiter) >= columns // 2 for line in cell.split("\n")[1:])
 
 
 def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

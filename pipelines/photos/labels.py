@@ -75,4 +75,4 @@ def _spelt(label: str, text: str) -> str:
             raise ValueError(f"the {label} '{text}' looks like a misspelling of '{words[near[0]]}'.")
     if label == "split":
         raise ValueError(f"the split '{text}' is not train, validation or test.")
-    return "_".join(text.casefold().split())
+    return "_".join(re.findall(r"[\w+.-]+", text.casefold()))

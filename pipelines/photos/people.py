@@ -21,6 +21,7 @@ class Person:
     identity_id: str
     """The pseudonym, unless a steward has since merged the person with another."""
     group: str
+    known: bool
 
 
 class People:
@@ -29,9 +30,12 @@ class People:
     def __init__(self, snapshot: Snapshot) -> None:
         self.rows: dict[str, dict[str, Any]] = {}
         """Ledger rows by id, with `details` parsed."""
+        self.erased: set[str] = set()
         self._rows_of: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._by_name: dict[tuple[str, ...], str] = {}
         for row in snapshot.ledger(_COLUMNS).to_pylist():
+            if row["outcome"] == "erased":
+                self.erased.add(row["source_id"])
             if row["kind"] == "video" or row["outcome"] == "erased":
                 continue
             row["details"] = details = json.loads(row["details"] or "{}")
@@ -75,7 +79,7 @@ class People:
         rows = self._rows_of.get(pseudonym, [])
         identity = _commonest(id_ for row in rows for id_ in row["identities"]) or pseudonym
         group = _commonest(row["group"] for row in rows if identity in row["identities"])
-        return Person(pseudonym, identity, group or pseudonym)
+        return Person(pseudonym, identity, group or pseudonym, bool(rows))
 
 
 def _keys(name: str, place: Mapping[str, str], consent_reference: str) -> list[tuple[str, ...]]:

@@ -52,12 +52,19 @@ class Plan:
             by_person[photo.person].append(source)
             by_content[source.source_id].append((photo, source))
         people = self._people.recognise(by_person, self._place)
+        erased = self._people.erased
+        # An erased name is barred, but the folder may have been renamed since.
+        gone = {
+            photo.person for photo, source in found if source.source_id in erased and not people[photo.person].known
+        }
         shots = []
         for copies in by_content.values():
             owner = self._owner(copies, people)
             kept = next((copy for copy in copies if people[copy[0].person].pseudonym == owner), None)
             for photo, source in copies:
-                if kept is None or people[photo.person].pseudonym != owner:
+                if photo.person in gone and source.source_id not in erased:
+                    self._report(source, "it is filed with photos of a person who was erased")
+                elif kept is None or people[photo.person].pseudonym != owner:
                     self._report(source, "the same photo is filed under another person too")
                 elif photo is kept[0]:
                     shots.append(self._shot(photo, source, people[photo.person], recipe))

@@ -1,8 +1,11 @@
+import subprocess
+import sys
+
 from flows import captures, photos, variants
 from flows.settings import Settings
 from storage.dataset import Dataset
 from tests.capture.support import plain_folder
-from tests.flows.support import artifacts
+from tests.flows.support import artifacts, finished
 from tests.photos.support import DLIB_MODELS, photo_folder
 
 
@@ -14,13 +17,18 @@ def test_photos_are_imported_and_then_varied(tmp_path):
 
 
 def test_a_subject_without_consent_fails_the_ingest_but_the_rest_is_committed(client, tmp_path, monkeypatch):
-    # Workers may be forked from a server that an earlier test started, so the model is put where they will look.
     monkeypatch.setenv("FACEMILL_MODELS", DLIB_MODELS)
     folder = plain_folder(tmp_path / "in", "1.jpg,a,IR,up,form,research,2999-01-31", "2.jpg,b,IR,up,,,")
-    state = captures.ingest_captures(str(tmp_path / "dataset"), str(folder), return_state=True)
-    assert state.is_failed()
-    assert "valid consent: 1" in state.message
-    assert "| infrared | 1 | 1 | 0 |" in artifacts(client, state.state_details.flow_run_id)["captures-by-spectrum"]
+    # In a new process, since workers keep the environment that this one had when it first started any.
+    script = (
+        "import sys; from flows.captures import ingest_captures as flow;"
+        "print(flow(*sys.argv[1:], return_state=True).state_details.flow_run_id)"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "dataset", folder], capture_output=True, text=True)
+    run = finished(client, done.stdout.strip())
+    assert run.state.is_failed()
+    assert "valid consent: 1" in run.state.message
+    assert "| infrared | 1 | 1 | 0 |" in artifacts(client, run.id)["captures-by-spectrum"]
     assert Dataset(tmp_path / "dataset").head().manifest.samples == 4
 
 

@@ -20,6 +20,7 @@ def read(tmp_path, text, required=("file",)):
         "\ufeffFile Name;SUBJECT;\r\na.jpg;Lee, Ann;\r\n;;\r\nb.jpg;Zoe\u0308;",
         "sep=\t\nperson\tnotes\tfile_name (jpg)\nLee, Ann\tx;y\ta.jpg\nZoë\t\tb.jpg\n",
         'Shots, May\nFile\n\n,file , person\n, a.jpg , "Lee, Ann"\n# a remark\n,file , person\n,b.jpg\u00a0,Zoë\n,,\n',
+        'file,person\na.jpg,"Lee,\nAnn"\nb.jpg,Zoë',
         'file|person\r="a.jpg"|Lee, Ann\rb.jpg|Zoë\r',
     ],
 )
@@ -35,6 +36,7 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, text):
     [
         ("file,person\n\na.jpg,Lee, Ann\n", "line 3: the row has more cells"),
         ('file,person\na.jpg,"Lee\nb.jpg,Zoe\n', "line 2: a cell runs on"),
+        ('file,notes\na.jpg,"tall\nb.jpg,short\n', "line 2: a cell runs on"),
         ("file,person,subject\na,b,c\n", "line 1: the columns 'person' and 'subject' both"),
     ],
 )
