@@ -24,6 +24,7 @@ Terms = list[str] | None
 
 
 @app.command()
+@app.command("license", hidden=True)
 def licence(
     dataset: DatasetArgument,
     terms: Annotated[str, typer.Argument(help="Such as 'CC BY 4.0', or 'own footage, releases on file'.")],

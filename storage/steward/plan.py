@@ -110,13 +110,15 @@ class _Finder:
         return found | Reach(bars=frozenset([bar])) if found.sources else found
 
     def hint(self, term: str) -> str:
-        known: dict[str, str] = {}
-        for entry in self.open.values():
-            known |= dict.fromkeys(entry.identities, "--person")
-            known |= {entry.source_id: "--source", entry.searched_name: "--name"}
-            known[entry.person] = "--subject" if entry.kind == "capture" else "--person"
-        if nearest := get_close_matches(term, known, n=1):
-            return f"Did you mean {known[nearest[0]]} '{nearest[0]}'?"
+        """Only names are guessed at: an id that is nearly right is somebody else's."""
+        names = {entry.searched_name: "--name" for entry in self.open.values()}
+        names |= {entry.person: "--subject" if entry.kind == "capture" else "--person" for entry in self.open.values()}
+        if term in self.open:
+            return f"Did you mean --source '{term}'?"
+        if any(term in entry.identities for entry in self.open.values()):
+            return f"Did you mean --person '{term}'?"
+        if nearest := get_close_matches(term, names, n=1):
+            return f"Did you mean {names[nearest[0]]} '{nearest[0]}'?"
         return "`facemill sources DIR --out sources.csv` lists the ids and names."
 
     def plan(
