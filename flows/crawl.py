@@ -10,6 +10,7 @@ from flows.settings import Settings
 from pipelines.crawl.settings import CrawlSettings
 from pipelines.report import Report
 from storage.dataset import Dataset
+from storage.errors import FacemillError
 
 _LISTED_VIDEOS = 1000
 
@@ -47,12 +48,16 @@ def _preview(dataset: Dataset, settings: Settings, crawl: CrawlSettings) -> Repo
 
     with RunProgress() as progress:
         taken, report = dry_run(dataset, settings, crawl, progress)
+        for problem in report.problems:
+            progress.note(f"{problem.outcome}: {problem.origin}: {problem.reason}")
+        for note in (*report.notes, title := f"Videos that would be downloaded: {len(taken):,}"):
+            progress.note(note)
     # No names or titles: an erasure does not reach Prefect's database.
     rows = [(source.origin, round(source.duration_s), source.licence) for source in taken[:_LISTED_VIDEOS]]
-    title = f"Videos that would be downloaded: {len(taken):,}"
     publish("crawl-plan", title, markdown_table(("URL", "seconds", "licence"), rows))
-    report.notes.append(f"{title}. This was a dry run.")
-    return close_with(report)
+    if report.failures:
+        raise FacemillError(f"{report.failures[0].origin}: {report.failures[0].reason}")
+    return report
 
 
 def deployments(settings: Settings) -> list[Deployment]:

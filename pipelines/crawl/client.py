@@ -90,7 +90,7 @@ class Client(YoutubeDL):  # type: ignore[misc]
                 if not record:
                     raise FetchError("passing", "the site gave no record of it")
                 if not is_reference(record):
-                    return outer | record
+                    return outer | dict(record)
             raise FetchError("final", "it redirects without end")
 
     def entries(self, url: str, listing: Info) -> Iterator[Info]:

@@ -13,6 +13,7 @@ from pipelines.crawl.downloads import DownloadedVideoJob, Shelf, scratch_folder
 from pipelines.crawl.history import History
 from pipelines.crawl.leads import Lead
 from pipelines.crawl.manners import Manners
+from pipelines.crawl.recheck import recheck
 from pipelines.crawl.rules import Rules
 from pipelines.crawl.runtime import require_runtime
 from pipelines.crawl.scout import Scout
@@ -21,7 +22,6 @@ from pipelines.crawl.trouble import FetchError
 from pipelines.intake import Intake, id_of
 from pipelines.jobs import Executor, Job, Order
 from pipelines.progress import Progress
-from pipelines.registry import sha256_of
 from pipelines.report import Report
 from pipelines.settings import BuildSettings
 from pipelines.video.recipe import Recipe
@@ -78,7 +78,7 @@ def harvest(
             jobs = harvester.jobs(scout.leads(targets.names, checked(targets.urls), progress))
             built = intake.run(jobs, harvester, recipe.provenance("crawl"), "Crawling")
             harvester.bar_erased_copies()
-            scout.recheck(progress)
+            recheck(scout, progress)
         finally:
             shelf.clear()
             scout.history.save()
@@ -143,9 +143,7 @@ class _Harvester:
                 with self._shelf.arriving("-".join(filter(None, [lead.group, id_of(lead.origin)]))) as file:
                     self._client.fetch(lead.url, record, file, room_bytes)
                     self._books.heard(lead.url, None)
-                    sha256 = sha256_of(file)
-                    content = {"source_id": sha256[:16], "content_sha256": sha256, "size_bytes": file.stat().st_size}
-                    source = lead.row(**content, group=lead.group, recipe=self._recipe.id)
+                    source = lead.row_of(file, self._recipe.id)
                     path = self._shelf.put(file, source, record["ext"]) if self._is_new(lead, source) else None
                 break
             except FileNotFoundError:

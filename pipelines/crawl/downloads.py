@@ -122,11 +122,10 @@ class DownloadedVideoJob(Job):
 
     def run(self, bench: Bench) -> Staged:
         store = bench.dataset.store
-        if self.path not in store.sizes(self.path.rpartition("/")[0]):
-            failure = {"outcome": "failed", "reason": "its download was removed before it was built", "retry": True}
-            return bench.stage.finish([self.source.model_copy(update=failure)])
         if isinstance(store, LocalStore):
             return VideoJob(store.root / self.path, self.source, self.recipe).run(bench)
         with scratch_folder(store) as folder:
-            store.download(self.path, file := folder / PurePosixPath(self.path).name)
+            file = folder / PurePosixPath(self.path).name
+            with suppress(FileNotFoundError):  # an erasure may have removed it; the job reports a missing file
+                store.download(self.path, file)
             return VideoJob(file, self.source, self.recipe).run(bench)

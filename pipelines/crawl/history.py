@@ -41,6 +41,11 @@ class Known(NamedTuple):
     def is_built(self) -> bool:
         return self.outcome in ("built", "partial", "empty") or (self.outcome == "gone" and bool(self.content_sha256))
 
+    @property
+    def holds_a_place(self) -> bool:
+        """Among its name's videos. One whose failure may pass does, so that the next run fetches it and no other."""
+        return self.is_built or (self.outcome == "failed" and self.retry)
+
 
 class History:
     """A URL that gave a video has that video's row. Any other has a row under the URL's own hash."""

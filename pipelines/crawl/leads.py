@@ -4,12 +4,14 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from pathlib import Path
 from typing import Any
 
 from pipelines.crawl.addresses import without_password
 from pipelines.crawl.client import Info
 from pipelines.crawl.rules import Rules
 from pipelines.intake import id_of
+from pipelines.registry import sha256_of
 from storage.records import Source
 from storage.steward.erased import name_hash
 
@@ -58,6 +60,13 @@ class Lead:
             "details": json.dumps({key: value for key, value in facts.items() if value}),
         }
         return Source.model_validate(described | fields)
+
+    def row_of(self, file: Path, recipe: str) -> Source:
+        """Once downloaded, a video is known by its content, as a local file is."""
+        sha256, size_bytes = sha256_of(file), file.stat().st_size
+        return self.row(
+            source_id=sha256[:16], content_sha256=sha256, size_bytes=size_bytes, group=self.group, recipe=recipe
+        )
 
 
 def _text(value: object) -> str:

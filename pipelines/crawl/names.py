@@ -30,7 +30,8 @@ def read_names(path: Path) -> list[str]:
             raise row.error("this is a URL, not a name. Give channels, playlists and videos with --url or crawl.urls.")
         if len(name) > _MAX_NAME_CHARS or "\0" in name or not any(map(str.isalpha, name)):
             raise row.error(f"{name[:40]!r} is not a name. The file must be UTF-8 text with one name a line, or CSV.")
-        names.setdefault(plain_name(name), name)
+        if folded(name) not in ("total", "grandtotal", "subtotal"):  # a spreadsheet's sum row
+            names.setdefault(plain_name(name), name)
     if not names:
         raise UsageError(f"{path} holds no names.")
     return list(names.values())

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
 from itertools import islice
 
 from pipelines.crawl.addresses import host_of, is_within, search_url, without_password
@@ -36,8 +35,11 @@ class Scout:
     """Empty if no video is to be built again for its settings' sake."""
     kept: frozenset[str] = frozenset()
     """The sources whose videos are at hand. Their leads come without a record."""
+    standing: list[Known] = field(default_factory=list)
+    """The videos that earlier runs found and built."""
+    standing_listed: list[tuple[Known, str]] = field(default_factory=list)
+    """The same for those that the operator listed, each with its URL as given."""
     _seen: set[str] = field(default_factory=set)
-    _to_recheck: list[tuple[Known, Lead]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._settings, self._erased = self.rules.settings, load_erased(self.dataset)
@@ -55,38 +57,17 @@ class Scout:
                 yield from self._search(name, number)
             progress.advance(1)
 
-    def recheck(self, progress: Progress) -> None:
-        """Mark the built videos that their site has withdrawn: all that were listed, and the others in turns."""
-        listed = [item for item in self._to_recheck if item[1].rules.listed]
-        found = sorted((item for item in self._to_recheck if not item[1].rules.listed), key=lambda item: item[0])
-        share = min(self._settings.rechecks_per_run, len(found))
-        due = listed + [found[(date.today().toordinal() * share + step) % len(found)] for step in range(share)]
-        progress.start("Checking that videos are still published", len(due))
-        for known, lead in due:
-            try:
-                self.client.confirm(lead.url, bool(known.facts.get("direct")))
-                self.books.heard(lead.url, None, "checks")
-                if known.outcome == "gone":
-                    self.books.restore(known)
-            except FetchError as error:
-                self.books.heard(lead.url, error, "checks")
-                if error.kind == "gone" and known.outcome != "gone":
-                    self.books.withdraw(known, error)
-            progress.advance(1)
-
     def _search(self, name: str, number: int) -> Iterator[Lead]:
         def is_full() -> bool:
-            """A video whose failure may pass keeps its place, so that the next run fetches it and no other."""
-            held = (k.is_built or (k.outcome == "failed" and k.retry) for k in self.history.found_by(name))
-            return sum(held) >= self._settings.videos_per_name
+            return sum(known.holds_a_place for known in self.history.found_by(name)) >= self._settings.videos_per_name
 
-        for known in self.history.found_by(name):
-            if known.is_built or (known.outcome == "failed" and known.retry) or not is_full():
+        for known in self._unsettled(self.history.found_by(name)):
+            if known.holds_a_place or not is_full():
                 yield from self._follow(Lead(known.origin, self._found, name))
         for query in self._settings.queries:
-            url = search_url(query.replace("{name}", name), self._settings)
             if is_full():
                 return
+            url = search_url(query.replace("{name}", name), self._settings)
             if self.books.is_stopped(url):
                 self.books.tally[_LEFT] += 1
                 return
@@ -107,8 +88,18 @@ class Scout:
         within = Lead("", self._found, listing=lead.origin)
         for entry in islice(self.client.entries(lead.url, listing), self._settings.videos_per_list):
             yield from self._enter(listing.get("webpage_url") or lead.url, entry, within)
-        for known in self.history.found_by(listing=lead.origin):  # those that the list no longer shows
+        for known in self._unsettled(self.history.found_by(listing=lead.origin)):  # those that the list no longer shows
             yield from self._follow(replace(within, url=known.origin))
+
+    def _unsettled(self, found: Sequence[Known]) -> Iterator[Known]:
+        """A short cut past the videos that need nothing, which in a large dataset are nearly all."""
+        for known in found:
+            if known.is_built and self.recipe in ("", known.recipe) and known.origin not in self._seen:
+                self._seen.add(known.origin)
+                self.standing.append(known)
+                self.books.report.unchanged += 1
+            else:
+                yield known
 
     def _enter(self, page: str, entry: Info, within: Lead) -> Iterator[Lead]:
         """Follow one entry of the list or the search results at `page`."""
@@ -175,8 +166,10 @@ class Scout:
         if known is None or self._wants_another_try(lead, known):
             return True
         self.books.stand(lead, known)
-        if known.is_built:
-            self._to_recheck.append((known, lead))
+        if known.is_built and lead.rules.listed:
+            self.standing_listed.append((known, lead.url))
+        elif known.is_built:
+            self.standing.append(known)
         return False
 
     def _wants_another_try(self, lead: Lead, known: Known) -> bool:

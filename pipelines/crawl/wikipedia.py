@@ -97,7 +97,8 @@ class _Api:
 
     def articles(self, url: str, category: str, depth: int) -> dict[str, str]:
         """The Wikidata item of each article, by title. Categories can contain each other, so each is read once."""
-        articles, seen, level = {}, {category}, [category]
+        articles: dict[str, str] = {}
+        seen, level = {category}, [category]
         for _ in range(depth + 1):
             pages = [page for title in level for page in self._members(url, title)]
             for page in pages:

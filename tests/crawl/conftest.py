@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from facemill.demo import FPS, scene, talking, write_video
 from flows.settings import Settings
 from pipelines.crawl import build
 from pipelines.jobs import LocalExecutor
@@ -84,7 +85,6 @@ def operator(site, tmp_path):
 
 @pytest.fixture(scope="session")
 def interview(tmp_path_factory):
-    from facemill.demo import render_interview
-
-    render_interview(path := tmp_path_factory.mktemp("interview") / "interview.mp4")
+    path = tmp_path_factory.mktemp("interview") / "interview.mp4"
+    write_video(path, (scene(0, (talking(0, frame / FPS), 140, 0, 360)) for frame in range(2 * FPS)))
     return path

@@ -22,15 +22,15 @@ UNHURRIED = {"request_pause_s": 0, "download_pause_s": 0, "backoff_s": 0}
 PAGE = 4
 
 
-def clip(seed, frames=5):
-    """A small H.264 file of noise, which builds quickly and has no face."""
-    rng, file = np.random.default_rng(zlib.crc32(seed.encode())), io.BytesIO()
-    with av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate=5, width=96, height=64, options={"preset": "ultrafast"})
-        for _ in range(frames):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(rng.integers(0, 255, (64, 96, 3), np.uint8))))
+def clip(seed, kilobytes=27):
+    """One H.264 frame with no face, which builds quickly, padded to a size."""
+    patches = np.random.default_rng(zlib.crc32(seed.encode())).integers(0, 255, (4, 12, 3), np.uint8)
+    with av.open(file := io.BytesIO(), "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate=5, width=192, height=64, options={"preset": "ultrafast"})
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(patches.repeat(16, 0).repeat(16, 1))))
         container.mux(stream.encode())
-    return file.getvalue()
+    padding = 1000 * kilobytes - len(file.getvalue())
+    return file.getvalue() + padding.to_bytes(4) + b"free" + bytes(padding - 8)
 
 
 class Site(ThreadingHTTPServer):

@@ -30,7 +30,7 @@ def test_the_next_video_downloads_while_the_last_is_built(site, operator, monkey
 
 
 def test_the_disk_budget_holds_and_built_videos_are_deleted(site, operator, monkeypatch):
-    urls = [site.video(name) for name in "abcdef"] + [site.video("huge", data=clip("huge", frames=40))]
+    urls = [site.video(name) for name in "abcdef"] + [site.video("huge", data=clip("huge", kilobytes=300))]
     budget, used, run = 2.5 * len(clip("a")), [], DownloadedVideoJob.run
 
     def slow_run(job, bench):
@@ -104,7 +104,7 @@ def test_a_name_erased_during_the_crawl_gets_no_further_download(site, operator)
 def test_after_a_kill_and_a_changed_list_there_are_no_duplicates_gaps_or_leftovers(site, operator):
     urls = {name: site.video(name) for name in "abcde"}
     site.faults["/media/c.mp4"] = ["cut"]
-    site.file("c", clip("c", frames=40))
+    site.file("c", clip("c", kilobytes=300))
     listed = [f"--url={urls[name]}" for name in "abcd"]
     command = [*FACEMILL, "crawl", f"--dataset={operator.dataset.location}", *listed, *operator.options()]
     with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": PLUGINS}) as process:

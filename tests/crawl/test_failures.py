@@ -118,7 +118,7 @@ def test_a_404_is_final_unless_the_operator_insists(site, operator):
 
 
 def test_a_cut_download_resumes_where_it_stopped(site, operator):
-    url = site.video("a", data=(data := clip("a", frames=40)))
+    url = site.video("a", data=(data := clip("a", kilobytes=300)))
     site.faults["/media/a.mp4"] = ["cut"]
     operator.build(url)
     assert 0 < int(site.log[-1][3]["Range"].removeprefix("bytes=").rstrip("-")) <= len(data) // 2
@@ -127,7 +127,7 @@ def test_a_cut_download_resumes_where_it_stopped(site, operator):
 
 def test_a_download_that_never_completes_leaves_nothing(site, operator):
     site.faults["/media/a.mp4"] = ["cut"] * 9
-    assert operator.build(site.video("a", data=clip("a", frames=40))).failures
+    assert operator.build(site.video("a", data=clip("a", kilobytes=300))).failures
     assert operator.ledger()["a"].retry
     assert operator.downloads() == {}
 

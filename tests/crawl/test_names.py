@@ -10,11 +10,12 @@ NAMES = ["Ada Lovelace", "Zoë O'Neil", "Martin Luther King, Jr."]
     "text",
     [
         "Ada Lovelace\nZoë O'Neil\nMartin Luther King, Jr.",
-        "\ufeff# guests\r\nAda\u00a0Lovelace \r\n\r\nZoe\u0308 O'Neil  # twice\r\nADA LOVELACE\r\nMartin Luther King, Jr.\r\n",
+        "\ufeff# guests\r\nAda\u00a0Lovelace \r\n\r\nZoe\u0308 O'Neil  # twice\r\nADA LOVELACE\r\n"
+        "Martin Luther King, Jr.\r\n",
         "Name\nAda_Lovelace\nZoë O'Neil\nMartin Luther King, Jr.\n",
         "1. Ada Lovelace\n2) Zoë O'Neil\n- Martin Luther King, Jr.\n",
         'Ada Lovelace,,\n"Zoë O\'Neil",,\n"Martin Luther King, Jr.",,\n,,\n',
-        "Guests 2026;\n\nid;Full Name\n1;Ada Lovelace\n2;Zoë O'Neil\n3;Martin Luther King, Jr.\n4;\n",
+        "Guests 2026;\n\nid;Full Name\n1;Ada Lovelace\n2;Zoë O'Neil\n3;Martin Luther King, Jr.\n4;\n;Total\n",
         "Surname\tFirst name\nLovelace\tAda\nO'Neil\tZoë\nKing, Jr.\tMartin Luther\n",
         "name,surname\nAda,Lovelace\nZoë O'Neil,O'Neil\nMartin Luther,\"King, Jr.\"\n",
     ],

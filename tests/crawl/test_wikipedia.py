@@ -60,7 +60,8 @@ def wikimedia(site):
         return more | ({"query": {"pages": parts[index]}} if parts[index] else {"batchcomplete": True})
 
     def entities(query):
-        assert len(ids := query["ids"].split("|")) <= 50
+        ids = query["ids"].split("|")
+        assert len(ids) <= 50
         return lagged.pop() if lagged else {"entities": {item: {"claims": ARTICLES[items[item]]} for item in ids}}
 
     site.files |= {"/en/api": members, "/data/api": entities}

@@ -23,7 +23,7 @@ def test_the_flow_previews_builds_and_fails_for_a_failed_video(site, client, tmp
 
     state = crawl_interviews(dataset.location, str(names), dry_run=True, settings=settings, return_state=True)
     assert state.is_completed()
-    assert "downloaded: 3" in artifacts(client, state.state_details.flow_run_id)["crawl-plan"].replace("\\", "")
+    assert artifacts(client, state.state_details.flow_run_id)["crawl-plan"].count("/watch/") == 3
     assert site.asked("media") == []
 
     site.faults["/record/c"] = [503] * 4
