@@ -112,6 +112,102 @@ deployments:
   concurrency_limit: 1
   paused: false
 - name: default
+  entrypoint: flows.studies.train_msida
+  tags:
+  - gpu
+  work_pool:
+    name: facemill-gpu
+    job_variables:
+      working_dir: .
+  parameters: {}
+  schedules: []
+  triggers: []
+  concurrency_limit: null
+  paused: false
+- name: default
+  entrypoint: flows.studies.train_spectral_study
+  tags:
+  - gpu
+  work_pool:
+    name: facemill-gpu
+    job_variables:
+      working_dir: .
+  parameters: {}
+  schedules: []
+  triggers: []
+  concurrency_limit: null
+  paused: false
+- name: default
+  entrypoint: flows.train.train_contrastive
+  tags:
+  - gpu
+  work_pool:
+    name: facemill-gpu
+    job_variables:
+      working_dir: .
+  parameters: {}
+  schedules: []
+  triggers: []
+  concurrency_limit: null
+  paused: false
+- name: default
+  entrypoint: flows.train.train_finetune
+  tags:
+  - gpu
+  work_pool:
+    name: facemill-gpu
+    job_variables:
+      working_dir: .
+  parameters: {}
+  schedules: []
+  triggers: []
+  concurrency_limit: null
+  paused: false
+- name: default
+  entrypoint: flows.train.train_defface
+  tags:
+  - gpu
+  work_pool:
+    name: facemill-gpu
+    job_variables:
+      working_dir: .
+  parameters: {}
+  schedules: []
+  triggers: []
+  concurrency_limit: null
+  paused: false
+- name: default
+  entrypoint: flows.train.train_diu
+  tags:
+  - gpu
+  work_pool:
+    name: facemill-gpu
+    job_variables:
+      working_dir: .
+  parameters: {}
+  schedules: []
+  triggers: []
+  concurrency_limit: null
+  paused: false
+- name: default
+  entrypoint: flows.trigger.start_training
+  tags:
+  - cpu
+  work_pool:
+    name: facemill-cpu
+    job_variables:
+      working_dir: .
+  parameters: {}
+  schedules: []
+  triggers:
+  - expect:
+    - facemill.snapshot.approved
+    parameters:
+      dataset: '{{ event.payload.dataset }}'
+      snapshot: '{{ event.payload.snapshot }}'
+  concurrency_limit: 1
+  paused: false
+- name: default
   entrypoint: flows.variants.synthesize_variants
   tags:
   - cpu

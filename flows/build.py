@@ -11,7 +11,7 @@ from storage.errors import UsageError
 @facemill_flow("build-tracklets")
 def build_tracklets(
     dataset: str,
-    sources: list[str] | str = [],
+    sources: list[str] | str = [],  # noqa: B006
     crawl: bool = False,
     settings: Settings = DEFAULTS,
 ) -> Report:

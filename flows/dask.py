@@ -9,7 +9,7 @@ from distributed import Future, KilledWorker
 from distributed.client import FutureCancelledError
 from prefect_dask import DaskTaskRunner
 
-from flows.executors import arguments, carry_out, staged_of
+from flows.executors import Errand, carry_out, staged_of
 from pipelines.jobs import Order
 from pipelines.progress import Progress
 from pipelines.workers import Inline, in_order
@@ -42,7 +42,7 @@ class DaskExecutor:
             yield staged or order.crashed()
 
     def _submit(self, order: Order) -> Future:
-        return self._runner.submit(carry_out, arguments(order, Inline(), Progress())).wrapped_future
+        return self._runner.submit(carry_out, {"errand": Errand(order, Inline(), Progress())}).wrapped_future
 
 
 class _Attempt:

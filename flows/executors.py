@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, cast
 
-from prefect import get_run_logger, task
+from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.results import ResultRecord
 from prefect.states import Completed, Failed
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 from flows.artifacts import one_line
 from pipelines.jobs import Order
@@ -20,29 +19,28 @@ from storage.errors import FacemillError
 from storage.staging import Staged
 
 
+class Errand:
+    """A task's one argument. It is no dataclass or tuple, so Prefect and Dask pass it on without taking it apart."""
+
+    def __init__(self, order: Order, workers: Workers, progress: Progress) -> None:
+        self.order, self.workers, self.progress = order, workers, progress
+
+
 def _label(parameters: dict[str, Any]) -> str:
-    return one_line(parameters["order"].job.label)
+    return one_line(parameters["errand"].order.job.label)
 
 
 # The ledger decides what is done again, so Prefect keeps no results and no cache.
 @task(name="job", task_run_name=_label, cache_policy=NO_CACHE, persist_result=False)
-def carry_out(order: Order, workers: Workers, progress: Progress) -> State[Any]:
+def carry_out(errand: Errand) -> State[Any]:
     try:
-        staged = order.carry_out(workers, progress)
+        staged = errand.order.carry_out(errand.workers, errand.progress)
     except (FacemillError, OSError) as error:
         return Failed(message=one_line(error), data=error)
-    log, failures = get_run_logger(), []
     for source in staged.sources:
         if source.outcome in ("failed", "partial"):
-            failures.append(one_line(f"{source.outcome}: {source.origin}: {source.reason}"))
-            log.warning("%s", failures[-1])
-    log.info("%s", f"Made {staged.samples:,} samples.")
-    return Failed(message=failures[0], data=staged) if failures else Completed(data=staged)
-
-
-def arguments(order: Order, workers: Workers, progress: Progress) -> dict[str, Any]:
-    """For `carry_out`. Quoted, or Prefect would walk and copy every field of each."""
-    return {"order": quote(order), "workers": quote(workers), "progress": quote(progress)}
+            return Failed(message=one_line(f"{source.origin}: {source.reason}"), data=staged)
+    return Completed(message=f"Samples made: {staged.samples:,}", data=staged)
 
 
 def staged_of(state: State[Any]) -> Staged:
@@ -59,6 +57,6 @@ class ThreadExecutor:
 
     def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
         def submit(order: Order) -> Future[State[Any]]:
-            return self._runner.submit(carry_out, arguments(order, self._processes, progress)).wrapped_future
+            return self._runner.submit(carry_out, {"errand": Errand(order, self._processes, progress)}).wrapped_future
 
         return map(staged_of, in_order(submit, orders, 16 * self._processes.count))

@@ -14,6 +14,7 @@ from prefect.utilities.callables import call_with_parameters, get_call_parameter
 
 from flows.artifacts import LISTED_PROBLEMS, one_line, publish_report
 from flows.executors import ThreadExecutor
+from flows.logs import drop_explained_tracebacks
 from flows.progress import RunProgress
 from flows.settings import Settings, load_settings
 from pipelines.jobs import Executor
@@ -31,6 +32,7 @@ DEFAULTS = Settings()
 
 def facemill_flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
     """Like Prefect's `flow`, but `settings` arrives complete, and a user's error fails the run with no traceback."""
+    drop_explained_tracebacks()
 
     def decorate(function: Callable[P, R]) -> Flow[P, R]:
         @functools.wraps(function)

@@ -1,5 +1,6 @@
 """Finding the Prefect server, and starting one on this machine."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -48,9 +49,16 @@ def local_server(port: int) -> Iterator[str]:
     url, log = f"http://127.0.0.1:{port}/api", _address_file().with_suffix(".log")
     log.parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "prefect", "--no-prompt", "server", "start", "--host=127.0.0.1", f"--port={port}"]
+    settings = {
+        "PREFECT_SERVER_UI_API_URL": "/api",  # Prefect's default names port 4200, whatever the port is
+        # By default any page open in the operator's browser could call the API, which can run commands.
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": url.removesuffix("/api"),
+    }
     with log.open("wb") as output:
         # In its own session, Ctrl-C spares it until the runs have told it how they ended.
-        server = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+        server = subprocess.Popen(
+            command, stdout=output, stderr=output, env=settings | dict(os.environ), start_new_session=True
+        )
     try:
         deadline = time.monotonic() + _START_LIMIT_S
         while not is_up(url):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -25,6 +26,9 @@ _PATIENCE_S = 30
 def serve(deployments: list[Deployment], settings: Settings, port: int, ready: Callable[[str], None]) -> None:
     """Run until interrupted, on the configured server or a new local one. `ready` is given the API's address."""
     served = [_for_runner(deployment, settings) for deployment in deployments]
+    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():  # so that the server is not left behind
+        if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:
+            signal.signal(signal.Signals[name], signal.default_int_handler)
     with ExitStack() as stack, suppress(KeyboardInterrupt, TerminationSignal):
         url = get_current_settings().api.url or stack.enter_context(local_server(port))
         with connected(url):

@@ -1,15 +1,20 @@
 import json
 import shutil
 
+import httpx
+import psutil
 import pytest
+from prefect.deployments import run_deployment
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from flows.build import build_tracklets, deployments
+from flows.server import connected, find_server
 from flows.settings import Settings
 from storage.dataset import Dataset
 from storage.errors import UsageError
 from storage.verify import verify
 from tests.crawl.site import serving
-from tests.flows.support import artifacts, finished, prefect, runs_of, task_runs
+from tests.flows.support import artifacts, finished, free_port, prefect, runs_of, task_runs, wait_until
 from tests.support import facemill
 
 
@@ -84,3 +89,25 @@ def test_a_port_in_use_is_named(prefect_server, monkeypatch):
     monkeypatch.delenv("PREFECT_API_URL")
     port = prefect_server.removesuffix("/api").rpartition(":")[2]
     assert f"Port {port} is in use" in facemill("serve", "--port", port, expect=1)
+
+
+def test_its_own_server_stopping_mid_run_is_named_and_costs_nothing(serve, tmp_path, videos, monkeypatch):
+    monkeypatch.delenv("PREFECT_API_URL")
+    port, log = free_port(), tmp_path / "serve.log"
+    served = serve("--port", port)
+    (server,) = [child for child in psutil.Process(served.pid).children() if "server" in child.cmdline()]
+    try:
+        assert server.environ()["PREFECT_SERVER_ANALYTICS_ENABLED"] == "false"
+        assert httpx.get(f"http://127.0.0.1:{port}/ui-settings").json()["api_url"] == "/api"
+        with temporary_settings({PREFECT_API_URL: None}), connected(find_server()):
+            run_deployment(
+                "build-tracklets/default", parameters={"dataset": "faces", "sources": str(videos)}, timeout=0
+            )
+        wait_until(lambda: "Building 4 videos" in log.read_text())
+    finally:
+        server.kill()
+    assert served.wait(300) == 1
+    assert f"The Prefect server at http://127.0.0.1:{port}/api has stopped answering" in log.read_text()
+    facemill("build", videos, "--dataset", tmp_path / "faces")
+    head = Dataset(tmp_path / "faces").head()
+    assert ([source.outcome for source in head.sources().values()], verify(head, 1)) == (["built"] * 4, [])
