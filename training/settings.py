@@ -163,34 +163,19 @@ class DiuSettings(RecipeSettings):
     """The cosine below which two people are far enough apart."""
 
 
+_BRIEF = {"max_samples": 5000, "batch_size": 32, "learning_rate": 1e-3, "decay": "cosine", "warmup_share": 0.1}
+_SMALL_MOBILE = {"size_px": 48, "width": 24, "blocks": (0, 1, 1), "scale": 16}
 SMALL: dict[str, dict[str, Any]] = {
     "encoder": {"size_px": 48, "patch_px": 8, "width": 96, "depth": 2, "heads": 4},
-    "contrastive": {"max_samples": 5000, "epochs": 20, "batch_size": 64, "learning_rate": 2e-3, "mask_share": 0.25},
-    "finetune": {"max_samples": 5000, "epochs": 10, "batch_size": 64, "learning_rate": 1e-3, "scale": 16},
-    "defface": {
-        "max_samples": 5000,
-        "size_px": 48,
-        "width": 24,
-        "blocks": (0, 1, 1),
-        "scale": 16,
-        "epochs": 10,
-        "batch_size": 24,
-        "optimizer": "adamw",
-        "learning_rate": 5e-3,
-        "weight_decay": 0.05,
-        "decay": "cosine",
-        "warmup_share": 0.1,
-    },
-    "diu": {
-        "max_samples": 400,
-        "epochs": 8,
-        "batch_size": 8,
-        "learning_rate": 1.5e-3,
-        "decay": "cosine",
-        "warmup_share": 0.1,
-        "distillation_weight": 0.2,
-    },
+    "contrastive": _BRIEF | {"epochs": 16, "mask_share": 0.25},
+    "finetune": _BRIEF | {"epochs": 12, "scale": 16},
+    "defface": _BRIEF
+    | _SMALL_MOBILE
+    | {"epochs": 10, "batch_size": 24, "optimizer": "adamw", "learning_rate": 5e-3, "weight_decay": 0.05},
+    "diu": _BRIEF
+    | {"max_samples": 400, "epochs": 6, "batch_size": 8, "learning_rate": 1.5e-3, "distillation_weight": 0.2},
 }
+"""What `--preset small` changes. The values were chosen on validation people."""
 
 
 class TrainSettings(Section):

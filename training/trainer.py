@@ -68,7 +68,7 @@ class _Trainer:
         self.autocast = torch.autocast(self.device.type, torch.float16 if half else torch.bfloat16, enabled=mixed)
         self.state = State(task, _optimizer(task, schedule), torch.GradScaler(self.device.type, enabled=half))
         self.resumed = self.state.restore(folder)
-        self.model: nn.Module = DistributedDataParallel(task) if world_size() > 1 else task
+        self.model: nn.Module = _distributed(task) if world_size() > 1 else task
         self.threads = settings.loader_threads or (min(8, allowed_cores()) if self.on_gpu else 1)
         self.curves: SummaryWriter | None = None
         self.saved_at = time.monotonic()
@@ -103,7 +103,10 @@ class _Trainer:
     def _loaded(self, pool: ThreadPoolExecutor, plan: Sequence[Indices]) -> Iterator[list[Tensor]]:
         def load(indices: Indices) -> list[Tensor]:
             tensors = [torch.as_tensor(self.task.fetch(indices)), torch.as_tensor(indices)]
-            return [tensor.pin_memory() for tensor in tensors] if self.on_gpu else tensors
+            if not self.on_gpu:
+                return tensors
+            with torch.cuda.device(self.device):  # a new thread would otherwise open a context on the first GPU
+                return [tensor.pin_memory() for tensor in tensors]
 
         futures = (pool.submit(load, indices) for indices in plan)
         ahead = deque(islice(futures, 2 * self.threads))
@@ -177,6 +180,14 @@ class _Trainer:
             self.curves.add_scalar(name, value, step)
 
 
+def _distributed(task: Task) -> nn.Module:
+    """Buffers that are not saved are tables of labels, alike in every process and too large to send at each step."""
+    saved = task.state_dict()
+    tables = [name for name, _ in task.named_buffers() if name not in saved]
+    DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(task, tables)  # type: ignore[no-untyped-call]
+    return DistributedDataParallel(task)
+
+
 def _optimizer(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
     trained = [parameter for parameter in task.parameters() if parameter.requires_grad]
     groups = [
@@ -188,4 +199,4 @@ def _optimizer(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
     if schedule.optimizer == "adagrad":
         return torch.optim.Adagrad(groups, schedule.learning_rate)
     kind = torch.optim.Adam if schedule.optimizer == "adam" else torch.optim.AdamW
-    return kind(groups, schedule.learning_rate, fused=True)
+    return kind(groups, schedule.learning_rate, fused=trained[0].is_cpu or None)  # a GPU's default is batched already

@@ -1,3 +1,5 @@
+from argparse import Namespace
+
 import numpy as np
 import onnxruntime as ort
 import pytest
@@ -8,7 +10,7 @@ from storage.errors import FacemillError, UsageError
 from tests.training.support import write_residual_onnx
 from training.models import operators
 from training.models.iresnet import STAGES, IResNet
-from training.models.load import load_backbone
+from training.models.load import load_backbone, read_weights
 from training.models.vit import VisionTransformer
 from training.recipes.defface import build_model
 from training.settings import DeffaceSettings
@@ -85,9 +87,12 @@ def test_a_pickle_s_code_is_never_run(tmp_path):
         def __reduce__(self):
             return open, (str(tmp_path / "ran"), "w")
 
-    torch.save({"state_dict": {}, "callbacks": Touch()}, tmp_path / "model.ckpt")
+    content = {"state_dict": {"weight": torch.ones(1)}, "callbacks": {Namespace: Touch()}, "options": Namespace(rate=1)}
+    torch.save(content, tmp_path / "model.ckpt")
+    assert read_weights(tmp_path / "model.ckpt") == content["state_dict"]
+    torch.save(content, tmp_path / "old.ckpt", _use_new_zipfile_serialization=False)
     with pytest.raises(UsageError, match="never loaded"):
-        load_backbone(str(tmp_path / "model.ckpt"))
+        read_weights(tmp_path / "old.ckpt")
     assert not (tmp_path / "ran").exists()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import safetensors
 import safetensors.torch
 import torch
 import yaml
-from torch import Tensor
+from torch import Tensor, serialization
 
 from pipelines.registry import locate
 from storage.errors import UsageError
@@ -19,7 +20,7 @@ from training.models.defface import DeFFace
 from training.models.iresnet import STAGES, IResNet
 from training.models.onnx_net import load_onnx
 from training.models.vit import VisionTransformer
-from training.runs import ONNX_FILE, WEIGHTS_FILE
+from training.runs import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
 
 ARCHITECTURE_KEY = "facemill.architecture"
 _KINDS: dict[str, Callable[..., Backbone]] = {"vit": VisionTransformer, "defface": DeFFace, "iresnet": IResNet}
@@ -29,6 +30,8 @@ _STEM = "input_layer.0.weight"
 def model_file(name: str) -> Path:
     """The file that holds the weights of `sface`, of a run, or at a path."""
     path = locate(name) if name == "sface" else Path(name).expanduser()
+    if path.name == ONNX_FILE and path.with_name(RECORD_FILE).is_file() and path.with_name(WEIGHTS_FILE).is_file():
+        path = path.parent
     if path.is_dir() and not (path := path / WEIGHTS_FILE).is_file():
         raise UsageError(f"{name} holds no {WEIGHTS_FILE}: it is not a finished run.")
     if not path.is_file():
@@ -58,7 +61,9 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     try:
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        foreign = serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+        with serialization.safe_globals([(type("Ignored", (_Ignored,), {}), name) for name in foreign]):
+            content = torch.load(path, map_location="cpu", weights_only=True)
         return {key: value for key, value in content.get("state_dict", content).items() if isinstance(value, Tensor)}
     except OSError:
         raise
@@ -67,6 +72,13 @@ def read_weights(path: Path) -> dict[str, Tensor]:
             f"{path} cannot be read as weights alone: it is damaged, or holds Python objects, which are never loaded. "
             "Use the model's safetensors or ONNX file."
         ) from error
+
+
+class _Ignored:
+    """Stands in for every class and function that a checkpoint names, such as Lightning's callbacks."""
+
+    def __init__(self, *_: object) -> None:
+        pass
 
 
 def _architecture(path: Path) -> dict[str, str]:
