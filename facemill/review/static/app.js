@@ -74,7 +74,7 @@ function drawTray() {
 let waitingBefore = null;
 
 function drawBar() {
-  if (state.gone && !isAsking()) return act.reload("The files of that snapshot were removed, so this is the newest.");
+  if (state.gone) return act.reload("The files of that snapshot were removed, so this is the newest.");
   const waiting = state.pending.length;
   const approved = state.approvals.some((approval) => approval.snapshot === snapshot);
   $("#standing").className = `tag ${approved ? "good" : "warn"}`;

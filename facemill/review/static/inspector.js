@@ -26,7 +26,9 @@ function frame(sample) {
   Object.assign(box.style, {
     left: share(left, width), top: share(top, height), width: share(right - left, width), height: share(bottom - top, height),
   });
-  const image = h("img", { alt: "The source at this moment", src: frameAddress(sample), onerror: () => image.parentNode.remove() });
+  const image = h("img", { alt: "The source at this moment", onerror: () => image.parentNode.remove() });
+  // Decoding a video takes the server a moment, so it waits until the cursor has come to rest.
+  setTimeout(() => image.isConnected && (image.src = frameAddress(sample)), 200);
   return h("div.frame", {}, image, box);
 }
 
