@@ -65,5 +65,5 @@ def read_record(kind: type[R], path: Path) -> R:
     try:
         return kind.model_validate_json(read_text(path))
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise UsageError(f"{path} is damaged: {' '.join([*map(str, fault['loc']), fault['msg']])}") from error
+        cause = " ".join([*map(str, error.errors()[0]["loc"]), error.errors()[0]["msg"]])
+        raise UsageError(f"{path} is damaged: {cause}") from error

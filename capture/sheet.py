@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from collections.abc import Set as AbstractSet
 from pathlib import Path
 
 from capture.records import Consent
@@ -82,7 +83,7 @@ class Sheets:
             if row["consent"] and (folded(row["consent"]) in _NO or not agreed):
                 raise NoConsentError(f"consent is given as '{row['consent']}' ({row.path.name}, line {row.line})")
         references = {row["reference"] if "reference" in row.cells else row["consent"] for row in rows}
-        stated = {
+        stated: dict[str, AbstractSet[object]] = {
             "reference": {text for text in references if folded(text) not in {"", *_NO, *_YES - {"1"}}},
             "scope": {row["scope"] for row in rows if folded(row["scope"]) not in {"", *_NO}},
             "expires": {row.date("expires") for row in rows if folded(row["expires"]) not in {"", *_NO}},

@@ -57,6 +57,8 @@ def test_the_tables_agree_with_the_sensor_model_and_the_seed_decides():
 def test_low_resolution_is_pillows_filter_and_does_not_alias(side):
     reference = np.asarray(Image.fromarray(FACE).resize((side, side)).resize((112, 112)))
     assert np.abs(low_res_variant(FACE, side)[0] - reference.astype(int)).mean() < 0.6
+    as_in_training = 255 * low_resolution(FACE.transpose(2, 0, 1) / 255, side).transpose(1, 2, 0)
+    assert np.abs(low_res_variant(FACE, side)[0] - as_in_training).mean() < 0.01
     stripes = np.tile(np.array([0, 255], np.uint8)[:, None], (112, 56, 3))
     assert np.ptp(low_res_variant(stripes, side)[0][:, 20:-20]) <= 6
 
