@@ -58,11 +58,12 @@ def parts(
     dealt = 0
     for shard in selection.shards:
         rows = selection.read(shard)
-        tar = memoryview(read_file(selection.snapshot.dataset.store, shard.tar))
+        tar = read_file(selection.snapshot.dataset.store, shard.tar)
         here = slice(dealt, dealt := dealt + rows.num_rows)
         order = np.argsort(places[here])
         rows, sorted_places = rows.take(order), places[here][order]
         spans = zip(rows["offset"].to_pylist(), rows["size"].to_pylist(), strict=True)
+        # Slices of bytes, because pyarrow never releases a memoryview, and so would keep every tar alive.
         images = pa.array([tar[offset : offset + size] for offset, size in spans], pa.large_binary())
         columns = [column.combine_chunks() for column in rows.select(SAMPLES.names).columns]
         batch = pa.record_batch([*columns, selection.labels[here][order], images, sorted_places], schema=_DEALT)

@@ -4,11 +4,14 @@ import csv
 import signal
 import subprocess
 import sys
+import tracemalloc
 from datetime import date
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.generated import generate
 from pipelines.progress import Progress
 from storage.dataset import Dataset
 from storage.errors import DamagedError, FacemillError, UsageError
@@ -138,6 +141,22 @@ def test_damage_is_not_exported(tmp_path):
     with pytest.raises(DamagedError, match=tar.name):
         run_export(dataset, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_memory_does_not_hold_the_shards(tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.generated.SAMPLES_PER_SHARD", 100)
+    dataset, held = generate(tmp_path / "data", 2000, per_source=50), []
+
+    class Meter(Progress):
+        def advance(self, amount):
+            held.append(tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes())
+
+    tracemalloc.start()
+    try:
+        export(dataset.snapshot(), tmp_path / "out", Request("parquet", shard_mb=0.3, pairs=0), Meter())
+    finally:
+        tracemalloc.stop()
+    assert max(held) - held[0] < sum(file.size_bytes for file in dataset.snapshot().manifest.files) / 4
 
 
 KILLED = """
