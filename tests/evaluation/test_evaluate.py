@@ -50,6 +50,15 @@ def test_ranks_from_patterns_of_files(model, pairs):
     assert "7 probes with no other picture" in shown and "100.00%" in shown
 
 
+def test_the_first_wildcard_folder_is_the_person(model, pairs):
+    for file in pairs.parent.glob("*/*.jpg"):
+        (folder := file.parent / ("day" if file.stem.endswith("1") else "night")).mkdir(exist_ok=True)
+        file.rename(folder / file.name)
+    for probes in (pairs.parent, pairs.parent / "*/night/*"):
+        figures = Evaluation(model).of_files(str(pairs.parent / "*/day/*"), str(probes)).figures
+        assert (figures.gallery_people, figures.probes, figures.ranks[1]) == (6, 12, 1)
+
+
 def test_the_command_asks_for_one_test(model):
     assert "either --pairs" in facemill("evaluate", model, "--gallery", "people", expect=2)
 

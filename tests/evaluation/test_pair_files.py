@@ -64,6 +64,7 @@ def test_two_files_and_a_label(clean, tmp_path):
         ("2 6\nPerson_A 1 2\nPerson_A 1 Person_B 1\n", "has 2 pairs, but its first line promises 24"),
         ("Person_A 1 2\nPerson_A 1\n", "line 2: 'Person_A 1' is not a pair"),
         ("Person_A one 2\nPerson_A 1 Person_B 1\n", "line 1"),
+        ("Person\tA,1,2,\nPerson_A,1,Person_B,1\n", "line 1"),
         ("Person_A 1 9\n", "line 1: there is no picture .*Person_A_0009.jpg"),
         ("Nobody 1 2\n", "no folder .*Nobody.*--images"),
         ("Person_A 1 2\nPerson_B 1 2\n", "it has 2 and 0"),

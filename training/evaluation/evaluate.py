@@ -2,7 +2,7 @@
 
 import glob
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,10 @@ from training.evaluation.faces import Faces, PhotoFaces, StoredFaces
 from training.evaluation.metrics import Verification
 from training.evaluation.overlap import Marks, learned_by, marks_of_files, marks_of_sources, shared
 from training.evaluation.pair_files import is_picture, read_pairs
+from training.evaluation.pairs import people_by_folder
 from training.evaluation.protocols import Identification, Labels, score_pairs, score_probes
 from training.loader import select
+from training.runs import read_record
 
 FILTERS = ("spectrum", "lighting", "variant", "pose", "crop")
 _NAMED = 5
@@ -64,14 +66,16 @@ class Evaluation:
         pairs = read_pairs(file, images)
         model, reader = self._load(mirror=isinstance(pairs.photos[0], bytes))
         faces = PhotoFaces(pairs.photos, detect=self.detect, models=self.models)
-        return self._of_photos(model, reader, score_pairs(reader.vectors(faces, self.condition), pairs), [faces])
+        figures = score_pairs(reader.vectors(faces, self.condition), pairs)
+        return self._of_photos(model, reader, figures, [faces], people_by_folder(pairs.photos))
 
     def of_files(self, gallery: str, probes: str) -> Result:
-        """Each is a folder with one subfolder a person, or a pattern of files in such subfolders."""
+        """Each is a folder with one subfolder a person, or a pattern whose first wildcard folder is the person."""
         files = [_files(gallery), _files(probes)]
-        faces = [PhotoFaces(side, detect=self.detect, models=self.models) for side in files]
+        faces = [PhotoFaces(list(side), detect=self.detect, models=self.models) for side in files]
         model, reader = self._load(mirror=False)
-        return self._of_photos(model, reader, self._identify(reader, faces, list(map(Labels.of_files, files))), faces)
+        figures = self._identify(reader, faces, [Labels.of_files(side) for side in files])
+        return self._of_photos(model, reader, figures, faces, files[0] | files[1])
 
     def of_samples(self, snapshot: Snapshot, gallery: str, probes: str, splits: Sequence[str]) -> Result:
         """Each is a filter on the samples, such as `spectrum=infrared,pose=frontal`."""
@@ -81,7 +85,8 @@ class Evaluation:
         figures = self._identify(reader, [StoredFaces(snapshot, table) for table in tables], labels)
 
         def marks() -> Marks:
-            by_source, by_person = marks_of_sources(snapshot, SPLITS), defaultdict(set)
+            by_source = marks_of_sources(snapshot, SPLITS)
+            by_person: dict[str, set[str]] = defaultdict(set)
             for table in tables:
                 for row in table.select(["identity_id", "source_id"]).to_pylist():
                     by_person[row["identity_id"]] |= {folded(row["identity_id"]), *by_source.get(row["source_id"], ())}
@@ -93,6 +98,8 @@ class Evaluation:
 
     def _load(self, *, mirror: bool) -> tuple[Model, Reader]:
         model = load_model(self.model, self.condition.resolution_px, self.models.device)
+        if model.run and (crop := read_record(model.run).settings.get("crop", "aligned")) != "aligned":
+            self.progress.note(f"This run learned from {crop} crops, and is tested on aligned ones.")
         if self.trained_on:
             Dataset(self.trained_on).snapshot()  # a wrong name is refused before the long part
         threads = min(self.workers or allowed_cores(), allowed_cores())
@@ -104,9 +111,13 @@ class Evaluation:
         return score_probes(gallery, labels[0], probes, labels[1])
 
     def _of_photos(
-        self, model: Model, reader: Reader, figures: Verification | Identification, sides: Sequence[PhotoFaces]
+        self,
+        model: Model,
+        reader: Reader,
+        figures: Verification | Identification,
+        sides: Sequence[PhotoFaces],
+        files: Mapping[Path, str],
     ) -> Result:
-        files = {photo for side in sides for photo in side.photos if isinstance(photo, Path)}
         if files:
             overlap, notes = self._overlap(model, lambda: marks_of_files(files), ("train", "validation"))
         else:
@@ -144,15 +155,17 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
 
 
-def _files(pattern: str) -> list[Path]:
+def _files(pattern: str) -> dict[Path, str]:
+    """The person in each picture."""
     path = Path(pattern).expanduser()
-    found = path.glob("*/*") if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    if not (files := sorted(filter(is_picture, found))):
+    wanted = Path(glob.escape(str(path)), "*", "**", "*") if path.is_dir() else path
+    if not (files := sorted(filter(is_picture, map(Path, glob.glob(str(wanted), recursive=True))))):  # noqa: PTH207
         raise UsageError(
             f"'{pattern}' holds no pictures. Give a folder with one subfolder a person, a pattern in quotes "
             "such as 'people/*/photo.jpg', or, with --dataset, a filter such as spectrum=visible."
         )
-    return files
+    level = next((at for at, part in enumerate(wanted.parts[:-1]) if "*" in part or "?" in part), None)
+    return people_by_folder(files) if level is None else {file: file.parts[level] for file in files}
 
 
 def _samples(snapshot: Snapshot, text: str, splits: Sequence[str]) -> pa.Table:

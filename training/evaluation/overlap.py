@@ -1,7 +1,7 @@
 """Finding the people of a test among those that a model learned from."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from pipelines.registry import sha256_of
@@ -19,11 +19,9 @@ Marks = Mapping[str, set[str]]
 """By person or by source, what it may be known by elsewhere: names, pseudonyms and the hashes of files."""
 
 
-def marks_of_files(files: Iterable[Path]) -> Marks:
-    """A file's folder names its person."""
-    marks = defaultdict(set)
-    for file in files:
-        person = file.absolute().parent.name
+def marks_of_files(people: Mapping[Path, str]) -> Marks:
+    marks: dict[str, set[str]] = defaultdict(set)
+    for file, person in people.items():
         marks[person] |= {folded(person), sha256_of(file)} - {""}
     return marks
 

@@ -64,7 +64,7 @@ def _read_list(path: Path, images: Path) -> tuple[list[Photo], list[bool], int]:
             same.append(pair[2])
         elif not same and len(fields) <= 2 and all(map(_WHOLE.fullmatch, fields)):
             counts = [_whole(field) or 0 for field in fields]
-        elif same or any(map(_WHOLE.fullmatch, fields[1:])):  # titles and column names may stand above the pairs
+        elif same or not _is_heading(line, fields):
             raise UsageError(f"{path}, line {number}: '{line.strip()[:100]}' is not a pair. Write {_FORMS}.")
     if not same:
         raise UsageError(f"{path} holds no pairs. On each line, write {_FORMS}.")
@@ -82,6 +82,12 @@ def _fields(line: str) -> list[str]:
     fields = next(csv.reader([line.strip()], delimiter=delimiter, skipinitialspace=True), [])
     fields = [field.strip() for field in fields if field.strip()]
     return fields if len(fields) > 2 else " ".join(fields).split()
+
+
+def _is_heading(line: str, fields: list[str]) -> bool:
+    """Titles and column names may stand above the pairs, but a damaged first pair must not pass for one."""
+    numbers = sum(bool(_WHOLE.fullmatch(word)) for word in re.split(r'[\s,;"]+', line))
+    return numbers < 2 and not (len(fields) > 2 and any(map(_WHOLE.fullmatch, fields[1:])))
 
 
 def _whole(field: str) -> int | None:

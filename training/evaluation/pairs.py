@@ -1,6 +1,6 @@
 """Pairs of faces to compare, and drawing them from labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +34,11 @@ class Pairs:
         else:
             fold_of = dealt_folds(flags)
         return cls(tuple(places), indices[::2], indices[1::2], flags, fold_of)
+
+
+def people_by_folder(photos: Iterable[Photo]) -> dict[Path, str]:
+    """The person in each photo that is a file."""
+    return {photo: photo.absolute().parent.name for photo in photos if isinstance(photo, Path)}
 
 
 def draw_pairs(

@@ -27,7 +27,8 @@ class Projection:
 
     def __call__(self, features: Floats) -> Floats:
         """From tensors, or from rows that end in a flattened one, to vectors."""
-        tensors = features.reshape(len(features), -1)[:, -self.mean.size :].reshape(-1, *self.mean.shape) - self.mean
+        flat = features.reshape(len(features), -1)[:, -self.mean.size :]
+        tensors: Floats = flat.reshape(-1, *self.mean.shape) - self.mean
         for mode, matrix in enumerate(self.matrices):
             tensors = along_mode(tensors, matrix, mode)
         return tensors.reshape(len(features), -1)

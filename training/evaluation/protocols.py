@@ -1,6 +1,6 @@
 """The two tests: 1:1 verification of pairs, and identification of probes in a gallery."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from training.evaluation.encoders import Embed, Reader
 from training.evaluation.faces import PhotoFaces
 from training.evaluation.metrics import RANKS, Indices, Verification, error_rates, rank_rates, verification
 from training.evaluation.pair_files import read_pairs
-from training.evaluation.pairs import Pairs
+from training.evaluation.pairs import Pairs, people_by_folder
 
 _SCORES_AT_ONCE = 4_000_000
 _PAIRS_AT_ONCE = 2048
@@ -28,8 +28,8 @@ class Labels:
     takes: Sequence[str]
 
     @classmethod
-    def of_files(cls, files: Sequence[Path]) -> "Labels":
-        return cls([file.absolute().parent.name for file in files], [str(file.resolve()) for file in files])
+    def of_files(cls, people: Mapping[Path, str]) -> "Labels":
+        return cls(list(people.values()), [str(file.resolve()) for file in people])
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,14 @@ def score_pairs(vectors: Floats, pairs: Pairs) -> Verification:
 
 
 def score_probes(gallery_vectors: Floats, gallery: Labels, probe_vectors: Floats, probes: Labels) -> Identification:
-    """Ranks are exact. Past four million comparisons, the error rates rest on a random four million."""
+    """Ranks are exact. The error rates rest on at most four million matches, and as many non-matches."""
     gallery_person, probe_person = _numbered(gallery.people, probes.people)
     gallery_take, probe_take = _numbered(gallery.takes, probes.takes)
     if len(set(gallery.people)) < 2:
         raise UsageError("The gallery needs two people or more.")
-    rng, share = np.random.default_rng(0), _SCORES_AT_ONCE / (len(gallery_person) * len(probe_person))
+    matches = int(np.bincount(gallery_person, minlength=probe_person.max() + 1)[probe_person].sum())
+    shares = _SCORES_AT_ONCE / np.maximum([matches, len(gallery_person) * len(probe_person) - matches], 1)
+    rng = np.random.default_rng(0)
     step = max(1, _SCORES_AT_ONCE // len(gallery_person))
     hits, counted, scores, same = dict.fromkeys(RANKS, 0), 0, [], []
     for part in (slice(start, start + step) for start in range(0, len(probe_person), step)):
@@ -74,7 +76,7 @@ def score_probes(gallery_vectors: Floats, gallery: Labels, probe_vectors: Floats
         for rank, rate in rank_rates(similarity, probe_person[part][known], gallery_person).items():
             hits[rank] += round(rate * len(similarity))
         counted += len(similarity)
-        kept = compared[known] & (rng.random(similarity.shape, np.float32) < share)
+        kept = compared[known] & (rng.random(similarity.shape, np.float32) < np.where(mate[known], *shares))
         scores.append(similarity[kept])
         same.append(mate[known][kept])
     if not counted:
@@ -108,9 +110,9 @@ def identify(
     reader = Reader(embed, size_px)
     return score_probes(
         reader.vectors(PhotoFaces(gallery, detect=detect)),
-        Labels.of_files(gallery),
+        Labels.of_files(people_by_folder(gallery)),
         reader.vectors(PhotoFaces(probes, detect=detect), condition),
-        Labels.of_files(probes),
+        Labels.of_files(people_by_folder(probes)),
     )
 
 

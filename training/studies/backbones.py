@@ -96,7 +96,7 @@ class Timm(MapBackbone):
         features: Tensor = self.net.forward_features(self.prepared(images))
         if features.ndim == 3:  # a transformer's tokens: those of the patches come last
             side = int((features.shape[1] - getattr(self.net, "num_prefix_tokens", 0)) ** 0.5)
-            return features[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+            return features[:, -side * side :].transpose(1, 2).reshape(len(features), -1, side, side)
         return features if features.shape[1] == self.net.num_features else features.permute(0, 3, 1, 2)
 
 

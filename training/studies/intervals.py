@@ -23,7 +23,8 @@ class Estimate(NamedTuple):
 
 def accuracy(correct: Flags) -> Estimate:
     """Wilson's interval, which stays honest at 100%."""
-    return Estimate(share := float(correct.mean()), *wilson_interval(share, len(correct)))
+    share = float(correct.mean())
+    return Estimate(share, *wilson_interval(share, len(correct)))
 
 
 def mean(values: Floats) -> Estimate | None:

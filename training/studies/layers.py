@@ -3,11 +3,21 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
+from onnx import helper
 from torch import Tensor
 from torch.nn import functional
 
-from storage.errors import UsageError
+from pipelines.faces.face import Floats, Image
+from pipelines.progress import Progress
+from pipelines.workers import allowed_cores
+from storage.errors import FacemillError, UsageError
+from storage.store import LocalStore
+from training.devices import to_batch
+from training.evaluation.encoders import OnnxEncoder, Reader
+from training.evaluation.metrics import cosines
+from training.export import to_onnx
 from training.models.backbone import Backbone
 from training.models.load import load_backbone
 from training.models.onnx_net import OnnxNet
@@ -55,6 +65,28 @@ class LayerStack(Backbone):
 def load_stack(name: str, layers: Sequence[str], weights: Path | None) -> LayerStack:
     backbone = load_map_backbone(name, weights) if is_map_backbone(name) else load_backbone(name)
     return LayerStack(backbone, layers or USUAL_LAYERS.get(name, ())).eval()
+
+
+def stack_reader(stack: LayerStack, file: Path, device: torch.device, progress: Progress) -> Reader:
+    """Export the stack to `file`. On a CPU that is what runs: it is faster than torch, and what evaluation uses."""
+
+    @torch.no_grad()
+    def embed(crops_bgr: Image) -> Floats:
+        vectors: Floats = stack(to_batch(crops_bgr, device).flip(1)).numpy(force=True)
+        return vectors
+
+    if not file.exists():
+        model = to_onnx(stack)
+        helper.set_model_props(model, {"facemill.layers": ",".join(stack.names)})  # so it is known to take 0 to 255
+        LocalStore(file.parent).write(file.name, model.SerializeToString())
+    stack.to(device)
+    encoder = OnnxEncoder(str(file))
+    example = np.random.default_rng(0).integers(256, size=(1, stack.size_px, stack.size_px, 3), dtype=np.uint8)
+    if not cosines(encoder(example), embed(example))[0] > 0.999:
+        raise FacemillError(f"{file} does not give what the backbone gives. Try another backbone, or other layers.")
+    if device.type == "cpu":
+        return Reader(encoder, stack.size_px, threads=allowed_cores(), progress=progress)
+    return Reader(embed, stack.size_px, threads=min(4, allowed_cores()), progress=progress)
 
 
 def _unit(output: Tensor, name: str) -> Tensor:

@@ -5,29 +5,26 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import torch
 from pydantic import TypeAdapter
 
-from pipelines.faces.face import Floats, Image
+from pipelines.faces.face import Floats
 from pipelines.faces.settings import ModelSettings
 from pipelines.progress import Progress
-from pipelines.workers import allowed_cores
 from storage.store import LocalStore
-from training.devices import pick_device, to_batch
+from training.devices import pick_device
 from training.evaluation.conditions import Condition
-from training.evaluation.encoders import OnnxEncoder, Reader
+from training.evaluation.encoders import Reader
 from training.evaluation.faces import PhotoFaces, StoredFaces
 from training.evaluation.metrics import Flags, Indices, Verification, unit, verification
 from training.evaluation.overlap import LEFT_OUT_FILE, marks_of_files, marks_of_sources, shared
 from training.evaluation.pair_files import read_pairs
-from training.evaluation.pairs import Pairs, draw_pairs
+from training.evaluation.pairs import Pairs, draw_pairs, people_by_folder
 from training.evaluation.projection import FEATURES_FILE, projection_file
 from training.evaluation.protocols import pair_cosines, score_pairs
-from training.export import to_onnx
 from training.loader import codes
 from training.runs import Run, RunRecord, open_run
 from training.settings import TrainSettings
-from training.studies.layers import LayerStack, load_stack
+from training.studies.layers import LayerStack, load_stack, stack_reader
 from training.studies.people import fitting_rows, person_folds
 from training.studies.subspaces import fit_msida, fit_sild
 from training.studies.tables import Table, write_report
@@ -60,9 +57,10 @@ def run_msida(
         work = _Work(run, settings, train.seed, models)
         progress.start("Loading the backbone", None)
         stack = load_stack(settings.backbone, settings.layers, Path(study.weights) if study.weights else None)
-        reader = _reader(stack, run.folder, pick_device(train.device), progress)
+        reader = stack_reader(stack, run.folder / FEATURES_FILE, pick_device(train.device), progress)
         LocalStore(run.folder).write(LEFT_OUT_FILE, "".join(f"{source}\n" for source in work.left_out).encode())
-        figures = {side: work.at(side, stack, reader) for side in (None, *sorted(settings.resolutions, reverse=True))}
+        done = {side: work.at(side, stack, reader) for side in (*sorted(settings.resolutions), None)}
+        figures = dict(reversed(done.items()))
         notes = work.notes()
         write_report(run, "SILD and MSIDA", notes, _tables(figures, work.caption(stack)))
         metrics = {
@@ -74,23 +72,6 @@ def run_msida(
         return run.record
 
 
-def _reader(stack: LayerStack, folder: Path, device: torch.device, progress: Progress) -> Reader:
-    """On a CPU, features come from the exported file: it is faster than torch, and what `facemill evaluate` runs."""
-    if not (folder / FEATURES_FILE).exists():
-        LocalStore(folder).write(FEATURES_FILE, to_onnx(stack).SerializeToString())
-    if device.type == "cpu":
-        encoder = OnnxEncoder(str(folder / FEATURES_FILE))
-        return Reader(encoder, stack.size_px, threads=allowed_cores(), progress=progress)
-    stack.to(device)
-
-    @torch.no_grad()
-    def embed(crops_bgr: Image) -> Floats:
-        vectors: Floats = stack(to_batch(crops_bgr, device).flip(1)).numpy(force=True)
-        return vectors
-
-    return Reader(embed, stack.size_px, threads=min(4, allowed_cores()), progress=progress)
-
-
 class _Work:
     def __init__(self, run: Run, settings: MsidaSettings, seed: int, models: ModelSettings) -> None:
         self.run, self.settings, self.seed = run, settings, seed
@@ -100,7 +81,7 @@ class _Work:
             images = Path(settings.test_images).expanduser() if settings.test_images else None
             self.test = read_pairs(Path(settings.test_pairs).expanduser(), images)
             self.test_faces = PhotoFaces(self.test.photos, models=models)
-            tested = marks_of_files(photo for photo in self.test.photos if isinstance(photo, Path))
+            tested = marks_of_files(people_by_folder(self.test.photos))
             self.left_out = shared(marks_of_sources(run.snapshot, ["train"]), tested)
         self.rows: pa.Table = fitting_rows(run.snapshot, self.left_out, settings.max_pictures, seed)
         self.people, self.tracklets = codes(self.rows, "identity_id"), codes(self.rows, "tracklet_id")

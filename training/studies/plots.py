@@ -18,8 +18,8 @@ _STYLES = ("-", "--", ":")
 def curves_figure(panels: Panels) -> Figure:
     """ROC curves above, and the densities of right predictions' scores below. A label keeps its look throughout."""
     labels = list(dict.fromkeys(label for curves in panels.values() for label in curves))
-    legend_rows = -(-len(labels) // max(2, len(panels)))
-    figure = Figure((max(3.4 * len(panels), 6.8), 6 + 0.22 * legend_rows), layout="constrained")
+    legend_rows = -(-len(labels) // 2)
+    figure = Figure((max(3.4 * len(panels), 9), 6 + 0.22 * legend_rows), layout="constrained")
     grid = figure.subplots(2, len(panels), squeeze=False, sharey="row")
     handles = {}
     for (title, curves), above, below in zip(panels.items(), *grid, strict=True):
@@ -47,7 +47,7 @@ def curves_figure(panels: Panels) -> Figure:
         handles.values(),
         handles,
         loc="outside lower center",
-        ncols=max(2, len(panels)),
+        ncols=2,
         frameon=False,
         fontsize="small",
     )
@@ -77,7 +77,7 @@ def regions_figure(regions: Sequence[str], columns: Mapping[tuple[str, str], Seq
         value, low, high = np.array([estimate or (None,) * 3 for estimate in estimates], float).T
         at = np.arange(len(regions)) - 0.4 + (modes.index(mode) + 0.5) * height
         errors = np.abs([value - low, high - value])
-        handles[mode] = axes.barh(at, value, height, xerr=errors, color=f"C{modes.index(mode)}")
+        handles[mode] = axes.barh(at, value, height, xerr=errors, color=f"C{modes.index(mode)}").patches[0]
         axes.set(title=spectrum, xlabel="mean activation", xlim=(0, 1))
     panels[0].set_yticks(range(len(regions)), regions)
     panels[0].invert_yaxis()

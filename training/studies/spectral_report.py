@@ -1,8 +1,9 @@
 """The spectral study's report: the paper's tables and figures, for the cells that were run."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from itertools import product
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -83,11 +84,12 @@ class _Report:
     def comparison(self, axis: str) -> Iterator[Table]:
         """The values of one axis, over the models that were trained with each of them."""
         grid = self.grid
-        values: list[str] = [*{"spectrum": grid.spectra, "crop": grid.crops, "poses": grid.poses}[axis]]
+        axes: dict[str, Sequence[Any]] = {"spectrum": grid.spectra, "crop": grid.crops, "poses": grid.poses}
+        values = axes[axis]
         if len(values) == 1 and axis != "spectrum":
             return
         models = [cell for cell in self.main if getattr(cell, axis) == values[0]]
-        alike = [[Cell(**asdict(cell) | {axis: value}) for value in values] for cell in models]
+        alike = [[replace(cell, **{axis: value}) for value in values] for cell in models]
         alike = [cells for cells in alike if all(cell in self.outcomes for cell in cells)]
         if not alike:
             return

@@ -68,7 +68,7 @@ def _our_axes(layer: str, weight: Tensor) -> Tensor:
     if weight.ndim == 4:
         return weight.permute(3, 2, 0, 1)
     if weight.ndim == 2 and layer == "fc6":
-        return weight.unflatten(0, (7, 7, -1)).permute(3, 2, 0, 1).flatten(1)
+        return weight.reshape(7, 7, -1, weight.shape[1]).permute(3, 2, 0, 1).flatten(1)
     return weight.t()
 
 
