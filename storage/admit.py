@@ -100,10 +100,10 @@ def _inherit(new: Source, old: Source | None) -> Source:
 
 def _refuse_erased_copies(draft: Draft, sources: list[Source], erased: Erased) -> list[Source]:
     originals = draft.snapshot.sources({id_ for source in sources for id_ in source.copy_of})
-    barred = erased.reach.trimmed | {id_ for id_, original in originals.items() if original.outcome == "erased"}
+    barred = {id_ for id_, original in originals.items() if original.outcome == "erased"}
     return [
         Source(source_id=s.source_id, kind=s.kind, origin="", outcome="erased", reason="a copy of an erased video")
-        if barred.intersection(s.copy_of)
+        if s.outcome != "erased" and (barred.intersection(s.copy_of) or erased.bars(s))
         else s
         for s in sources
     ]

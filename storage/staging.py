@@ -1,8 +1,10 @@
 """Finished work that waits for its commit, in `staging/JOB-TOKEN/`. It outlives a kill, so it is not done twice."""
 
 import re
+import tempfile
 import uuid
-from collections.abc import Callable, Collection, Sequence
+import weakref
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,9 +16,13 @@ from storage.records import ModelUse, Record, Source
 from storage.sample import Sample
 from storage.schema import LOCATED, SAMPLES, write_table
 from storage.shards import packed_size
+from storage.splits import link_copies
 from storage.steward.erased import Erased, load_erased
 
 STAGED_FILE = re.compile(r"(staging/([0-9a-z_]+)-[0-9a-f]{12})/(?:\d+\.bin|samples\.parquet|result\.json)(?:\..+)?")
+
+_IN_MEMORY_BYTES = 8 << 20
+_IMAGES_PER_FILE = 1000
 
 Row = dict[str, Any]
 """A sample's columns with `file`, `offset` and `size` in place of its image."""
@@ -49,65 +55,80 @@ class Staged(Record):
 
 
 class Stage:
-    """Where one job puts its samples as it makes them."""
+    """Where one job puts its samples as it makes them.
+
+    Until `finish` they are in a file with no name, which a kill removes. So the store only ever gets faces together
+    with the table that says whose they are, and an erasure need not disturb a job that is at work on other people.
+    """
 
     def __init__(self, dataset: Dataset, job_id: str, provenance: Provenance) -> None:
         self._dataset, self._job_id, self._provenance = dataset, job_id, provenance
-        self._folder = f"staging/{job_id}-{uuid.uuid4().hex[:12]}"
-        self._files: list[str] = []
+        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._spool.close)
 
     def keep(self, samples: Sequence[Sample]) -> list[Row]:
         """Move the images out of memory. The rows may still be relabelled or left out before `finish`."""
-        if not samples:
-            return []
-        path = f"{self._folder}/{len(self._files)}.bin"
-        images: list[bytes] = []
-
-        def content(erased: Erased) -> bytes:
-            images[:] = [
-                b"" if erased.bars_face(s.source_id, s.identity_id, s.parent_key) else s.image for s in samples
-            ]
-            return b"".join(images)
-
-        self._write(path, content)
-        self._files.append(path)
-        rows, offset, names = [], 0, SAMPLES.names
-        for sample, image in zip(samples, images, strict=True):
+        rows, names = [], SAMPLES.names
+        for sample in samples:
             row = {name: getattr(sample, name) for name in names}
-            rows.append(row | {"file": path, "offset": offset, "size": len(image)})
-            offset += len(image)
+            rows.append(row | {"file": "", "offset": self._spool.tell(), "size": self._spool.write(sample.image)})
         return rows
 
     def finish(self, sources: Sequence[Source], rows: Sequence[Row] = (), funnel: Funnel | None = None) -> Staged:
         """Seal the work. Rows of a source that is not in `sources` are variants of samples already committed."""
-        if rows := [row for row in rows if row["size"]]:
-            self._files.append(f"{self._folder}/samples.parquet")
-            with suppress(FileNotFoundError):
-                write_table(self._dataset.store, self._files[-1], pa.Table.from_pylist(rows, LOCATED))
+        dataset, misses = self._dataset, 0
+        while True:
+            folder, erased = f"staging/{self._job_id}-{uuid.uuid4().hex[:12]}", load_erased(dataset)
+            try:
+                staged = self._seal(folder, erased, sources, rows, funnel or Funnel())
+                # An erasure that began meanwhile may have taken a part of the folder, or come too early to see it.
+                if load_erased(dataset) is erased and dataset.store.sizes(folder).keys() >= set(staged.files):
+                    return staged
+            except FileNotFoundError:
+                if (misses := misses + 1) > 2:
+                    raise
+            discard(dataset, (), [folder])
+
+    def _seal(
+        self, folder: str, erased: Erased, sources: Sequence[Source], rows: Sequence[Row], funnel: Funnel
+    ) -> Staged:
+        """Store all that is not erased. The result in memory keeps its names, for the run's report."""
+        store, checked = self._dataset.store, sources
+        if (erased.reach.sources or erased.reach.trimmed) and any(source.fingerprint for source in sources):
+            checked = link_copies(self._dataset.head(), sources)
+        barred = {source.source_id for source in checked if erased.bars(source)}
+        rows = [
+            row
+            for row in rows
+            if not (
+                row["source_id"] in barred or erased.bars_face(row["source_id"], row["identity_id"], row["parent_key"])
+            )
+        ]
+        files: list[str] = []
+        placed = []
+        for start in range(0, len(rows), _IMAGES_PER_FILE):
+            path, images = f"{folder}/{len(files)}.bin", bytearray()
+            for row in rows[start : start + _IMAGES_PER_FILE]:
+                placed.append(row | {"file": path, "offset": len(images)})
+                self._spool.seek(row["offset"])
+                images += self._spool.read(row["size"])
+            store.write(path, bytes(images))
+            files.append(path)
+        if rows:
+            files.append(write_table(store, f"{folder}/samples.parquet", pa.Table.from_pylist(placed, LOCATED)).path)
         staged = Staged(
             job_id=self._job_id,
-            folder=self._folder,
+            folder=folder,
             provenance=self._provenance,
             sources=list(sources),
-            funnel=funnel or Funnel(),
+            funnel=funnel,
             samples=len(rows),
             size_bytes=packed_size(len(rows), sum(row["size"] for row in rows)),
-            files=self._files,
+            files=files,
         )
-
-        def content(erased: Erased) -> bytes:
-            return staged.model_copy(update={"sources": list(map(erased.redact, sources))}).model_dump_json().encode()
-
-        self._write(f"{self._folder}/result.json", content)
+        stored = staged.model_copy(update={"sources": list(map(erased.redact, checked))})
+        store.write(f"{folder}/result.json", stored.model_dump_json().encode())
         return staged
-
-    def _write(self, path: str, content: Callable[[Erased], bytes]) -> None:
-        """Write a file without what is erased, and again if an erasure began meanwhile and may have missed it."""
-        known = None
-        while (erased := load_erased(self._dataset)) is not known:
-            known = erased
-            with suppress(FileNotFoundError):  # an erasure has removed the folder; the commit reports the work as lost
-                self._dataset.store.write(path, content(erased))
 
 
 def waiting(dataset: Dataset) -> list[Staged]:

@@ -51,9 +51,14 @@ class Erased:
         return url_hash(url) in self.reach.bars
 
     def bars(self, source: Source) -> bool:
-        if source.source_id in self.reach.sources:
+        reach = self.reach
+        if source.source_id in reach.sources:
             return True
-        return bool(self.reach.bars) and not self.reach.bars.isdisjoint(
+        if source.source_id not in reach.trimmed and any(
+            i in reach.sources or i in reach.trimmed for i in source.copy_of
+        ):
+            return True
+        return bool(reach.bars) and not reach.bars.isdisjoint(
             hashes_of(source.kind, source.origin, source.searched_name, source.person)
         )
 
@@ -67,7 +72,9 @@ class Erased:
         """The ledger row as it may be stored."""
         if self.bars(source):
             kept = source.model_dump(include={"source_id", "kind", "split", "fingerprint", "copy_of"})
-            return Source(**kept, origin="", outcome="erased", reason="it was erased, and stays refused")
+            itself = source.source_id in self.reach.sources
+            reason = "it was erased, and stays refused" if itself else "its name, URL or pictures were erased before"
+            return Source(**kept, origin="", outcome="erased", reason=reason)
         if source.source_id in self.reach.trimmed:
             # Its address, author and licence stay if it is public: the faces that remain must still be credited.
             names = dict.fromkeys(["title", "searched_name", "person", "details", "reason"], "")

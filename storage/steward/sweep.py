@@ -56,7 +56,7 @@ def sweep_names(clean: Snapshot, bars: frozenset[str]) -> None:
 def sweep_staging(head: Snapshot, reach: Reach) -> set[str]:
     """Remove all staged work but what is sealed and known to be of others. Returns the sources of what was sealed.
 
-    Unsealed work does not say whom it holds. A build that is still running reports it as lost, and a rerun redoes it.
+    Unsealed work does not say whom it holds. A job that is still sealing it writes it again.
     """
     dataset = head.dataset
     folders = {match[1] for match in map(STAGED_FILE.fullmatch, dataset.store.sizes("staging")) if match}
@@ -67,7 +67,7 @@ def sweep_staging(head: Snapshot, reach: Reach) -> set[str]:
 
 
 def sweep_returned(head: Snapshot, reach: Reach) -> None:
-    """Remove sealed work on what came again after its erasure. Its commit would refuse it, but may never happen."""
+    """Remove sealed work on what was erased. Its commit would refuse it, but may never happen."""
     discard(head.dataset, (), {result.folder for result in waiting(head.dataset) if _brings(head, result, reach)})
 
 
@@ -78,11 +78,7 @@ def sweep_downloads(dataset: Dataset, hashes: frozenset[str]) -> None:
 
 def _brings(head: Snapshot, result: Staged, reach: Reach) -> bool:
     """Whether the work is on an erased or trimmed source, a copy of one, or one under a barred name."""
-    return any(
-        Erased(reach).bars(source)
-        or any(id_ in reach.sources or id_ in reach.trimmed for id_ in (source.source_id, *source.copy_of))
-        for source in link_copies(head, result.sources)
-    )
+    return any(Erased(reach).bars(s) or s.source_id in reach.trimmed for s in link_copies(head, result.sources))
 
 
 def _has_rows(dataset: Dataset, result: Staged, reach: Reach) -> bool:

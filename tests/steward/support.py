@@ -89,6 +89,12 @@ def stage_variants(dataset, planned=None):
     return work.finish([], work.keep(made))
 
 
+def leave_unsealed(dataset, source_id):
+    """What a job leaves if it is killed while sealing its work."""
+    with interrupted(kill_at=1):
+        stage(dataset, source_id)
+
+
 def augment(dataset):
     return commit_staged(dataset, [stage_variants(dataset)])
 

@@ -9,7 +9,7 @@ from storage.dataset import Dataset
 from storage.errors import FacemillError, UsageError
 from storage.records import Source
 from storage.settings import DatasetSettings
-from storage.staging import Provenance, Stage, waiting
+from storage.staging import waiting
 from storage.steward.approvals import approve
 from storage.steward.checks import today
 from storage.steward.erased import load_erased, name_hash, url_hash
@@ -33,6 +33,7 @@ from tests.steward.support import (
     faces,
     fingerprint,
     keys,
+    leave_unsealed,
     picture,
     stage,
     stage_variants,
@@ -56,7 +57,7 @@ def test_no_byte_of_an_erased_source_remains_anywhere(dataset, place, request):
     approve(dataset.head(), "kim", "Lovelace's agent agreed")
     stage_variants(dataset)
     stage(dataset, D, fingerprint=fingerprint(1))
-    Stage(dataset, A, Provenance(operation="build")).keep(faces(A))
+    leave_unsealed(dataset, A)
     leftovers = [f"shards/{dataset.head().number + 1:06d}-0000-0123abcd.tar.0123abcd.tmp", "cache/thumbnails/1.jpg"]
     for path in [*leftovers, f"downloads/kept/{A}.mp4", f"downloads/run/{url_hash(URL)}.part"]:
         dataset.store.write(path, picture(f"{A}-t0-0-aligned"))

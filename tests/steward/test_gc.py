@@ -3,13 +3,13 @@ from datetime import timedelta
 import pytest
 
 from storage.errors import DamagedError, FacemillError
-from storage.staging import Provenance, Stage, waiting
+from storage.staging import waiting
 from storage.steward import gc
 from storage.steward.approvals import approve
 from storage.steward.settings import StewardSettings
 from storage.steward.uses import record_use
 from storage.verify import verify
-from tests.steward.support import A, B, add, faces, stage
+from tests.steward.support import A, B, add, leave_unsealed, stage
 
 NEWEST = StewardSettings(keep_last=1)
 
@@ -36,11 +36,11 @@ def test_kept_snapshots_stay_whole_and_the_rest_say_why_they_do_not_open(dataset
 def test_unsealed_work_goes_only_once_it_has_lain_for_a_day(dataset, monkeypatch):
     add(dataset, A)
     sealed = stage(dataset, B)
-    Stage(dataset, "killed", Provenance(operation="build")).keep(faces(B))
+    leave_unsealed(dataset, "killed")
     assert gc.collect(dataset, NEWEST).files == 0
-    Stage(dataset, "running", Provenance(operation="build")).keep(faces(B))
+    leave_unsealed(dataset, "running")
     monkeypatch.setattr(gc, "ABANDONED_AFTER", timedelta(microseconds=1))
-    assert gc.collect(dataset, NEWEST).files == 1
+    assert gc.collect(dataset, NEWEST).files == 2
     assert [path for path in dataset.store.sizes("staging") if "killed" in path] == []
     assert waiting(dataset) == [sealed]
 

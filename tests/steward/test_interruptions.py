@@ -35,6 +35,7 @@ from tests.steward.support import (
     stage_variants,
     traces,
 )
+from tests.support import commit_staged
 
 OF_A = {f"{face.key}{end}" for face in faces(A) for end in ("", "-dark")}
 OF_ADA = {key for key in OF_A if "-t2-" not in key}
@@ -116,6 +117,8 @@ def test_an_erasure_holds_against_a_build_beside_it(fresh, build, erasure):
             assert {face.key for face in faces(B)} <= keys(copy)
             if killed:
                 erase_now(copy, **asked)
+            elif build == "another video":
+                assert len(keys(copy, C)) == 6, writes[moment]
             assert traces(copy, doomed, ["lovelace"]) == [], (writes[moment], killed)
 
 
@@ -127,15 +130,21 @@ def test_a_job_planned_before_an_erasure_stages_none_of_its_faces(fresh, erasure
     erase_now(copy, **asked)
     stage_variants(copy, planned)
     stage(copy, A, recipe="new", searched_name="Ada Lovelace")
-    assert len(waiting(copy)) == 2
-    assert traces(copy, doomed, ["lovelace"]) == []
+    stage(copy, C, fingerprint=fingerprint(1), title="Lovelace again")
+    assert len(waiting(copy)) == 3
+    assert traces(copy, doomed | {face.key for face in faces(C)}, ["lovelace"]) == []
+    commit_staged(copy, waiting(copy))
+    assert copy.head().sources()[C].outcome == "erased"
 
 
 def test_the_daily_round_removes_what_a_build_left_by_being_killed_after_an_erasure(fresh):
     copy = fresh()
-    (receipt,) = erase_now(copy, people=[f"{A}-p0"])
-    copy.store.write(f"shards/{receipt.snapshot:06d}-0000-0123abcd.tar", picture(f"{A}-t0-0-aligned"))
     stage(copy, C, fingerprint=fingerprint(1), title="Lovelace again")
+    late = {path: copy.store.read(path) for path in copy.store.sizes("staging")}
+    (receipt,) = erase_now(copy, people=[f"{A}-p0"])
+    for path, data in late.items():
+        copy.store.write(path, data)
+    copy.store.write(f"shards/{receipt.snapshot:06d}-0000-0123abcd.tar", picture(f"{A}-t0-0-aligned"))
     unrelated = stage_variants(copy)
     sweep_again(copy)
     assert traces(copy, OF_ADA | {face.key for face in faces(C)}, ["lovelace"]) == []
