@@ -19,7 +19,7 @@ from storage.errors import DamagedError
 from storage.funnel import total
 from storage.records import Corrections, ModelUse, Shard, Source
 from storage.schema import LEDGER, among, read_file, read_table, stack, write_table
-from storage.shards import packed_size, write_shard
+from storage.shards import packed_size, thin_shard, write_shard
 
 SOURCES_PER_PAGE = 5000
 DATA_FILE = re.compile(r"(?:shards|ledger)/(\d{6,})-\d{4,}-[0-9a-f]{8}\.(?:tar|parquet)(?:\.[0-9a-f]{8}\.tmp)?")
@@ -91,8 +91,11 @@ class Draft:
             others = before.filter(pc.invert(among(before, "source_id", set(source_ids))))
             after = pa.concat_tables([others, edited.filter(pc.equal(edited["file"], shard.tar.path))])
             after = after.take(pc.sort_indices(after["offset"]))
+            kept = pc.is_in(before["offset"], after["offset"].combine_chunks())
             if after.equals(before):
                 shards.append(shard)
+            elif after.num_rows and after.equals(before.filter(kept)):
+                shards.append(thin_shard(self.store, self._stem("shards"), shard, before, kept))
             elif after.num_rows:
                 read_file(self.store, shard.tar)
                 shards.append(write_shard(self.store, self._stem("shards"), after))

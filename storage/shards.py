@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import to_json
@@ -76,9 +77,23 @@ def write_shard(store: Store, stem: str, rows: pa.Table, onto: Shard | None = No
     table = with_column(rows, "offset", offsets)
     if onto:
         table = pa.concat_tables([read_table(store, onto.table.path), table])
+    return _store_shard(store, stem, bytes(tar), table)
+
+
+def thin_shard(store: Store, stem: str, shard: Shard, rows: pa.Table, kept: pa.ChunkedArray) -> Shard:
+    """Write a copy of `shard`, whose table is `rows`, with only the `kept` samples. Their bytes are not repacked."""
+    old, mask = memoryview(read_file(store, shard.tar)), kept.to_numpy()
+    bounds = np.append(rows["offset"].to_numpy() - BLOCK, len(old) - len(END))
+    starts, sizes = bounds[:-1][mask], np.diff(bounds)[mask]
+    parts = [old[start : start + size] for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)]
+    table = with_column(rows.filter(kept), "offset", pa.array(sizes.cumsum() - sizes + BLOCK))
+    return _store_shard(store, stem, b"".join([*parts, END]), table)
+
+
+def _store_shard(store: Store, stem: str, tar: bytes, table: pa.Table) -> Shard:
     table = with_column(table, "file", pa.repeat(f"{stem}.tar", table.num_rows))
     return Shard(
-        tar=write_file(store, f"{stem}.tar", bytes(tar), table.num_rows),
+        tar=write_file(store, f"{stem}.tar", tar, table.num_rows),
         table=write_table(store, f"{stem}.parquet", table.combine_chunks()),
         counts={column: tally(table[column]) for column in COUNTED},
     )

@@ -19,6 +19,7 @@ from storage.commit import commit
 from storage.dataset import Dataset
 from storage.records import Source
 from storage.settings import DatasetSettings
+from storage.shards import read_images
 from storage.staging import Provenance, Stage, discard
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -64,3 +65,11 @@ def make_dataset(location, sources=3, people=2, each=3, **settings):
     dataset = Dataset(location)
     commit_staged(dataset, [stage_source(dataset, f"{n:016x}", people, each) for n in range(sources)], **settings)
     return dataset
+
+
+def contents(dataset):
+    """Each sample's labels and picture by key, wherever they are stored."""
+    table = dataset.head().samples()
+    rows = table.drop_columns(["file", "offset", "size"]).to_pylist()
+    assert len({row["key"] for row in rows}) == len(rows)
+    return {row["key"]: (row, image) for row, image in zip(rows, read_images(dataset.store, table), strict=True)}

@@ -73,6 +73,7 @@ def decode_jpeg(data: bytes) -> Image:
 def _share_outside(corners: Floats, box_xyxy: Floats) -> float:
     if (corners >= box_xyxy[:2]).all() and (corners <= box_xyxy[2:]).all():
         return 0.0
-    box = box_xyxy[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+    grown = np.add(box_xyxy, [-0.01, -0.01, 0.01, 0.01])  # OpenCV mishandles edges that lie on each other
+    box = grown[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
     inside, _ = cv2.intersectConvexConvex(corners.astype(np.float32), box.astype(np.float32))
     return min(max(1 - inside / math.dist(corners[0], corners[1]) ** 2, 0.0), 1.0)

@@ -43,7 +43,7 @@ def load_folded(path: Path) -> onnx.ModelProto:
 def make_take_bytes(graph: onnx.GraphProto) -> bool:
     """Have a graph take 0 to 255, and say if that changed it. One that does not scale its input expects -1 to 1."""
     image = graph.input[0]
-    if all(node.op_type in ("Sub", "Mul", "Div", "Add") for node in graph.node if image.name in node.input):
+    if all(node.op_type in ("Sub", "Mul", "Div", "Add", "Shape") for node in graph.node if image.name in node.input):
         return False
     scaled, image.name = image.name, "facemill/image"
     graph.initializer.append(numpy_helper.from_array(np.array(127.5, np.float32), "facemill/half"))

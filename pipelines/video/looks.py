@@ -1,5 +1,6 @@
 """Looks: frames with a small overview, their shot, and a view of their neighbours in time."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +14,6 @@ from pipelines.faces.picture import ArrayPicture, shrink
 from pipelines.faces.search import coarse_scale, scaled
 from pipelines.video.frames import Frame
 from pipelines.video.pixels import Region, Thumb
-from pipelines.video.settings import VideoSettings
 
 NEIGHBOUR_S = 0.35
 """How far before and after a look its blend test reaches, at least."""
@@ -36,8 +36,8 @@ class Look:
     _thumbs: dict[Region, Thumb] = field(default_factory=dict)
 
     @classmethod
-    def at(cls, time_s: float, frame: Frame, settings: VideoSettings) -> "Look":
-        small = scaled(frame, coarse_scale(frame, settings.min_face_px))
+    def at(cls, time_s: float, frame: Frame) -> "Look":
+        small = scaled(frame, coarse_scale(frame, math.inf))
         tiny = shrink(small, _SHOT_SIZE)
         blank = bool(cv2.meanStdDev(tiny)[1].max() < _BLANK_CONTRAST)
         return cls(time_s, frame, ArrayPicture(small, (frame.width, frame.height)), tiny, blank)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, dropwhile
-from statistics import median
 
 import av
 from av.container import InputContainer
@@ -17,7 +16,7 @@ from pipelines.video.results import Part, Video
 _STRETCH_S = 3
 _STRETCH_BYTES = 32_000_000
 _WORTH_SKIPPING_S = 1
-_SPIKE = 4  # a predicted frame this many times the usual size has something new in it
+_SPIKE = 1.7  # a predicted frame this many times as large as any in the second before has something new in it
 _ZEROED = bytes(64)
 
 
@@ -33,7 +32,7 @@ class Reader:
         self.damaged_s = 0.0
         self._ahead: list[Packet] = []
         self._next: Packet | None = None
-        self._usual_size = math.inf
+        self._sizes: list[int] = []
         self._peeked = self._skipped = False
         self._counted = 0
 
@@ -62,7 +61,9 @@ class Reader:
         self._peeked, now_s = True, self._time(self._ahead[-1])
         if self._time(self._next) - now_s < _WORTH_SKIPPING_S or any(map(self._is_damaged, self._ahead)):
             return []
-        if any(packet.size > _SPIKE * self._usual_size for packet in self._ahead if not packet.is_keyframe):
+        second, first = math.ceil(self._video.rate), max(1, len(self._sizes) - len(self._ahead))
+        sizes = self._sizes
+        if any(sizes[at] > _SPIKE * max(sizes[max(0, at - second) : at]) for at in range(first, len(sizes))):
             return []
         keyframes = {int(self._time(packet)): packet for packet in reversed(self._ahead) if packet.is_keyframe}
         decoder = av.VideoCodecContext.create(self._stream.codec_context.name, "r")
@@ -89,6 +90,7 @@ class Reader:
             begun = self._part.start_pts is not None
             for stretch, self._next in self._stretches(container):
                 skips = self._skips(stretch)
+                self._sizes = self._sizes[-240:] + [0 if packet.is_keyframe else packet.size for packet in stretch]
                 self._ahead, self._peeked = stretch[::-1], False
                 while self._ahead:
                     packet = self._ahead.pop()
@@ -157,8 +159,6 @@ class Reader:
         for index, packet in enumerate(stretch):
             if (packet.pts or 0) > latest:  # shown after all that came before it: an I- or a P-frame
                 latest, anchors[index] = packet.pts or 0, slots[index]
-        sizes = [stretch[index].size for index in anchors if not stretch[index].is_keyframe]
-        self._usual_size = median(sizes) if sizes else math.inf
         if self._stream.codec_context.name == "libdav1d":  # it reads the setting once, and reorders out of sight
             return ["NONREF" if self._video.rate >= 4 * self._looks_per_s else "DEFAULT"] * len(stretch)
         chosen = {slot: index for index, slot in reversed(list(enumerate(slots)))}

@@ -23,10 +23,10 @@ def scan(video: Video, part: Part, recipe: Recipe) -> Scan:
 
     def looks() -> Iterator[Look]:
         for time_s, frame in reader:
-            look = Look.at(time_s, frame, settings)
+            look = Look.at(time_s, frame)
             yield look
             if tracker.is_satisfied() and (keyframes := reader.peek()):
-                ahead = (Look.at(time_s, keyframe, settings) for keyframe in keyframes)
+                ahead = (Look.at(time_s, keyframe) for keyframe in keyframes)
                 if all(not cuts.between(look, later) and tracker.would_continue(later) for later in ahead):
                     reader.skip()
 

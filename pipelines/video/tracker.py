@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pipelines.faces.detectors import Detector
 from pipelines.faces.face import Face, iou
-from pipelines.faces.search import find_faces, look_closely
+from pipelines.faces.search import coarse_scale, find_faces, look_closely
 from pipelines.video.looks import Look, Moment
 from pipelines.video.pixels import STEADY, Thumb, is_blend, is_flash, likeness
 from pipelines.video.recipe import Recipe
@@ -14,6 +14,7 @@ from storage.funnel import Funnel
 
 _ROUGH_SIZE = 0.85  # boxes of the coarse look are this rough; the close look decides
 _ROUGH_CONFIDENCE = 0.8
+_SEARCH_EVERY_S = 0.9
 _RECALLED_LOOKS = 12
 
 
@@ -23,12 +24,22 @@ class Tracker:
         self._sampler = Sampler(recipe, detector, funnel)
         self._checks = recipe.video.labels != "paper"
         self._active: list[Track] = []
-        self._first_s = math.inf
+        self._first_s, self._searched_s = math.inf, -math.inf
         self._previous_s = 0.0
 
     def find(self, look: Look) -> list[Face]:
-        confidence = self._settings.min_confidence * _ROUGH_CONFIDENCE
-        return [] if look.blank else find_faces(self._detector, look.overview, self._settings.min_face_px, confidence)
+        """The faces in the next look. Small newcomers cost the most to find, so they are sought now and then."""
+        thorough = look.cut or look.time_s - self._searched_s >= _SEARCH_EVERY_S
+        if thorough:
+            self._searched_s = look.time_s
+        return self._find(look, thorough=thorough)
+
+    def _find(self, look: Look, *, thorough: bool) -> list[Face]:
+        smallest_px = 0 if thorough else min((0.8 * t.last.face.size_px for t in self._active), default=math.inf)
+        smallest_px = max(smallest_px, self._settings.min_face_px)
+        fine = coarse_scale(look.frame, smallest_px) > coarse_scale(look.frame, math.inf)
+        picture, confidence = look.frame if fine else look.overview, self._settings.min_confidence * _ROUGH_CONFIDENCE
+        return [] if look.blank else find_faces(self._detector, picture, smallest_px, confidence)
 
     def update(self, moment: Moment, found: list[Face], *, sample: bool = True) -> Iterator[Track]:
         """Take in a look and the faces found in it. Yields the tracks that have ended."""
@@ -36,14 +47,14 @@ class Tracker:
         self._first_s = min(self._first_s, look.time_s)
         for track in list(self._active):
             # Only looks that missed the face count against it, not time in which nobody looked.
-            if look.cut or self._previous_s - track.last.time_s > settings.max_gap_s:
+            if look.cut or self._previous_s - track.last.time_s > settings.max_gap_s + 1 / settings.looks_per_s:
                 yield self._end(track, open_ended=False)
         faces = self._large(found)
         if sample:
             self._funnel.drop("sightings", "too small", "video.min_face_px", len(found) - len(faces))
         matches = self._match(faces, look)
         for track in self._active:
-            if track not in matches and track.picks and (face := self._recover(track, look, faces)):
+            if track not in matches and len(track.sightings) > 1 and (face := self._recover(track, look, faces)):
                 matches[track] = face
                 faces.append(face)
         arrivals = [(Track(look.shot), face) for face in faces if not _among(face, matches)]
@@ -65,7 +76,7 @@ class Tracker:
 
     def would_continue(self, look: Look) -> bool:
         """Whether a later look shows the same faces in the same places, and no others."""
-        faces = self._large(self.find(look))
+        faces = self._large(self._find(look, thorough=True))
         matches = self._match(faces, look)
         if not len(matches) == len(faces) == len(self._active):
             return False

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+
+import pytest
+
+from facemill.options import settings_from
+from storage.errors import UsageError
+from storage.tables import spreadsheet_cell
+from tests.support import facemill
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, facemill.cli; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {"av", "cv2", "numpy", "prefect", "pyarrow", "pydantic", "torch"}
+
+
+def test_wrong_usage_exits_with_2_and_makes_nothing(tmp_path):
+    assert "does not exist" in facemill("build", "nothing.mp4", "--dataset", "d", cwd=tmp_path, expect=2)
+    assert "no dataset" in facemill("status", "d", cwd=tmp_path, expect=2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_options_override_set_which_overrides_the_file(tmp_path):
+    file = tmp_path / "facemill.toml"
+    file.write_bytes(b"\xef\xbb\xbf[video]\r\nmin_face_px = 20\r\nmax_samples = 3\r\nmax_gap_s = 1\r\n")
+    assignments = ["video.max_samples=4", "video.min_face_px = 30", 'crops.kinds=["wide", "Aligned"]']
+    settings = settings_from(file, assignments, {"video.min_face_px": 40, "models.device": None})
+    assert (settings.video.max_gap_s, settings.video.max_samples, settings.video.min_face_px) == (1, 4, 40)
+    assert settings.crops.kinds == ("aligned", "wide")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[video]\nmin_face = 20", "did you mean 'min_face_px'"),
+        ("min_face_px = 20", "did you mean 'video.min_face_px'"),
+        ("[vidoe]", "did you mean 'video'"),
+        ("[video]\nmin_overlap = 50", "video.min_overlap = 50"),
+        ("[video]\nmin_overlap = 0,5", "line 2"),
+    ],
+)
+def test_a_faulty_file_names_the_cause(tmp_path, text, words):
+    (tmp_path / "s.toml").write_text(text)
+    with pytest.raises(UsageError, match=words):
+        settings_from(tmp_path / "s.toml", None)
+
+
+def test_text_stays_text_in_a_spreadsheet():
+    assert [spreadsheet_cell(value) for value in ("=1+1", " @x", "plain", -1)] == ["'=1+1", "' @x", "plain", -1]

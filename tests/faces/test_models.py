@@ -1,0 +1,98 @@
+import dataclasses
+import hashlib
+import http.server
+import threading
+from functools import partial
+
+import cv2
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from facemill.demo import still
+from pipelines import registry
+from pipelines.faces.detectors import load_detector
+from pipelines.faces.embedder import load_embedder
+from pipelines.faces.models import choose_models
+from pipelines.faces.picture import ArrayPicture
+from pipelines.faces.search import find_faces, look_closely
+from pipelines.faces.settings import ModelSettings
+from storage.errors import FacemillError
+from storage.records import Manifest
+from tests.support import SHARED
+
+DETECTORS = ["yuface", *(pytest.param(name, marks=pytest.mark.shared) for name in ("yunet", "scrfd"))]
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize(
+    ("size", "scale", "corner"),
+    [((1200, 1200), 10, (-680, -700)), ((3280, 2464), 10, (400, 0)), ((1920, 1080), 0.7, (1500, 100))],
+    ids=["close-up", "pi-still", "small"],
+)
+def test_faces_of_any_size_are_found_in_the_pictures_own_coordinates(name, size, scale, corner):
+    if name == "scrfd":
+        pytest.importorskip("insightface")
+    matrix = np.c_[scale * np.eye(2), corner]
+    picture, detector = ArrayPicture(cv2.warpAffine(still(0), matrix, size)), load_detector(name)
+    rough = find_faces(detector, picture, 64, 0.56)[0]
+    eyes = look_closely(detector, picture, rough, 0.7).landmarks[:2]
+    assert np.allclose(eyes, np.array([[106, 116, 1], [150, 116, 1]]) @ matrix.T, atol=6 * scale)
+
+
+@pytest.mark.shared
+def test_the_tuned_embedder_gives_the_published_models_vectors():
+    model = onnx.load(registry.locate("sface"))
+    del model.graph.input[1:]
+    crop = np.ascontiguousarray(still(0)[64:176, 72:184])
+    batch = crop[None, :, :, ::-1].transpose(0, 3, 1, 2).astype(np.float32)
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"data": batch})[0][0]
+    assert np.allclose(load_embedder("sface").embed(crop), expected / np.linalg.norm(expected), atol=1e-4)
+
+
+def test_with_no_files_a_new_dataset_takes_the_wheel_and_says_what_it_lacks():
+    models = choose_models(ModelSettings(), Manifest())
+    assert (models.detector, models.embedder) == ("yuface", None)
+    assert "not linked across shots" in models.notes[0]
+
+
+@pytest.mark.shared
+def test_a_dataset_never_changes_models_unasked(monkeypatch):
+    best = choose_models(ModelSettings(), Manifest())
+    assert best.uses["detector"].provider == "CPUExecutionProvider"
+    monkeypatch.delenv("FACEMILL_MODELS")
+    with pytest.raises(FacemillError, match="FACEMILL_MODELS"):
+        choose_models(ModelSettings(), Manifest(models=best.uses))
+    modest = choose_models(ModelSettings(), Manifest())
+    monkeypatch.setenv("FACEMILL_MODELS", str(SHARED / "models"))
+    assert choose_models(ModelSettings(), Manifest(models=modest.uses)).uses == modest.uses
+
+
+@pytest.mark.skipif("CUDAExecutionProvider" in onnxruntime.get_available_providers(), reason="has CUDA")
+def test_cuda_is_refused_where_there_is_none():
+    with pytest.raises(FacemillError, match="no CUDA provider"):
+        choose_models(ModelSettings(device="cuda"), Manifest())
+
+
+def test_a_model_is_fetched_checked_and_cached(tmp_path, monkeypatch):
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url, sha256 = f"http://127.0.0.1:{server.server_port}/m", hashlib.sha256(b"weights").hexdigest()
+        model = dataclasses.replace(registry.MODELS["yunet"], url=url, sha256=sha256)
+        monkeypatch.setitem(registry.MODELS, "yunet", model)
+        monkeypatch.setenv("FACEMILL_CACHE", str(tmp_path / "cache"))
+        monkeypatch.delenv("FACEMILL_OFFLINE")
+        with pytest.raises(registry.ModelUnavailableError, match="404"):
+            registry.locate("yunet")
+        (tmp_path / "m").write_bytes(b"other")
+        with pytest.raises(registry.ModelUnavailableError, match="SHA-256"):
+            registry.locate("yunet")
+        (tmp_path / "m").write_bytes(b"weights")
+        path = registry.locate("yunet")
+        server.shutdown()
+    assert registry.locate("yunet").read_bytes() == b"weights"
+    path.write_bytes(b"rotted")
+    with pytest.raises(FacemillError, match="not the published model"):
+        registry.locate("yunet")
