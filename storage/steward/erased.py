@@ -70,11 +70,13 @@ class Erased:
 
     def redact(self, source: Source) -> Source:
         """The ledger row as it may be stored."""
-        if self.bars(source):
+        if source.source_id in self.reach.sources:
             kept = source.model_dump(include={"source_id", "kind", "split", "fingerprint", "copy_of"})
-            itself = source.source_id in self.reach.sources
-            reason = "it was erased, and stays refused" if itself else "its name, URL or pictures were erased before"
-            return Source(**kept, origin="", outcome="erased", reason=reason)
+            return Source(**kept, origin="", outcome="erased", reason="it was erased, and stays refused")
+        if self.bars(source):
+            # With no fingerprint, or it would in turn bar videos that no steward has asked to erase.
+            reason = "its name, URL or pictures were erased before"
+            return Source(source_id=source.source_id, kind=source.kind, origin="", outcome="erased", reason=reason)
         if source.source_id in self.reach.trimmed:
             # Its address, author and licence stay if it is public: the faces that remain must still be credited.
             names = dict.fromkeys(["title", "searched_name", "person", "details", "reason"], "")

@@ -107,6 +107,15 @@ def test_what_was_erased_is_refused_when_it_comes_again(dataset):
     assert erase_now(dataset, names=["Ada Lovelace"]) == erase_now(dataset, sources=[A]) == [receipt]
 
 
+def test_a_refused_video_does_not_bar_one_that_nobody_asked_to_erase(dataset):
+    add(dataset, A, **ADA)
+    add(dataset, B, fingerprint=fingerprint(2))
+    erase_now(dataset, names=["Ada Lovelace"])
+    add(dataset, C, fingerprint=fingerprint(2), searched_name="Ada Lovelace")
+    add(dataset, B, fingerprint=fingerprint(2), recipe="new")
+    assert keys(dataset) == {face.key for face in faces(B)}
+
+
 def test_a_name_goes_from_ledger_rows_that_were_since_dropped(dataset):
     add(dataset, B, [], searched_name="Ada Lovelace", outcome="failed")
     commit(dataset, "crawl", lambda draft: draft.put_sources([], remove={B}))
