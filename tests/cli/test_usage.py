@@ -6,6 +6,7 @@ import pytest
 from facemill.options import settings_from
 from storage.errors import UsageError
 from storage.tables import spreadsheet_cell
+from tests.cli import settings_page
 from tests.support import facemill
 
 
@@ -48,3 +49,7 @@ def test_a_faulty_file_names_the_cause(tmp_path, text, words):
 
 def test_text_stays_text_in_a_spreadsheet():
     assert [spreadsheet_cell(value) for value in ("=1+1", " @x", "plain", -1)] == ["'=1+1", "' @x", "plain", -1]
+
+
+def test_the_manual_lists_every_setting():
+    assert settings_page.PAGE.read_text() == settings_page.page(), "run python -m tests.cli.settings_page"
