@@ -113,7 +113,7 @@ class Scout:
         yield from self._follow(lead, entry, strays)
 
     def _follow(self, lead: Lead, entry: Info | None = None, strays: bool = False) -> Iterator[Lead]:
-        known = self.history.get(lead.origin)
+        lead, known = self._with_known_name(lead), self.history.get(lead.origin)
         if entry is None and known and known.reason == str(_UNAPPROVED) and not lead.rules.listed:
             return  # only the list that showed it can say whether it strays
         if not self._is_open(lead):
@@ -144,7 +144,7 @@ class Scout:
         address = record.get("webpage_url") or ""
         if is_url(address) and without_password(address) != lead.origin and not (record.get("direct") or lead.record):
             self.history.forget(lead.origin)
-            if not self._is_open(lead := replace(lead, url=address)):
+            if not self._is_open(lead := self._with_known_name(replace(lead, url=address))):
                 return
         if refusal := lead.rules.in_full(record):
             self.books.refuse(replace(lead, record=record), refusal)
@@ -152,6 +152,11 @@ class Scout:
         self._erased = load_erased(self.dataset)  # a crawl takes hours, and a steward does not wait for it
         if not self._erased.bars(lead.row()):
             yield replace(lead, record=self.client.with_format(lead.url, record))
+
+    def _with_known_name(self, lead: Lead) -> Lead:
+        """A video that a search once found keeps that name, by which it is split and erased, however it comes again."""
+        known = self.history.get(lead.origin)
+        return replace(lead, name=known.searched_name) if known and not lead.name else lead
 
     def _is_open(self, lead: Lead) -> bool:
         """Whether there is anything to do for a URL. If not, the books say why."""

@@ -69,6 +69,10 @@ def test_new_settings_rebuild_kept_videos_without_a_download(site, operator):
     assert any("not kept: 1" in note for note in report.notes)
     assert len(operator.downloads()) == 1
 
+    operator.build(before["lost"].origin, video={"min_face_px": 50})
+    again = operator.ledger()["lost"]
+    assert (again.recipe, again.searched_name, again.group) == (after["kept"].recipe, "Ada", before["lost"].group)
+
 
 def test_what_is_erased_leaves_the_disk_and_is_never_asked_for_again(site, operator):
     site.video("a", "Ada Byron interview")

@@ -5,6 +5,8 @@ from flows.settings import Settings
 from storage.dataset import Dataset
 from tests.crawl.site import serving
 from tests.flows.support import artifacts, task_runs
+from tests.flows.test_dask import cluster  # noqa: F401
+from tests.s3 import bucket, s3_server  # noqa: F401
 
 
 @pytest.fixture
@@ -32,3 +34,10 @@ def test_the_flow_previews_builds_and_fails_for_a_failed_video(site, client, tmp
     assert len(task_runs(client, state.state_details.flow_run_id, 2)) == 2
     assert "Byron" not in str(artifacts(client, state.state_details.flow_run_id))
     assert sorted(source.outcome for source in dataset.head().sources().values()) == ["empty", "empty", "failed"]
+
+
+def test_downloads_reach_dask_workers_through_the_bucket(site, cluster, bucket):  # noqa: F811
+    urls, schedule = [site.video(name) for name in "abc"], {"dask_address": cluster.scheduler.address}
+    settings = Settings(crawl=site.settings | {"disk_budget_gb": 60e-6}, schedule=schedule)
+    assert crawl_interviews(bucket, urls=urls, settings=settings).outcomes == {"empty": 3}
+    assert Dataset(bucket).store.sizes("downloads") == {}
