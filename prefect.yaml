@@ -34,19 +34,6 @@ deployments:
   concurrency_limit: 1
   paused: false
 - name: default
-  entrypoint: flows.captures.ingest_captures
-  tags:
-  - cpu
-  work_pool:
-    name: facemill-cpu
-    job_variables:
-      working_dir: .
-  parameters: {}
-  schedules: []
-  triggers: []
-  concurrency_limit: null
-  paused: false
-- name: default
   entrypoint: flows.crawl.crawl_interviews
   tags:
   - cpu
@@ -61,6 +48,32 @@ deployments:
   paused: false
 - name: default
   entrypoint: flows.photos.import_photos
+  tags:
+  - cpu
+  work_pool:
+    name: facemill-cpu
+    job_variables:
+      working_dir: .
+  parameters: {}
+  schedules: []
+  triggers: []
+  concurrency_limit: null
+  paused: false
+- name: default
+  entrypoint: flows.variants.synthesize_variants
+  tags:
+  - cpu
+  work_pool:
+    name: facemill-cpu
+    job_variables:
+      working_dir: .
+  parameters: {}
+  schedules: []
+  triggers: []
+  concurrency_limit: null
+  paused: false
+- name: default
+  entrypoint: flows.captures.ingest_captures
   tags:
   - cpu
   work_pool:
@@ -112,30 +125,22 @@ deployments:
   concurrency_limit: 1
   paused: false
 - name: default
-  entrypoint: flows.studies.train_msida
+  entrypoint: flows.trigger.start_training
   tags:
-  - gpu
+  - cpu
   work_pool:
-    name: facemill-gpu
+    name: facemill-cpu
     job_variables:
       working_dir: .
   parameters: {}
   schedules: []
-  triggers: []
-  concurrency_limit: null
-  paused: false
-- name: default
-  entrypoint: flows.studies.train_spectral_study
-  tags:
-  - gpu
-  work_pool:
-    name: facemill-gpu
-    job_variables:
-      working_dir: .
-  parameters: {}
-  schedules: []
-  triggers: []
-  concurrency_limit: null
+  triggers:
+  - expect:
+    - facemill.snapshot.approved
+    parameters:
+      dataset: '{{ event.payload.dataset }}'
+      snapshot: '{{ event.payload.snapshot }}'
+  concurrency_limit: 1
   paused: false
 - name: default
   entrypoint: flows.train.train_contrastive
@@ -190,29 +195,24 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: flows.trigger.start_training
+  entrypoint: flows.studies.train_msida
   tags:
-  - cpu
+  - gpu
   work_pool:
-    name: facemill-cpu
+    name: facemill-gpu
     job_variables:
       working_dir: .
   parameters: {}
   schedules: []
-  triggers:
-  - expect:
-    - facemill.snapshot.approved
-    parameters:
-      dataset: '{{ event.payload.dataset }}'
-      snapshot: '{{ event.payload.snapshot }}'
-  concurrency_limit: 1
+  triggers: []
+  concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: flows.variants.synthesize_variants
+  entrypoint: flows.studies.train_spectral_study
   tags:
-  - cpu
+  - gpu
   work_pool:
-    name: facemill-cpu
+    name: facemill-gpu
     job_variables:
       working_dir: .
   parameters: {}

@@ -7,7 +7,7 @@ from typing import Any
 
 from distributed import Future, KilledWorker
 from distributed.client import FutureCancelledError
-from prefect_dask import DaskTaskRunner
+from prefect_dask.task_runners import DaskTaskRunner
 
 from flows.executors import Errand, carry_out, staged_of
 from pipelines.jobs import Order
@@ -24,7 +24,7 @@ class DaskExecutor:
         self._runner = runner
 
     def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
-        if not (threads := sum(self._runner.client.nthreads().values())):
+        if not (threads := sum(self._runner.client.nthreads().values())):  # type: ignore[no-untyped-call]
             progress.note(f"The Dask scheduler at {self._runner.address} has no workers. Waiting for one.")
         submitted: deque[Order] = deque()
 
@@ -41,14 +41,14 @@ class DaskExecutor:
             progress.advance(order.job.weight)
             yield staged or order.crashed()
 
-    def _submit(self, order: Order) -> Future:
+    def _submit(self, order: Order) -> Future[Any]:
         return self._runner.submit(carry_out, {"errand": Errand(order, Inline(), Progress())}).wrapped_future
 
 
 class _Attempt:
     """A future whose result is None if Dask gave the task up for killing workers."""
 
-    def __init__(self, future: Future) -> None:
+    def __init__(self, future: Future[Any]) -> None:
         self._future, self.done, self.cancel = future, future.done, future.cancel
 
     def result(self) -> Staged | None:

@@ -1,10 +1,8 @@
 """Every deployment, defined once. `facemill serve` and the work pools' `prefect.yaml` are both made from these."""
 
 import inspect
-import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any, Literal
 
 from prefect import Flow
@@ -12,7 +10,6 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.events import DeploymentEventTrigger
 from pydantic import ValidationError
 
-import flows
 from flows.settings import Settings
 from storage.dataset import Dataset
 from storage.errors import UsageError
@@ -70,10 +67,7 @@ class Deployment:
 
 
 def all_deployments(settings: Settings) -> list[Deployment]:
-    """What the function `deployments(settings)` of each module in this package returns."""
-    modules = [
-        import_module(module.name)
-        for module in pkgutil.iter_modules(flows.__path__, "flows.")
-        if module.name != "flows.dask"
-    ]
-    return [found for module in modules if hasattr(module, "deployments") for found in module.deployments(settings)]
+    from flows import build, captures, crawl, photos, steward, studies, train, trigger, variants  # each imports this
+
+    modules = (build, crawl, photos, variants, captures, steward, trigger, train, studies)
+    return [deployment for module in modules for deployment in module.deployments(settings)]

@@ -35,7 +35,7 @@ def deliver() -> bool:
                 if path.endswith(".json"):
                     with suppress(FileNotFoundError), get_client(sync_client=True) as client:
                         event = Event(**from_json(home.read(path)))
-                        client.request("POST", "/events", json=[event.model_dump(mode="json")])  # type: ignore[arg-type]
+                        client.request("POST", "/events", json=[event.model_dump(mode="json")])
                     home.delete([path])
     except httpx.HTTPError:
         return False

@@ -7,7 +7,6 @@ from typing import Any, cast
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
-from prefect.results import ResultRecord
 from prefect.states import Completed, Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
@@ -31,7 +30,7 @@ def _label(parameters: dict[str, Any]) -> str:
 
 
 # The ledger decides what is done again, so Prefect keeps no results and no cache.
-@task(name="job", task_run_name=_label, cache_policy=NO_CACHE, persist_result=False)
+@task(name="job", task_run_name=_label, cache_policy=NO_CACHE, persist_result=False)  # type: ignore[arg-type]
 def carry_out(errand: Errand) -> State[Any]:
     try:
         staged = errand.order.carry_out(errand.workers, errand.progress)
@@ -45,7 +44,7 @@ def carry_out(errand: Errand) -> State[Any]:
 
 def staged_of(state: State[Any]) -> Staged:
     """A task that failed for its sources has staged their reasons. Any other failure stops the run."""
-    result = state.data.result if isinstance(state.data, ResultRecord) else state.data
+    result = getattr(state.data, "result", state.data)
     return result if isinstance(result, Staged) else cast(Staged, state.result())
 
 

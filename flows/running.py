@@ -45,7 +45,7 @@ def facemill_flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
             except (FacemillError, OSError) as error:
                 return cast(R, Failed(message=one_line(error), data=error))
 
-        return flow(run, name=name)
+        return flow(name=name)(run)
 
     return decorate
 

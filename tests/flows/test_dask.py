@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from threading import Event
 
 import pytest
 from distributed import Client
@@ -16,7 +17,7 @@ from storage.dataset import Dataset
 from storage.shards import read_images
 from storage.verify import verify
 from tests.flows.jobs import named_jobs
-from tests.flows.support import free_port, stop, task_runs, wait_until
+from tests.flows.support import free_port, stop, task_runs
 from tests.s3 import bucket, s3_server  # noqa: F401
 
 
@@ -48,17 +49,23 @@ def contents(location):
 
 def test_workers_that_die_cost_no_samples(cluster, client, bucket, videos, tmp_path):  # noqa: F811
     settings = {"schedule": {"dask_address": cluster.scheduler.address}}
-    pids = cluster.run(os.getpid)
+    pids, ended = cluster.run(os.getpid), Event()
 
     def kill_a_busy_worker():
-        busy = wait_until(lambda: [worker for worker, tasks in cluster.processing().items() if tasks])
-        os.kill(pids[busy[0]], signal.SIGKILL)
+        while not ended.wait(0.05):
+            for worker, tasks in cluster.processing().items():
+                if tasks:
+                    os.kill(pids[worker], signal.SIGKILL)
+                    return True
 
     with ThreadPoolExecutor() as threads:
         killed = threads.submit(kill_a_busy_worker)
-        state = build_tracklets(f"{bucket}/faces", [str(videos)], settings=settings, return_state=True)
-        killed.result()
+        try:
+            state = build_tracklets(f"{bucket}/faces", [str(videos)], settings=settings, return_state=True)
+        finally:
+            ended.set()
     assert state.result().outcomes == {"built": 4}
+    assert killed.result()
     assert task_runs(client, state.state_details.flow_run_id, 4).keys() == {f"talk {n}.mp4" for n in range(4)}
     assert verify(Dataset(f"{bucket}/faces").head(), 1) == []
     assert build_tracklets(str(tmp_path / "local"), [str(videos)]).samples > 0

@@ -4,6 +4,8 @@ import shutil
 import httpx
 import psutil
 import pytest
+from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
+from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments import run_deployment
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -25,10 +27,16 @@ def test_served_builds_from_prefect_s_command_line(serve, client, tmp_path, vide
         "[video]\nmax_samples = 1\n[schedule]\nnightly_cron = '5 4 29 2 *'\ntimezone = 'Asia/Tokyo'\n"
         "nightly_sources = ['videos']\n"
     )
+    client.create_work_pool(WorkPoolCreate(name="earlier", type="process"))
+    leap_day = DeploymentScheduleCreate(schedule=CronSchedule(cron="0 0 29 2 *"))
+    flow_id = client.create_flow_from_name("build-tracklets")
+    client.create_deployment(flow_id, "default", work_pool_name="earlier", schedules=[leap_day])
     serve("--config", "other.toml", "--dataset", "faces")
+    default = client.read_deployment_by_name("build-tracklets/default")
+    assert (default.work_pool_name, default.schedules) == (None, [])
     (nightly,) = client.read_deployment_by_name("build-tracklets/nightly").schedules
     assert (nightly.schedule.cron, nightly.schedule.timezone, nightly.active) == ("5 4 29 2 *", "Asia/Tokyo", True)
-    form = client.read_deployment_by_name("build-tracklets/default").parameter_openapi_schema
+    form = default.parameter_openapi_schema
     assert form["definitions"]["VideoSettings"]["properties"]["min_face_px"]["description"].startswith("Smallest face")
 
     changes = json.dumps({"video": {"min_face_px": 48}})
