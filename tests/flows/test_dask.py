@@ -57,6 +57,7 @@ def test_workers_that_die_cost_no_samples(cluster, client, bucket, videos, tmp_p
                 if tasks:
                     os.kill(pids[worker], signal.SIGKILL)
                     return True
+        return False
 
     with ThreadPoolExecutor() as threads:
         killed = threads.submit(kill_a_busy_worker)
