@@ -2,7 +2,7 @@
 
     python -m benchmarks.labels [SEED...] [--other-cast] [-- OPTIONS FOR facemill build]
 
-`--other-cast` edits the programme from six other people in the real clips, most of them small, dark or in profile.
+`--other-cast` edits the programme from other takes of the real clips: five new people, small or often in profile.
 """
 
 import argparse

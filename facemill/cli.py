@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 for module in (build, crawl, photos, capture, inspect, review, steward, export, train, evaluate, serve):
     app.add_typer(module.app)
+    for command in module.app.registered_commands:  # listed in full, where the default cuts them short
+        command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
 
 
 def main() -> None:

@@ -21,7 +21,8 @@ def build(
     sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Video files, folders of them, or URLs.")],
     dataset: options.DatasetOption,
     licence: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The terms of the local files, for the ledger.")
+        str | None,
+        typer.Option("--licence", "--license", metavar="TEXT", help="The terms of the local files, for the ledger."),
     ] = None,
     crops: options.CropsOption = None,
     min_face: Annotated[float | None, typer.Option(metavar="PX", help="Smallest face kept. Default: 64.")] = None,

@@ -58,6 +58,10 @@ class Tracker:
                 matches[track] = face
                 faces.append(face)
         arrivals = [(Track(look.shot), face) for face in faces if not _among(face, matches)]
+        for track in [track for track in self._active if track not in matches]:
+            # Left open, it could take turns with the new track at what may be the same face.
+            if any(iou(track.last.face.box_xyxy, face.box_xyxy) > settings.min_overlap / 4 for _, face in arrivals):
+                yield self._end(track, open_ended=False)
         for track, face in [*matches.items(), *arrivals]:
             self._follow(track, face, moment, sample)
         self._previous_s = look.time_s
