@@ -70,9 +70,20 @@ def _rows(sources: list[Source], each: int, sizes: np.ndarray, rng: np.random.Ge
         **{angle: rng.normal(0, 14, count) for angle in ("yaw_deg", "pitch_deg", "roll_deg")},
     }
     fixed = {
-        **{"crop": "aligned", "variant": "original", "parent_key": None, "spectrum": "visible", "pose": "frontal"},
-        **{"box_xyxy": [22.0, 16.0, 90.0, 108.0], "landmarks": [56.0] * 10, "transform": [1.0, 0, 0, 0, 1, 0]},
-        **{"lighting": "", "details": "", "padded_share": 0.0, "width": 112, "height": 112, "file": _PICTURES},
+        "crop": "aligned",
+        "variant": "original",
+        "parent_key": None,
+        "spectrum": "visible",
+        "pose": "frontal",
+        "box_xyxy": [22.0, 16.0, 90.0, 108.0],
+        "landmarks": [56.0] * 10,
+        "transform": [1.0, 0, 0, 0, 1, 0],
+        "lighting": "",
+        "details": "",
+        "padded_share": 0.0,
+        "width": 112,
+        "height": 112,
+        "file": _PICTURES,
     }
     columns = {
         "key": [f"{id_}-t{tracklet}-{index * 200:08d}-aligned" for id_, index, tracklet in places],

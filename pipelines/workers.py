@@ -92,7 +92,7 @@ class Processes:
         thread = threading.get_ident()
         for _ in range(2):
             if thread not in self._pools and not self._stopping:
-                self._pools[thread] = ProcessPoolExecutor(1, self._context, _follow_parent)  # type: ignore[arg-type]
+                self._pools[thread] = ProcessPoolExecutor(1, self._context, _follow_parent)
             try:
                 return self._pools[thread].submit(function, part).result()
             except BrokenProcessPool:

@@ -120,7 +120,7 @@ class Snapshot:
     def sources(self, source_ids: Collection[str] | None = None) -> dict[str, Source]:
         """Ledger rows by id: all of them, or those among `source_ids`."""
         wanted = None if source_ids is None else frozenset(source_ids)
-        found = {}
+        found: dict[str, Source] = {}
         for page in self.manifest.ledger:
             if wanted is None or not wanted.isdisjoint(self.dataset.source_ids(page)):
                 table = read_table(self.dataset.store, page.path)

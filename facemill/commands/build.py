@@ -31,7 +31,7 @@ def build(
         str | None, typer.Option(metavar="sface|none|FILE", help="Default: the dataset's, or the best here.")
     ] = None,
     licences: LicencesOption = None,
-    keep_videos: KeepVideosOption = None,
+    keep_videos: KeepVideosOption = False,
     device: options.DeviceOption = None,
     workers: options.WorkersOption = None,
     config: options.ConfigOption = None,
@@ -43,14 +43,14 @@ def build(
 
     with Processes(workers, PRELOAD) as processes:  # the workers start up while this process does
         from facemill.terminal import Bar, close_with
-        from pipelines.jobs import LocalExecutor
         from pipelines.crawl.build import build_sources
+        from pipelines.jobs import LocalExecutor
         from storage.dataset import Dataset
 
         named = {
             "video.licence": licence,
             "crawl.licences": licences,
-            "crawl.keep_videos": keep_videos,
+            "crawl.keep_videos": keep_videos or None,
             "crops.kinds": crops,
             "video.min_face_px": min_face,
             "models.detector": detector,

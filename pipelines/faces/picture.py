@@ -32,7 +32,8 @@ class ArrayPicture:
 
     def __init__(self, image_bgr: Image, size: tuple[int, int] | None = None) -> None:
         self.image_bgr = image_bgr
-        self.width, self.height = size or (image_bgr.shape[1], image_bgr.shape[0])
+        self.width: int = size[0] if size else image_bgr.shape[1]
+        self.height: int = size[1] if size else image_bgr.shape[0]
 
     def patch(self, box_xyxy: Floats, scale: float) -> tuple[Image, Floats]:
         rows, columns = self.image_bgr.shape[:2]
@@ -60,7 +61,7 @@ def reduced_size(width: int, height: int, scale_x: float, scale_y: float) -> tup
 
 
 def shrink(image: Image, size: tuple[int, int], finish: int = cv2.INTER_LINEAR) -> Image:
-    """Resize by halving, which OpenCV does fastest, and `finish` with a filter for the factor under two that is left."""
+    """Resize by halving, which OpenCV does fastest, and `finish` with a filter for the factor that is left."""
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
         image = cast(
             Image, cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)

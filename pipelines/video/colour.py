@@ -39,7 +39,7 @@ def yuv_matrix(colorspace: int, height: int, full_range: bool, bits: int) -> Flo
     u, v = 2 * (1 - blue), 2 * (1 - red)
     mix = np.array([[1, u, 0], [1, -u * blue / green, -v * red / green], [1, 0, v]])
     mix = mix * (255 / (2**bits - 1) if full_range else 255 / step / np.array([219, 224, 224]))
-    return np.c_[mix, -mix @ np.array([0 if full_range else 16, 128, 128]) * step]
+    return np.column_stack([mix, -mix @ np.array([0 if full_range else 16, 128, 128]) * step])
 
 
 def to_bgr(yuv: npt.NDArray[np.integer], matrix: Floats, transfer: int) -> Image:
@@ -48,7 +48,7 @@ def to_bgr(yuv: npt.NDArray[np.integer], matrix: Floats, transfer: int) -> Image
     signal = cv2.transform(yuv.astype(np.float32), matrix).clip(0, 255)
     if transfer in (_PQ, _HLG):
         light = cv2.transform(_light(transfer)[(signal * 4).astype(np.uint16)], _BT2020_TO_709_BGR)
-        return _tone_curve()[(np.sqrt(light.clip(0, 16)) * 1023).astype(np.uint16)]
+        return cast(Image, _tone_curve()[(np.sqrt(light.clip(0, 16)) * 1023).astype(np.uint16)])
     return cast(Image, cv2.convertScaleAbs(signal))
 
 

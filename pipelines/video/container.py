@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import av
 from av.container import InputContainer
@@ -37,4 +37,4 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
 def packets_of(container: InputContainer, *streams: VideoStream) -> Iterator[Packet]:
     """Packets up to the end of the file, or to where it can no longer be read."""
     with suppress(av.FFmpegError, IndexError):  # PyAV raises IndexError when damage looks like a new stream
-        yield from (packet for packet in container.demux(*streams) if packet.size)
+        yield from (cast(Packet, packet) for packet in container.demux(*streams) if packet.size)

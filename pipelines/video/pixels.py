@@ -46,7 +46,7 @@ class Thumb:
     def features(self) -> Floats:
         """Without the shading that all faces share, and with a margin for shifts."""
         features = self.half - cv2.blur(self.half, (7, 7))
-        return cast(Floats, cv2.copyMakeBorder(features, *[_MARGIN] * 4, cv2.BORDER_REPLICATE))
+        return cast(Floats, cv2.copyMakeBorder(features, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_REPLICATE))
 
     @cached_property
     def detail(self) -> Floats:

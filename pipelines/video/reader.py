@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, dropwhile
+from typing import Literal, cast
 
 import av
 from av.container import InputContainer
-from av.video.stream import VideoStream
 
 from pipelines.video.container import Packet, open_video, packets_of
 from pipelines.video.frames import Frame
 from pipelines.video.results import Part, Video
+
+Skip = Literal["DEFAULT", "NONREF", "BIDIR"]
 
 _STRETCH_S = 3
 _STRETCH_BYTES = 32_000_000
@@ -66,7 +68,7 @@ class Reader:
         if any(sizes[at] > _SPIKE * max(sizes[max(0, at - second) : at]) for at in range(first, len(sizes))):
             return []
         keyframes = {int(self._time(packet)): packet for packet in reversed(self._ahead) if packet.is_keyframe}
-        decoder = av.VideoCodecContext.create(self._stream.codec_context.name, "r")
+        decoder = cast(av.VideoCodecContext, av.CodecContext.create(self._stream.codec_context.name, "r"))
         decoder.extradata, decoder.thread_count = self._stream.codec_context.extradata, 1
         frames = []
         with suppress(av.FFmpegError):
@@ -88,7 +90,8 @@ class Reader:
             self._never_zeros = codec.name in ("h264", "hevc") and (codec.extradata or b"")[:1] == b"\1"
             broken_at_s: float | None = None
             begun = self._part.start_pts is not None
-            for stretch, self._next in self._stretches(container):
+            for stretch, following in self._stretches(container):
+                self._next = following
                 skips = self._skips(stretch)
                 self._sizes = self._sizes[-240:] + [0 if packet.is_keyframe else packet.size for packet in stretch]
                 self._ahead, self._peeked = stretch[::-1], False
@@ -150,7 +153,7 @@ class Reader:
         self.damaged_s = self._part.duration_s
         return iter(())
 
-    def _skips(self, stretch: list[Packet]) -> list[str]:
+    def _skips(self, stretch: list[Packet]) -> list[Skip]:
         """For each packet, the kinds of frame that the decoder may pass over while leaving one for every look."""
         if self._video.first_pts is None:
             return ["DEFAULT"] * len(stretch)
@@ -163,7 +166,7 @@ class Reader:
             return ["NONREF" if self._video.rate >= 4 * self._looks_per_s else "DEFAULT"] * len(stretch)
         chosen = {slot: index for index, slot in reversed(list(enumerate(slots)))}
         chosen |= {slot: index for index, slot in reversed(anchors.items())}
-        spare = "BIDIR" if self._video.can_skip_b_frames and anchors.keys() >= set(chosen.values()) else "NONREF"
+        spare: Skip = "BIDIR" if self._video.can_skip_b_frames and anchors.keys() >= set(chosen.values()) else "NONREF"
         return ["DEFAULT" if chosen[slot] == index else spare for index, slot in enumerate(slots)]
 
     def _is_damaged(self, packet: Packet) -> bool:

@@ -29,6 +29,7 @@ def scan(video: Video, part: Part, recipe: Recipe) -> Scan:
                 ahead = (Look.at(time_s, keyframe) for keyframe in keyframes)
                 if all(not cuts.between(look, later) and tracker.would_continue(later) for later in ahead):
                     reader.skip()
+                    tracker.note_skip()
 
     def collect(tracks: Iterable[Track]) -> None:
         for track in tracks:

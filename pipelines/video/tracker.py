@@ -71,12 +71,16 @@ class Tracker:
             yield self._end(track, open_ended=True)
 
     def is_satisfied(self) -> bool:
-        """Whether faces are on screen, and each has enough frames and a recent one."""
+        """Whether faces are on screen, and each has enough frames, some of them recent."""
         enough = min(self._settings.enough_samples, self._settings.max_samples)
-        recent_s = self._previous_s - 2 * self._settings.sample_every_s
+        recent_s, lately = self._previous_s - 3 * self._settings.sample_every_s, min(enough, 2)
         return bool(enough and self._checks and self._active) and all(
-            len(track.picks) >= enough and track.picks[-1].time_s >= recent_s for track in self._active
+            len(track.picks) >= enough and track.picks[-lately].time_s >= recent_s for track in self._active
         )
+
+    def note_skip(self) -> None:
+        for track in self._active:
+            track.skimmed = True
 
     def would_continue(self, look: Look) -> bool:
         """Whether a later look shows the same faces in the same places, and no others."""

@@ -49,6 +49,8 @@ class Track:
     shot: int
     sightings: list[Sighting] = field(default_factory=list)
     picks: list[Pick] = field(default_factory=list)
+    skimmed: bool = False
+    """Part of it was passed over, which closer samples make up for."""
     thumb: Thumb | None = None
     region: Region = (0, 0, 0, 0)
     _region_face: Face | None = None
@@ -88,7 +90,7 @@ class Sampler:
 
     def offer(self, track: Track, look: Look, *, checked: bool) -> None:
         """Consider the track's newest sighting. One not `checked` for blending is taken only for want of any other."""
-        every_s = self._settings.sample_every_s
+        every_s = self._settings.sample_every_s / (2 if track.skimmed else 1)
         if (elapsed_s := look.time_s - track._window_start_s + 1e-3) >= every_s:
             self.close_window(track)
             track._window_start_s = track._window_start_s + every_s if elapsed_s < 1.5 * every_s else look.time_s

@@ -100,7 +100,7 @@ def test_after_a_kill_the_dataset_verifies_and_a_rerun_finishes_it(videos, unbro
     process.kill()
     process.communicate(timeout=60)  # the pipe closes only when the workers have gone too
     assert verify(dataset.head(), 1) == []
-    Built(tmp_path, *rng.sample([path for path in videos.glob("[!.n]*")], 4))
+    Built(tmp_path, *rng.sample(sorted(videos.glob("[!.n]*")), 4))
     assert contents(dataset) == contents(unbroken)
     assert verify(dataset.head(), 1) == []
 
