@@ -65,5 +65,6 @@ def read_record(kind: type[R], path: Path) -> R:
     try:
         return kind.model_validate_json(read_text(path))
     except ValidationError as error:
-        cause = " ".join([*map(str, error.errors()[0]["loc"]), error.errors()[0]["msg"]])
+        fault = error.errors()[0]
+        cause = " ".join([*map(str, fault["loc"]), fault["msg"]])
         raise UsageError(f"{path} is damaged: {cause}") from error

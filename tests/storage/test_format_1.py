@@ -32,6 +32,6 @@ def test_it_opens_whole(dataset):
 
 
 def test_it_can_be_added_to_and_still_refuses_what_was_erased(dataset):
-    staged = [stage_source(dataset, "d" * 16), stage_source(dataset, "e" * 16, searched_name="Pattern C")]
+    staged = [stage_source(dataset, "d" * 16), stage_source(dataset, "c" * 16, recipe="new")]
     head = commit_staged(dataset, staged)
     assert (head.manifest.samples, verify(head, 1)) == (18, [])
