@@ -74,6 +74,8 @@ class SpectralSettings(Section):
     """Of a classifier on a frozen backbone."""
     tuned_learning_rate: float = Field(1e-5, gt=0)
     """Of a fine-tuned backbone and its classifier."""
+    tuned_gain: float = Field(1, gt=0)
+    """Multiplies a fine-tuned classifier's input, so that in a short run it learns faster than the backbone."""
     frozen_epochs: int = Field(100, ge=1)
     """Of SGD and AdaGrad on a frozen backbone."""
     frozen_adam_epochs: int = Field(10, ge=1)

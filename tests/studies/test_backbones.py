@@ -8,10 +8,11 @@ import pytest
 import torch
 from torch.nn import functional
 
+from pipelines.progress import Progress
 from storage.errors import FacemillError, UsageError
 from tests.studies.support import TINY, write_timm_weights
 from training.studies.backbones import load_map_backbone
-from training.studies.layers import LayerStack, load_stack
+from training.studies.layers import LayerStack, load_stack, stack_reader
 
 IMAGES = torch.rand(1, 3, 224, 224, generator=torch.Generator().manual_seed(0)) * 255
 VGG_CONVS = [f"conv{stage}_{n}" for stage, depth in enumerate((2, 2, 3, 3, 3), 1) for n in range(1, depth + 1)]
@@ -116,6 +117,17 @@ def test_layers_of_different_lengths_get_rows_of_their_own(tmp_path):
     short = stack.backbone.net.bn1.num_features
     assert not tensor[short:, [0, 2]].any() and not tensor[:short, 1].any()
     assert torch.linalg.norm(tensor, dim=0).tolist() == pytest.approx([1, 1, 1])
+
+
+def test_the_papers_layers_survive_export(tmp_path):
+    state = {
+        f"{name}.{part}": pair[at] for name, pair in vgg_layers().items() for at, part in enumerate(("weight", "bias"))
+    }
+    torch.save(state, tmp_path / "vgg_face_dag.pth")
+    stack = load_stack("vggface", (), tmp_path)
+    reader = stack_reader(stack, tmp_path / "features.onnx", torch.device("cpu"), Progress())
+    crops_bgr = IMAGES.byte().flip(1).permute(0, 2, 3, 1).contiguous().numpy()
+    assert_close(torch.tensor(reader.embed(crops_bgr)), functional.normalize(stack(IMAGES.floor())))
 
 
 def test_what_cannot_be_loaded_says_why(tmp_path):

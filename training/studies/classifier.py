@@ -67,13 +67,14 @@ class Classifier(Task):
         batch_size: int,
         backbone: MapBackbone | None,
         images: Images,
+        gain: float,
     ) -> None:
         super().__init__()
         self.backbone, self._images, self._features = backbone, images, features.numpy()
         self._train, self._validation, self._batch_size = train, validation, batch_size
         self.register_buffer("labels", torch.tensor(labels), persistent=False)
         self.register_buffer("centre", features[train].mean(0))
-        self._scale = float((features[train] - self.centre).square().mean().sqrt()) or 1.0
+        self._scale = (float((features[train] - self.centre).square().mean().sqrt()) or 1) / gain
         self.head = nn.Linear(features.shape[1], int(labels.max()) + 1)
         # The paper's learning rate would take far more than its epochs to undo a random start.
         nn.init.zeros_(self.head.weight)

@@ -83,13 +83,11 @@ class _Cells:
         frozen, schedule, folder = self._frozen(cell), cell.schedule(self._grid.settings), self._folder(cell)
         backbone = deepcopy(self.backbone(cell.backbone)) if cell.mode == "fine-tuned" else None
         train, validation = places(rows, "train", cell.poses), places(rows, "validation", cell.poses)
+        people, gain = codes(rows, "identity_id"), 1 if backbone is None else self._grid.settings.tuned_gain
         if cell.poses == "frontal":  # a person's only other frontal shot must not be lost to validation
-            people = codes(rows, "identity_id")
             needed = ~np.isin(people[validation], people[train])
             train, validation = np.r_[train, validation[needed]], validation[~needed]
-        task = Classifier(
-            frozen["features"], codes(rows, "identity_id"), train, validation, schedule.batch_size, backbone, images
-        )
+        task = Classifier(frozen["features"], people, train, validation, schedule.batch_size, backbone, images, gain)
         folder.mkdir(parents=True, exist_ok=True)
         try:
             fit(task, schedule, folder, self._train, Progress())
