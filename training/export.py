@@ -44,7 +44,7 @@ def export(recipe: Recipe, record: RunRecord, threshold: float, example: Tensor,
 def to_onnx(backbone: Backbone) -> onnx.ModelProto:
     if isinstance(backbone, OnnxNet):
         return backbone.to_onnx()
-    backbone.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    backbone.to(memory_format=torch.contiguous_format)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # the exporter warns of its own internals
         program = torch.onnx.export(

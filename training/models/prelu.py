@@ -9,7 +9,7 @@ from torch.nn import functional
 
 def prelu(features: Tensor, slopes: Tensor) -> Tensor:
     if features.is_cpu and features.ndim == 4 and torch.is_grad_enabled():
-        result: Tensor = _PRelu.apply(features, slopes)  # type: ignore[no-untyped-call]
+        result: Tensor = _PRelu.apply(features, slopes)
         return result
     return functional.prelu(features, slopes.to(features.dtype))
 

@@ -64,7 +64,7 @@ class Defface(Recipe):
         loss = functional.cross_entropy(self.head(embedding, labels), labels)
         if own.ablation == "baseline":
             return {"loss": loss}
-        terms = {"identity": loss, "triplet": illumination_triplet(light.unflatten(0, (-1, 3)), own.triplet_margin)}
+        terms = {"identity": loss, "triplet": illumination_triplet(light.reshape(len(data), 3, -1), own.triplet_margin)}
         loss = loss + own.triplet_weight * terms["triplet"]
         if own.ablation in ("full", "paired"):
             terms["correlation"] = correlation(face, light).sum() / 3  # equation 6 sums over the batch
