@@ -95,11 +95,12 @@ _SMALL: dict[str, dict[str, Any]] = {
     "spectral": {
         "backbones": ("timm/resnet18.a1_in1k",),
         "size_px": 96,
-        "tuned_adam_batch_size": 16,
         "frozen_learning_rate": 1e-2,
         "frozen_epochs": 20,
-        "tuned_learning_rate": 3e-4,
+        "tuned_learning_rate": 3e-5,
+        "tuned_gain": 30,
         "tuned_epochs": 2,
+        "tuned_adam_batch_size": 16,
     },
 }
 
