@@ -67,7 +67,7 @@ def scene(backdrop: int, *tiles: tuple[Image, int, int, int]) -> Image:
 def write_video(path: Path, frames: Iterable[Image]) -> None:
     with av.open(f"file:{path}", "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "20", "preset": "veryfast", "threads": "1"})
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream.codec_context.width, stream.codec_context.height = WIDTH, HEIGHT
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="bgr24")))
         container.mux(stream.encode())

@@ -10,6 +10,7 @@ from tests.support import SHARED
 os.environ.update(
     FACEMILL_OFFLINE="1",
     FACEMILL_CACHE=str(Path(tempfile.gettempdir(), "facemill-test-cache")),
+    OMP_NUM_THREADS="1",  # tests run side by side
     DO_NOT_TRACK="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     ORT_DISABLE_TELEMETRY="1",

@@ -9,7 +9,7 @@ import numpy as np
 from pipelines.faces.face import Floats, Image
 from pipelines.faces.runtime import open_session, tuned
 from pipelines.faces.settings import Device
-from pipelines.registry import MODELS, locate, sha256_of
+from pipelines.registry import MODELS, locate
 from storage.errors import FacemillError, UsageError
 
 SFACE_THRESHOLD = 0.363
@@ -45,8 +45,10 @@ def load_embedder(name: str, device: Device = "cpu") -> Embedder:
         return Embedder(tuned(locate(name), MODELS[name].sha256), device)
     if not Path(name).is_file():
         raise UsageError(f"The embedder '{name}' is neither sface, none nor a file.")
-    try:
-        return Embedder(tuned(Path(name), sha256_of(Path(name))), device)
+    from pipelines.faces.graphs import for_speed
+
+    try:  # never cached: a trained model is made from faces, and erasure does not reach the cache
+        return Embedder(for_speed(Path(name)), device)
     except FacemillError:
         raise
     except Exception as error:  # onnx, protobuf and onnxruntime share no base class

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import av
 from av.container import InputContainer
@@ -14,12 +14,15 @@ from pipelines.video.errors import BadVideoError
 
 Packet: TypeAlias = "av.Packet[VideoStream]"
 
+# PyAV 18 refuses a file whose tags are not UTF-8 unless told otherwise; 19 never does, and has no such option.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     """The file and its main picture stream, set to decode on one thread."""
     try:
-        container = av.open(f"file:{path}", metadata_errors="replace", container_options={"protocol_whitelist": "file"})
+        container = av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}, **_LENIENT_TAGS)
     except av.FFmpegError as error:
         raise BadVideoError(f"it cannot be opened as a video: {error.strerror}") from error
     with container:
@@ -31,7 +34,10 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         if stream.codec_context is None:
             raise BadVideoError("there is no decoder for its video codec")
         stream.codec_context.thread_count = 1
-        yield container, stream
+        try:
+            yield container, stream
+        except av.FFmpegError as error:
+            raise BadVideoError(f"it cannot be decoded: {error.strerror}") from error
 
 
 def packets_of(container: InputContainer, *streams: VideoStream) -> Iterator[Packet]:

@@ -11,12 +11,14 @@ import numpy.typing as npt
 from pipelines.faces.face import Floats, Image
 from pipelines.faces.picture import clip_box, reduced_size, shrink
 from pipelines.video.colour import to_bgr, yuv_matrix
+from pipelines.video.errors import BadVideoError
 from pipelines.video.results import Display
 
 _PLANAR = {
     f"yuv{j}{s}p{depth}" for s in (420, 422, 444) for j, depth in (("", ""), ("j", ""), ("", "10le"), ("", "12le"))
 }
 _FULL_RANGE = 2
+_SMALLEST_PX = 8
 
 
 def display_of(frame: av.VideoFrame, aspect: float) -> Display:
@@ -39,6 +41,8 @@ def _geometry(display: Display, width: int, height: int, fields: int) -> tuple[i
 
 class Frame:
     def __init__(self, frame: av.VideoFrame, display: Display) -> None:
+        if min(frame.width, frame.height) < _SMALLEST_PX:
+            raise BadVideoError(f"its frames are only {frame.width}x{frame.height} pixels")
         # An interlaced frame is two moments woven together; one field alone has no combing.
         fields = 2 if frame.interlaced_frame else 1
         self._transfer = int(frame.color_trc)

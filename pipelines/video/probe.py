@@ -30,7 +30,9 @@ def probe(path: Path, limits: LimitSettings) -> tuple[Video, list[Part]]:
         first = index.first_frame
         if first is None:
             raise BadVideoError("none of its frames can be decoded")
-        display = display_of(first, float(stream.sample_aspect_ratio or 1))
+        refuse_over(first.width * first.height / 1e6, limits.max_megapixels, "megapixels", "max_megapixels")
+        aspect = float(stream.sample_aspect_ratio or 1)
+        display = display_of(first, aspect if 1 / 4 <= aspect <= 4 else 1)  # anything else is a damaged header
         picture, name = Frame(first, display), codec.codec.canonical_name
         # AVI has no presentation times, so frames that are reordered come out with the wrong ones.
         timed = index.timed and first.pts is not None and not (container.format.name == "avi" and codec.has_b_frames)

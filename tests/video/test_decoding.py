@@ -1,3 +1,4 @@
+import random
 from fractions import Fraction
 
 import av
@@ -136,6 +137,27 @@ def test_a_damaged_file_is_built_in_part_and_says_how_much(tmp_path, harm):
     assert "of 5.0 s" in source.reason
     assert result.rows
     assert result.report.failures
+
+
+@pytest.mark.parametrize("ending", ["mp4", "mkv", "ts", "avi"])
+def test_random_damage_is_an_outcome_and_never_an_exception(tmp_path, ending):
+    def tag(container, _):
+        container.metadata["title"] = "cafe!"
+
+    options = {"g": "10", "bf": "2"}
+    clean = film(tmp_path / f"v.{ending}", lambda t: speaker(t)[::3, ::4], 1.2, options=options, setup=tag).read_bytes()
+    rng, folder = random.Random(ending), tmp_path / "videos"
+    folder.mkdir()
+    (folder / f"latin-1.{ending}").write_bytes(clean.replace(b"cafe!", b"caf\xe9!"))
+    for number in range(25):
+        data = bytearray(clean[: rng.randrange(len(clean))] if number % 5 == 0 else clean)
+        for _ in range(rng.choice([1, 5, 40])):
+            at = rng.choice([rng.randrange(1000), -rng.randrange(1, 1000), rng.randrange(len(clean))])
+            data[at % len(data)] = rng.randrange(256)
+        (folder / f"{number}.{ending}").write_bytes(data)
+    sources = Built(tmp_path / "dataset", folder).sources
+    assert all(source.outcome == "built" or source.reason for source in sources)
+    assert next(source for source in sources if "latin-1" in source.origin).outcome in ("built", "empty")
 
 
 def test_a_limit_refuses_a_video_until_it_is_raised(tmp_path):
