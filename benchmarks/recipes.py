@@ -1,6 +1,6 @@
 """What each recipe's small preset learns, on people whom it was not trained on. Needs ../shared.
 
-Every figure is of a run's exported ONNX file. All three parts take about 45 minutes of one core; with --work,
+Every figure is of a run's exported ONNX file. All three parts take about 30 minutes of one core; with --work,
 finished runs are kept and not repeated.
 """
 
