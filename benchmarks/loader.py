@@ -23,9 +23,9 @@ from pipelines.faces.settings import CropSettings
 from storage.admit import admit
 from storage.commit import commit
 from storage.dataset import Dataset, Snapshot
-from storage.records import Source
+from storage.records import Provenance, Source
 from storage.settings import DatasetSettings
-from storage.staging import Provenance, Stage
+from storage.staging import Stage
 from training.loader import Images, codes, select
 from training.sampling import batches
 

@@ -11,7 +11,7 @@ from capture.settings import CaptureSettings
 from capture.splits import captures_in, in_closed_set, is_closed_set, split_as_paper, split_by_people
 from pipelines.faces.models import choose_models
 from pipelines.faces.settings import CropName
-from pipelines.intake import Intake, recipe_of
+from pipelines.intake import Intake
 from pipelines.jobs import Executor
 from pipelines.photos.cropper import FACE_SETTINGS, PhotoCropper
 from pipelines.photos.folder import Folder
@@ -19,12 +19,13 @@ from pipelines.photos.job import stills_jobs
 from pipelines.photos.plan import Plan, Shot
 from pipelines.photos.settings import PhotoSettings
 from pipelines.progress import Progress
+from pipelines.recipe_hash import recipe_of
 from pipelines.registry import MODELS, locate
 from pipelines.report import Report
 from pipelines.settings import BuildSettings
 from storage.commit import commit
 from storage.dataset import Dataset
-from storage.staging import Provenance
+from storage.records import Provenance
 
 VERSION = "capture 1"
 OPERATION = "capture ingest"

@@ -1,10 +1,9 @@
 """The one way into a dataset: skip what is done, run the rest, and commit as shards fill."""
 
 import hashlib
-import json
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -19,22 +18,15 @@ from storage.admit import Admission, admit, is_settled
 from storage.commit import Draft, commit
 from storage.dataset import Dataset
 from storage.funnel import total
-from storage.records import ModelUse, Source
-from storage.settings import DatasetSettings, Section
-from storage.staging import Provenance, discard, waiting
+from storage.records import Provenance, Source
+from storage.settings import DatasetSettings
+from storage.staging import discard, waiting
 from storage.status import Problem
 from storage.steward.erased import load_erased
 
 _STATE = ("recipe", "outcome", "retry", "pinned")
 _PROBLEMS = ("failed", "partial", "refused", "gone", "erased")
 _MAX_WAIT_S = 900  # slow runs show their progress in the dataset even before a shard is full
-
-
-def recipe_of(version: str, sections: Mapping[str, Section], models: Mapping[str, ModelUse]) -> str:
-    """A hash of all that decides a source's samples. `version` names the code, and changes when its results do."""
-    settings = {name: section.model_dump(mode="json") for name, section in sections.items()}
-    text = json.dumps([version, settings, {role: use.sha256 for role, use in models.items()}], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def id_of(text: str) -> str:

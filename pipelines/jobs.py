@@ -9,8 +9,8 @@ from typing import Protocol
 from pipelines.progress import Progress
 from pipelines.workers import Processes, WorkerCrashedError, Workers, in_order
 from storage.dataset import Dataset
-from storage.records import Source
-from storage.staging import Provenance, Stage, Staged
+from storage.records import Provenance, Source
+from storage.staging import Stage, Staged
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,14 @@ class ModelUse(Record):
     """What ran it, such as CPUExecutionProvider."""
 
 
+class Provenance(Record):
+    """What the manifest says of the run that made some work."""
+
+    operation: str
+    settings: dict[str, Any] = {}
+    models: dict[str, ModelUse] = {}
+
+
 class Corrections(Record):
     """What stewards have decided that later work must respect."""
 

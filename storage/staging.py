@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from storage.dataset import Dataset
 from storage.funnel import Funnel
-from storage.records import ModelUse, Record, Source
+from storage.records import Provenance, Record, Source
 from storage.sample import Sample
 from storage.schema import LOCATED, SAMPLES, write_table
 from storage.shards import packed_size
@@ -26,14 +26,6 @@ _IMAGES_PER_FILE = 1000
 
 Row = dict[str, Any]
 """A sample's columns with `file`, `offset` and `size` in place of its image."""
-
-
-class Provenance(Record):
-    """What the manifest says of the run that made some work."""
-
-    operation: str
-    settings: dict[str, Any] = {}
-    models: dict[str, ModelUse] = {}
 
 
 class Staged(Record):

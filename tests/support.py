@@ -17,10 +17,10 @@ from pipelines.faces.settings import CropSettings
 from storage.admit import admit
 from storage.commit import commit
 from storage.dataset import Dataset
-from storage.records import Source
+from storage.records import Provenance, Source
 from storage.settings import DatasetSettings
 from storage.shards import read_images
-from storage.staging import Provenance, Stage, discard
+from storage.staging import Stage, discard
 
 SHARED = Path(__file__).parents[2] / "shared"
 FACEMILL = [sys.executable, "-m", "facemill"]

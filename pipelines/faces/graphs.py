@@ -1,12 +1,15 @@
 """Rewrites of published ONNX graphs that leave their results unchanged."""
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
+
+from pipelines.faces.face import Floats
 
 
 def for_any_size(path: Path) -> bytes:
@@ -53,7 +56,7 @@ def make_take_bytes(graph: onnx.GraphProto) -> bool:
 
 
 def for_speed(path: Path) -> bytes:
-    """An embedder with each PReLU written as `a x + (1 - a) relu(x)`, in per-channel convolutions.
+    """An embedder with each PReLU written as `a x + relu(k x)`, with `k = 1 - a` folded into the convolution before.
 
     onnxruntime has no PReLU in its blocked memory layout, and converting around each one doubles SFace's time.
     """
@@ -62,19 +65,36 @@ def for_speed(path: Path) -> bytes:
     if not any(entry.key.startswith("facemill.") for entry in model.metadata_props):
         make_take_bytes(graph)
     weights = {tensor.name: tensor for tensor in graph.initializer}
-    convolved = {node.output[0] for node in graph.node if node.op_type == "Conv"}
+    convolutions = {node.output[0]: node for node in graph.node if node.op_type == "Conv" and len(node.input) == 3}
+    readers = Counter(name for node in graph.node for name in node.input)
     nodes = []
     for node in graph.node:
-        slope = weights.get(node.input[1]) if node.op_type == "PRelu" and node.input[0] in convolved else None
-        if slope is None or len(slope.dims) < 3 or slope.dims[-3] == 1:
+        x, y = node.input[:1], node.output[0]
+        before = convolutions.get(x[0]) if node.op_type == "PRelu" and readers[x[0]] == 1 else None
+        if before is None or any(
+            name not in weights or readers[name] > 1 for name in (*before.input[1:], node.input[1])
+        ):
             nodes.append(node)
             continue
-        x, y, a = node.input[0], node.output[0], numpy_helper.to_array(slope).reshape(-1, 1, 1, 1)
-        nodes.append(helper.make_node("Relu", [x], [f"{y}/relu"]))
-        for source, gain, name in ((f"{y}/relu", 1 - a, f"{y}/bent"), (x, a, f"{y}/straight")):
-            graph.initializer.append(numpy_helper.from_array(gain.astype(np.float32), f"{name}/gain"))
-            nodes.append(helper.make_node("Conv", [source, f"{name}/gain"], [name], group=len(a), kernel_shape=[1, 1]))
-        nodes.append(helper.make_node("Add", [f"{y}/straight", f"{y}/bent"], [y]))
+        kernel, bias, a = (numpy_helper.to_array(weights[name]) for name in (*before.input[1:], node.input[1]))
+        if a.size != len(bias) or kernel.ndim != 4 or (a == 1).any():
+            nodes.append(node)
+            continue
+        a = a.ravel()
+        k = 1 - a
+        # With a slope over 1 the identity is prelu(x) = x - relu(k x) instead.
+        for name, value in zip(before.input[1:], (kernel * k[:, None, None, None], bias * k), strict=True):
+            weights[name].CopyFrom(numpy_helper.from_array(value, name))
+        nodes.append(helper.make_node("Relu", x, [bent := f"{y}/relu"]))
+        if (k < 0).any():
+            nodes.append(_per_channel(graph, bent, np.sign(k), bent := f"{y}/signed"))
+        nodes.append(_per_channel(graph, x[0], np.where(k > 0, a, 1) / k, f"{y}/straight"))
+        nodes.append(helper.make_node("Add", [f"{y}/straight", bent], [y]))
     del graph.node[:]
     graph.node.extend(nodes)
     return bytes(model.SerializeToString())
+
+
+def _per_channel(graph: onnx.GraphProto, source: str, gains: Floats, name: str) -> onnx.NodeProto:
+    graph.initializer.append(numpy_helper.from_array(gains.reshape(-1, 1, 1, 1).astype(np.float32), f"{name}/gain"))
+    return helper.make_node("Conv", [source, f"{name}/gain"], [name], group=len(gains), kernel_shape=[1, 1])

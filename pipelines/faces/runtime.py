@@ -12,7 +12,7 @@ from storage.errors import FacemillError
 from storage.store import LocalStore
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-_TUNING_VERSION = 3
+_TUNING_VERSION = 4
 
 
 def provider(device: Device) -> str:

@@ -6,9 +6,9 @@ from pipelines.faces.detectors import Detector
 from pipelines.faces.face import Face, Image, iou, strongest
 from pipelines.faces.picture import Picture, warp
 
-COARSE_FACE_PX = 20
+COARSE_FACE_PX = 19
 """How large the smallest face wanted is in the coarse look. YuNet finds 95% of faces at 18 px, and a third at 12."""
-_COARSE_SIDE_PX = 192  # smaller looks save little, and miss hard faces
+_COARSE_SIDE_PX = 224  # smaller looks save little, and miss hard faces
 _MAX_FACE_PX = 220  # beyond this the detectors lose faces
 _WINDOW_PX, _WINDOW_FACE_PX = 128, 80
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pipelines.faces.models import choose_models
-from pipelines.intake import Intake, recipe_of
+from pipelines.intake import Intake
 from pipelines.jobs import Executor
 from pipelines.photos.cropper import FACE_SETTINGS, PhotoCropper
 from pipelines.photos.folder import Folder
@@ -12,10 +12,11 @@ from pipelines.photos.listing import list_photos
 from pipelines.photos.plan import Plan, Shot
 from pipelines.photos.settings import PhotoSettings
 from pipelines.progress import Progress
+from pipelines.recipe_hash import recipe_of
 from pipelines.report import Report
 from pipelines.settings import BuildSettings
 from storage.dataset import Dataset, Snapshot
-from storage.staging import Provenance
+from storage.records import Provenance
 
 VERSION = "photo 1"
 

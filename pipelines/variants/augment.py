@@ -14,8 +14,8 @@ from pipelines.variants.job import VariantJob
 from pipelines.variants.kinds import Kind, kinds_of
 from pipelines.variants.settings import VariantSettings
 from storage.dataset import Dataset, Snapshot
+from storage.records import Provenance
 from storage.schema import read_table
-from storage.staging import Provenance
 
 _JOB_PARENTS = 512
 

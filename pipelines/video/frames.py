@@ -1,5 +1,7 @@
 """A decoded frame as a `Picture`. Only the parts asked for are scaled and converted, straight from its planes."""
 
+import copy
+from collections.abc import Callable
 from functools import cache
 from typing import Any, cast
 
@@ -39,6 +41,11 @@ def _geometry(display: Display, width: int, height: int, fields: int) -> tuple[i
     return abs(int(size[0])), abs(int(size[1])), forward, cast(Floats, cv2.invertAffineTransform(forward))
 
 
+def _shrink_sparsely(image: Image, size: tuple[int, int]) -> Image:
+    """From sixteen pixels for each new one."""
+    return shrink(cast(Image, cv2.resize(image, (2 * size[0], 2 * size[1]))), size)
+
+
 class Frame:
     def __init__(self, frame: av.VideoFrame, display: Display) -> None:
         if min(frame.width, frame.height) < _SMALLEST_PX:
@@ -57,9 +64,16 @@ class Frame:
             np.frombuffer(plane, dtype).reshape(plane.height, -1)[::fields, : plane.width]  # type: ignore[call-overload]
             for plane in frame.planes
         ]
+        self._shrink: Callable[[Image, tuple[int, int]], Image] = shrink
         self.luma_plane = self._planes[0]
         self._chroma_step = 1 if "444" in name else 2, 2 if "420" in name else 1
         self.width, self.height, self._forward, self._back = _geometry(display, frame.width, frame.height, fields)
+
+    def glimpse(self, scale: float) -> "Frame":
+        """The frame for scaling down whole. Reading it is most of that cost, so it may be read sparsely."""
+        glimpse = copy.copy(self)
+        glimpse._shrink = _shrink_sparsely if scale < 1 / 4 else shrink
+        return glimpse
 
     def patch(self, box_xyxy: Floats, scale: float) -> tuple[Image, Floats]:
         x0, y0, x1, y1 = self._stored(box_xyxy)
@@ -67,7 +81,7 @@ class Frame:
         size = reduced_size(x1 - x0, y1 - y0, scale * stretch_x, scale * stretch_y)
         across, down = self._chroma_step
         chroma = (plane[y0 // down : y1 // down, x0 // across : x1 // across] for plane in self._planes[1:])
-        yuv = cv2.merge([shrink(part, size) for part in (self.luma_plane[y0:y1, x0:x1], *chroma)])
+        yuv = cv2.merge([self._shrink(part, size) for part in (self.luma_plane[y0:y1, x0:x1], *chroma)])
         placed = self._forward @ [[(x1 - x0) / size[0], 0, x0], [0, (y1 - y0) / size[1], y0], [0, 0, 1]]
         return to_bgr(cast(Image, yuv), self._matrix, self._transfer), placed
 

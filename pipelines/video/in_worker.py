@@ -18,6 +18,12 @@ def probe(path: Path, limits: "LimitSettings") -> "tuple[Video, list[Part]]":
     return probe(path, limits)
 
 
+def warm_up(recipe: "Recipe") -> None:
+    from pipelines.video.scan import load_models
+
+    load_models(recipe.models)
+
+
 def scan(video: "Video", part: "Part", recipe: "Recipe") -> "Scan":
     from pipelines.video.scan import scan
 

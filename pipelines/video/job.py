@@ -1,8 +1,11 @@
 """One video, as a job."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,9 +49,12 @@ class VideoJob(Job):
             return bench.stage.finish([self.source.model_copy(update=failure)])
 
     def _build(self, bench: Bench) -> Staged:
-        ((video, parts),) = bench.workers.map(
-            partial(in_worker.probe, limits=self.recipe.limits), [self.path.absolute()]
-        )
+        # While one worker reads the video's index, another loads the models.
+        opening: list[Callable[[], Any]] = [
+            partial(in_worker.probe, self.path.absolute(), self.recipe.limits),
+            partial(in_worker.warm_up, self.recipe),
+        ]
+        (video, parts), _ = bench.workers.map(operator.call, opening)
         assembly = Assembly(self.source.source_id, self.recipe.video, bench.stage.keep)
         held_s = decoded_s = sum(part.duration_s for part in parts)
         fingerprint = []

@@ -37,7 +37,7 @@ class Look:
 
     @classmethod
     def at(cls, time_s: float, frame: Frame) -> "Look":
-        small = scaled(frame, coarse_scale(frame, math.inf))
+        small = scaled(frame.glimpse(scale := coarse_scale(frame, math.inf)), scale)
         tiny = shrink(small, _SHOT_SIZE)
         blank = bool(cv2.meanStdDev(tiny)[1].max() < _BLANK_CONTRAST)
         return cls(time_s, frame, ArrayPicture(small, (frame.width, frame.height)), tiny, blank)

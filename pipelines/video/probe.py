@@ -17,7 +17,7 @@ from pipelines.video.results import Display, Part, Video
 from pipelines.video.settings import LimitSettings
 
 _PART_S = 8, 90
-_TRIAL_PACKETS = 20
+_TRIAL_PACKETS = 14
 _TRIAL_FROM_S = 15  # in a shorter video the trial costs more than it can save
 
 
@@ -46,9 +46,10 @@ def probe(path: Path, limits: LimitSettings) -> tuple[Video, list[Part]]:
     held_s = sum(part.duration_s for part in parts)
     refuse_over(held_s / 3600, limits.max_hours, "hours", "max_hours")
     can_skip = timed and index.reordered and held_s >= _TRIAL_FROM_S and _b_frames_are_spare(path, index.busiest())
+    apart_s = _longest_gap(index.keyframes) * tick
     first_pts = first.pts if timed else None
     return Video(
-        path, name, picture.width, picture.height, display, first_pts, rate, held_s + missing_s, can_skip
+        path, name, picture.width, picture.height, display, first_pts, rate, held_s + missing_s, apart_s, can_skip
     ), parts
 
 
@@ -109,12 +110,21 @@ class _Index:
             self.first_frame = next(iter(stream.decode(packet)), None)
 
 
+def _longest_gap(keyframes: list[int]) -> int:
+    return max((later - pts for pts, later in pairwise(keyframes)), default=0)
+
+
 def _parts(keyframes: list[int], first_pts: int, end_pts: int, tick: float) -> list[Part]:
     """Long parts first and short ones last, so that workers finish together. They depend on the video alone."""
-    starts = [first_pts]
+    starts, apart = [first_pts], _longest_gap(keyframes)
     while True:
-        length = min(max((end_pts - starts[-1]) * tick / 4, _PART_S[0]), _PART_S[1]) / tick
+        length = min(max((end_pts - starts[-1]) * tick / 3.5, _PART_S[0]), _PART_S[1]) / tick
         at = bisect_left(keyframes, starts[-1] + length)
+        # A keyframe that comes early marks a cut, where no face has to be followed from one part into the next.
+        near = range(
+            max(1, bisect_left(keyframes, starts[-1] + 0.7 * length)), bisect_left(keyframes, starts[-1] + 1.5 * length)
+        )
+        at = next((n for n in near if keyframes[n] - keyframes[n - 1] < 0.98 * apart), at)
         if at == len(keyframes) or (end_pts - keyframes[at]) * tick < _PART_S[0] / 2:
             break
         starts.append(keyframes[at])

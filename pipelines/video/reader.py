@@ -35,7 +35,10 @@ class Reader:
         self._ahead: list[Packet] = []
         self._next: Packet | None = None
         self._sizes: list[int] = []
-        self._peeked = self._skipped = False
+        self._peeked: list[tuple[float, Frame]] | None = None
+        self._calm_from_s: float | None = None
+        self._keyframe_s = 0.0
+        self._skipped = False
         self._counted = 0
 
     def __iter__(self) -> Iterator[tuple[float, Frame]]:
@@ -56,26 +59,47 @@ class Reader:
         """The time of the look that the next part starts with."""
         return None if self._part.end_pts is None else self._seconds(self._part.end_pts)
 
-    def peek(self) -> list[Frame]:
+    @property
+    def ends_early(self) -> bool:
+        """Whether the keyframe after this stretch comes before its time, as when an encoder has noticed a cut."""
+        return (
+            self._next is not None and self._time(self._next) - self._keyframe_s < 0.98 * self._video.keyframes_apart_s
+        )
+
+    def peek(self) -> list[tuple[float, Frame]]:
         """Keyframes up to the end of this stretch, if it is worth skipping and its packets show nothing sudden."""
-        if self._peeked or not self._ahead or self._next is None or self._video.first_pts is None:
+        if not self._ahead or self._next is None or self._video.first_pts is None:
             return []
-        self._peeked, now_s = True, self._time(self._ahead[-1])
-        if self._time(self._next) - now_s < _WORTH_SKIPPING_S or any(map(self._is_damaged, self._ahead)):
+        now_s = self._time(self._ahead[-1])
+        if self._time(self._next) - now_s < _WORTH_SKIPPING_S:
             return []
-        second, first = math.ceil(self._video.rate), max(1, len(self._sizes) - len(self._ahead))
-        sizes = self._sizes
-        if any(sizes[at] > _SPIKE * max(sizes[max(0, at - second) : at]) for at in range(first, len(sizes))):
+        if self._calm_from_s is None:
+            self._calm_from_s = self._last_spike_s()
+        if now_s <= self._calm_from_s:
             return []
-        keyframes = {int(self._time(packet)): packet for packet in reversed(self._ahead) if packet.is_keyframe}
+        if self._peeked is None:
+            self._peeked = [] if any(map(self._is_damaged, self._ahead)) else self._keyframes(self._next)
+        return [(time_s, frame) for time_s, frame in self._peeked if time_s >= now_s]
+
+    def _last_spike_s(self) -> float:
+        sizes, second = self._sizes, math.ceil(self._video.rate)
+        for at, packet in zip(range(len(sizes) - 1, 0, -1), self._ahead, strict=False):
+            if sizes[at] > _SPIKE * max(sizes[max(0, at - second) : at]):
+                return self._time(packet)
+        return -math.inf
+
+    def _keyframes(self, last: Packet) -> list[tuple[float, Frame]]:
+        """One for each second ahead that has any, then `last`. None at all if one cannot be decoded alone."""
+        inner = {int(self._time(packet)): packet for packet in reversed(self._ahead) if packet.is_keyframe}
         decoder = cast(av.VideoCodecContext, av.CodecContext.create(self._stream.codec_context.name, "r"))
         decoder.extradata, decoder.thread_count = self._stream.codec_context.extradata, 1
         frames = []
         with suppress(av.FFmpegError):
-            for packet in (*keyframes.values(), self._next):
-                frames += [*decoder.decode(packet), *decoder.decode(None)][:1]
+            for packet in (*inner.values(), last):
+                decoded = [*decoder.decode(packet), *decoder.decode(None)][:1]
+                frames += [(self._time(packet), Frame(frame, self._video.display)) for frame in decoded]
                 decoder.flush_buffers()
-        return [Frame(frame, self._video.display) for frame in frames] if len(frames) == len(keyframes) + 1 else []
+        return frames if len(frames) == len(inner) + 1 else []
 
     def skip(self) -> None:
         """Go on from the end of this stretch."""
@@ -94,7 +118,8 @@ class Reader:
                 self._next = following
                 skips = self._skips(stretch)
                 self._sizes = self._sizes[-240:] + [0 if packet.is_keyframe else packet.size for packet in stretch]
-                self._ahead, self._peeked = stretch[::-1], False
+                self._ahead, self._peeked, self._calm_from_s = stretch[::-1], None, None
+                self._keyframe_s = max((self._time(packet) for packet in stretch if packet.is_keyframe), default=0)
                 while self._ahead:
                     packet = self._ahead.pop()
                     if broken_at_s is not None:  # every frame up to the next keyframe would inherit the damage

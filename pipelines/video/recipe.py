@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from pipelines.faces.models import Models, choose_models
 from pipelines.faces.settings import CropSettings
-from pipelines.intake import recipe_of
+from pipelines.recipe_hash import recipe_of
 from pipelines.settings import BuildSettings
 from pipelines.video.settings import LimitSettings, VideoSettings
-from storage.records import Manifest
-from storage.staging import Provenance
+from storage.records import Manifest, Provenance
 
 VERSION = "video 1"
 

@@ -37,6 +37,8 @@ class Video:
     rate: float
     duration_s: float
     """What the file says, which is more than its parts add up to if it is cut short."""
+    keyframes_apart_s: float
+    """At most."""
     can_skip_b_frames: bool
 
 

@@ -30,8 +30,8 @@ class VideoSettings(Section):
     """Each stretch of a tracklet this long gives its best frame."""
     max_samples: int = Field(30, ge=1)
     """Most frames kept of one tracklet."""
-    enough_samples: int = Field(6, ge=0)
-    """Once every face on screen has this many frames, a steady shot is skimmed. 0 never skims."""
+    enough_samples: int = Field(2, ge=0)
+    """Once every face on screen has this many frames, the rest of a steady shot is skimmed. 0 never skims."""
     min_sharpness: float = Field(0.05, ge=0)
     """Frames less sharp than this are dropped."""
     max_outside: float = Field(0.4, ge=0, le=1)
@@ -40,6 +40,11 @@ class VideoSettings(Section):
     """A face that changes less than this, once shifts and zooms are undone, is a photograph. 0 keeps them."""
     labels: Literal["people", "tracklets", "paper"] = "people"
     """`people` links tracklets across shots; `tracklets` does not; `paper` also skips every check on who a face is."""
+
+    @property
+    def sure_confidence(self) -> float:
+        """A confidence that hands and patterns stay below, and that even a full profile reaches now and then."""
+        return self.min_confidence + (1 - self.min_confidence) / 3
 
     def lasts(self, first_s: float, last_s: float) -> bool:
         """Whether a face is on screen for long enough: about one interval more than from its first look to its last."""

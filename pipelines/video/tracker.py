@@ -4,18 +4,17 @@ import math
 from collections.abc import Iterator
 
 from pipelines.faces.detectors import Detector
-from pipelines.faces.face import Face, iou
-from pipelines.faces.search import coarse_scale, find_faces, look_closely
+from pipelines.faces.face import Face, iou, strongest
+from pipelines.faces.search import COARSE_FACE_PX, coarse_scale, detect_scaled, find_close_ups, find_faces, look_closely
 from pipelines.video.looks import Look, Moment
-from pipelines.video.pixels import STEADY, Thumb, is_blend, is_flash, likeness
+from pipelines.video.pixels import STEADY, is_blend, is_flash, likeness
 from pipelines.video.recipe import Recipe
 from pipelines.video.tracks import Sampler, Track
 from storage.funnel import Funnel
 
 _ROUGH_SIZE = 0.85  # boxes of the coarse look are this rough; the close look decides
 _ROUGH_CONFIDENCE = 0.8
-_SEARCH_EVERY_S = 0.9
-_RECALLED_LOOKS = 12
+_SEARCH_EVERY_S, _SEARCH_AFTER_CUT_S = 2, 0.5
 
 
 class Tracker:
@@ -23,42 +22,52 @@ class Tracker:
         self._settings, self._detector, self._funnel = recipe.video, detector, funnel
         self._sampler = Sampler(recipe, detector, funnel)
         self._checks = recipe.video.labels != "paper"
-        self._active: list[Track] = []
+        self.active: list[Track] = []
         self._first_s, self._searched_s = math.inf, -math.inf
         self._previous_s = 0.0
 
     def find(self, look: Look) -> list[Face]:
         """The faces in the next look. Small newcomers cost the most to find, so they are sought now and then."""
-        thorough = look.cut or look.time_s - self._searched_s >= _SEARCH_EVERY_S
+        thorough = look.time_s - self._searched_s >= (_SEARCH_AFTER_CUT_S if look.cut else _SEARCH_EVERY_S)
         if thorough:
             self._searched_s = look.time_s
-        return self._find(look, thorough=thorough)
+        return self.search(look, thorough=thorough)
 
-    def _find(self, look: Look, *, thorough: bool) -> list[Face]:
-        smallest_px = 0 if thorough else min((0.8 * t.last.face.size_px for t in self._active), default=math.inf)
-        smallest_px = max(smallest_px, self._settings.min_face_px)
-        fine = coarse_scale(look.frame, smallest_px) > coarse_scale(look.frame, math.inf)
-        picture, confidence = look.frame if fine else look.overview, self._settings.min_confidence * _ROUGH_CONFIDENCE
-        return [] if look.blank else find_faces(self._detector, picture, smallest_px, confidence)
+    def search(self, look: Look, *, thorough: bool) -> list[Face]:
+        if look.blank:
+            return []
+        overview, confidence = look.overview, self._settings.min_confidence * _ROUGH_CONFIDENCE
+        seen_from_px = COARSE_FACE_PX * overview.width / overview.image_bgr.shape[1]
+        small = sorted(t.last.face.size_px for t in self.active if t.last.face.size_px < seen_from_px)
+        # A few small faces are cheaper to follow by close looks than by a finer look at everything.
+        wanted_px = 0 if thorough else 0.8 * small[0] if len(small) > 2 else seen_from_px
+        if (wanted_px := max(wanted_px, self._settings.min_face_px)) >= seen_from_px:
+            return find_faces(self._detector, overview, seen_from_px, confidence)
+        faces = detect_scaled(self._detector, look.frame, coarse_scale(look.frame, wanted_px), confidence)
+        return strongest(faces + find_close_ups(self._detector, overview, confidence))
 
     def update(self, moment: Moment, found: list[Face], *, sample: bool = True) -> Iterator[Track]:
         """Take in a look and the faces found in it. Yields the tracks that have ended."""
         look, settings = moment.look, self._settings
         self._first_s = min(self._first_s, look.time_s)
-        for track in list(self._active):
+        for track in list(self.active):
             # Only looks that missed the face count against it, not time in which nobody looked.
             if look.cut or self._previous_s - track.last.time_s > settings.max_gap_s + 1 / settings.looks_per_s:
                 yield self._end(track, open_ended=False)
-        faces = self._large(found)
+        faces = self.large(found)
         if sample:
             self._funnel.drop("sightings", "too small", "video.min_face_px", len(found) - len(faces))
         matches = self._match(faces, look)
-        for track in self._active:
-            if track not in matches and len(track.sightings) > 1 and (face := self._recover(track, look, faces)):
+        for track in self.active:
+            if (
+                track not in matches
+                and track.last.face.confidence >= self._settings.min_confidence
+                and (face := self._recover(track, look, faces))
+            ):
                 matches[track] = face
                 faces.append(face)
         arrivals = [(Track(look.shot), face) for face in faces if not _among(face, matches)]
-        for track in [track for track in self._active if track not in matches]:
+        for track in [track for track in self.active if track not in matches]:
             # Left open, it could take turns with the new track at what may be the same face.
             if any(iou(track.last.face.box_xyxy, face.box_xyxy) > settings.min_overlap / 4 for _, face in arrivals):
                 yield self._end(track, open_ended=False)
@@ -67,32 +76,8 @@ class Tracker:
         self._previous_s = look.time_s
 
     def finish(self) -> Iterator[Track]:
-        for track in list(self._active):
+        for track in list(self.active):
             yield self._end(track, open_ended=True)
-
-    def is_satisfied(self) -> bool:
-        """Whether faces are on screen, and each has enough frames, some of them recent."""
-        enough = min(self._settings.enough_samples, self._settings.max_samples)
-        recent_s, lately = self._previous_s - 3 * self._settings.sample_every_s, min(enough, 2)
-        return bool(enough and self._checks and self._active) and all(
-            len(track.picks) >= enough and track.picks[-lately].time_s >= recent_s for track in self._active
-        )
-
-    def note_skip(self) -> None:
-        for track in self._active:
-            track.skimmed = True
-
-    def would_continue(self, look: Look) -> bool:
-        """Whether a later look shows the same faces in the same places, and no others."""
-        faces = self._large(self._find(look, thorough=True))
-        matches = self._match(faces, look)
-        if not len(matches) == len(faces) == len(self._active):
-            return False
-        thumbs = {track: look.thumb(track.region_for(face, look)) for track, face in matches.items()}
-        return all(
-            any(likeness(Thumb(sighting.luma), thumb) >= STEADY for sighting in track.since_jump(_RECALLED_LOOKS))
-            for track, thumb in thumbs.items()
-        )
 
     def _follow(self, track: Track, face: Face, moment: Moment, sample: bool) -> None:
         look = moment.look
@@ -107,12 +92,12 @@ class Tracker:
             if not track.sightings:
                 return
         if not track.sightings:
-            self._active.append(track)
+            self.active.append(track)
         track.add(look, face, region, likeness(track.thumb, thumb) if track.thumb else 1.0, blended)
         if sample and not blended:
             self._sampler.offer(track, look, checked=moment.has_neighbours)
 
-    def _large(self, faces: list[Face]) -> list[Face]:
+    def large(self, faces: list[Face]) -> list[Face]:
         return [face for face in faces if face.size_px >= self._settings.min_face_px * _ROUGH_SIZE]
 
     def _match(self, faces: list[Face], look: Look) -> dict[Track, Face]:
@@ -120,7 +105,7 @@ class Tracker:
 
         A quick head moves further between two looks than between two frames, so less overlap will do if it is alike.
         """
-        pairs = [(iou(t.last.face.box_xyxy, face.box_xyxy), t, face) for t in self._active for face in faces]
+        pairs = [(iou(t.box_at(look), face.box_xyxy), t, face) for t in self.active for face in faces]
         needed = self._settings.min_overlap
         matches: dict[Track, Face] = {}
         for overlap, track, face in sorted(pairs, key=lambda pair: -pair[0]):
@@ -140,7 +125,7 @@ class Tracker:
 
     def _end(self, track: Track, *, open_ended: bool) -> Track:
         """A track that is too short gets no crops, unless it may go on in a neighbouring part."""
-        self._active.remove(track)
+        self.active.remove(track)
         start_s = track.sightings[0].time_s
         if open_ended or start_s == self._first_s or self._settings.lasts(start_s, track.last.time_s):
             self._sampler.close_window(track)

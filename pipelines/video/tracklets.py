@@ -97,7 +97,7 @@ class Assembly:
 
     def _passes(self, tracklet: Tracklet) -> bool:
         settings = self._settings
-        sure = settings.min_confidence + (1 - settings.min_confidence) / 3  # a hand or a pattern stays below this
+        sure = settings.sure_confidence
         if not settings.lasts(tracklet.start_s, tracklet.last.time_s):
             self.funnel.drop("tracklets", "too short", "video.min_length_s")
         elif not tracklet.frames:

@@ -6,11 +6,12 @@ import cv2
 
 from pipelines.faces.crops import TEMPLATE_PX, align
 from pipelines.faces.detectors import Detector
-from pipelines.faces.face import Face, Image, iou
+from pipelines.faces.embedder import Embedder
+from pipelines.faces.face import Face, Floats, Image, iou
 from pipelines.faces.samples import face_samples, measure_face
 from pipelines.faces.search import look_closely
 from pipelines.video.looks import Look
-from pipelines.video.pixels import JUMP, STEADY, Region, Thumb, region_around
+from pipelines.video.pixels import JUMP, Region, Thumb, region_around
 from pipelines.video.recipe import Recipe
 from storage.funnel import Funnel
 from storage.sample import Sample
@@ -29,12 +30,11 @@ class Sighting:
     """To the sighting before."""
     blended: bool
 
-    @property
-    def in_doubt(self) -> bool:
-        return self.blended or self.likeness < STEADY
+    def in_doubt(self, below: float) -> bool:
+        return self.blended or self.likeness < below
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Pick:
     """A frame chosen from a track."""
 
@@ -42,6 +42,12 @@ class Pick:
     time_s: float
     aligned_bgr: Image
     samples: list[Sample]
+    _vector: Floats | None = None
+
+    def vector(self, embedder: Embedder) -> Floats:
+        if self._vector is None:
+            self._vector = embedder.embed(self.aligned_bgr)
+        return self._vector
 
 
 @dataclass(eq=False)
@@ -49,8 +55,10 @@ class Track:
     shot: int
     sightings: list[Sighting] = field(default_factory=list)
     picks: list[Pick] = field(default_factory=list)
-    skimmed: bool = False
-    """Part of it was passed over, which closer samples make up for."""
+    landings: set[float] = field(default_factory=set)
+    """The times at which it was taken up again after a skip. Closer samples make up for what was passed over."""
+    expected: tuple[float, Face] | None = None
+    """When and where a look ahead found this face."""
     thumb: Thumb | None = None
     region: Region = (0, 0, 0, 0)
     _region_face: Face | None = None
@@ -61,6 +69,10 @@ class Track:
     @property
     def last(self) -> Sighting:
         return self.sightings[-1]
+
+    def box_at(self, look: Look) -> Floats:
+        """Where to expect the face."""
+        return (self.expected[1] if self.expected and self.expected[0] == look.time_s else self.last.face).box_xyxy
 
     def since_jump(self, most: int) -> list[Sighting]:
         """The latest sightings, newest first, as far back as the picture changed smoothly."""
@@ -90,7 +102,7 @@ class Sampler:
 
     def offer(self, track: Track, look: Look, *, checked: bool) -> None:
         """Consider the track's newest sighting. One not `checked` for blending is taken only for want of any other."""
-        every_s = self._settings.sample_every_s / (2 if track.skimmed else 1)
+        every_s = self._settings.sample_every_s / (2 if track.landings else 1)
         if (elapsed_s := look.time_s - track._window_start_s + 1e-3) >= every_s:
             self.close_window(track)
             track._window_start_s = track._window_start_s + every_s if elapsed_s < 1.5 * every_s else look.time_s

@@ -8,14 +8,15 @@ import numpy as np
 from pipelines.faces.embedder import Embedder
 from pipelines.faces.face import Floats
 from pipelines.video.linking import could_be_one
-from pipelines.video.pixels import JUMP, Thumb, likeness, motion
+from pipelines.video.pixels import JUMP, STEADY, Thumb, likeness, motion
 from pipelines.video.results import Edge, Piece
 from pipelines.video.settings import VideoSettings
 from pipelines.video.tracks import Pick, Sighting, Track
 from storage.funnel import Funnel
 
-_FAMILIAR = 0.8  # likeness to a frame that the embedder has vouched for, from which it is not asked again
-_ASK_EVERY = 8
+_FAMILIAR = 0.75  # likeness to a frame that the embedder has vouched for, from which it is not asked again
+_ASK_BELOW = 0.5  # laxer than STEADY, because the regular checks find what it lets through
+_ASK_EVERY = 10
 _MOTION_LAG_S = 1.5
 _MOTION_PAIRS = 5
 _BLEND_REACH_S = 0.3
@@ -35,7 +36,7 @@ def vet(track: Track, embedder: Embedder | None, settings: VideoSettings, funnel
     if settings.labels == "paper" or not track.picks:
         return [_piece(track.shot, sightings, _Run(track.picks), [])]
     if embedder is None:
-        borders = [index for index, sighting in enumerate(sightings) if sighting.in_doubt]
+        borders = [index for index, sighting in enumerate(sightings) if sighting.in_doubt(STEADY)]
         bounds = list(pairwise([0, *borders, len(sightings)]))
         runs = [_Run([pick for pick in track.picks if start <= pick.sighting < end]) for start, end in bounds]
         blends = [sighting.time_s for sighting in sightings if sighting.blended]
@@ -61,15 +62,12 @@ def _runs(track: Track, embedder: Embedder) -> list[_Run]:
     two that agree are taken on trust; between two that do not, it is asked about all.
     """
     picks, sightings = track.picks, track.sightings
-    vectors: dict[int, Floats] = {}
 
     def fits(run: _Run, pick: Pick) -> bool:
         thumb = Thumb(sightings[pick.sighting].luma)
-        if any(likeness(known, thumb) >= _FAMILIAR for known in run.vouched[-3:]):
+        if any(likeness(known, thumb) >= _FAMILIAR for known in run.vouched[:-5:-1]):
             return True
-        if pick.sighting not in vectors:
-            vectors[pick.sighting] = embedder.embed(pick.aligned_bgr)
-        vector = vectors[pick.sighting]
+        vector = pick.vector(embedder)
         if run.vectors and not could_be_one(run.vectors, [vector], embedder.threshold):
             return False
         run.vectors.append(vector)
@@ -80,7 +78,8 @@ def _runs(track: Track, embedder: Embedder) -> list[_Run]:
     waiting: list[Pick] = []
     for pick, following in zip(picks, [*picks[1:], None], strict=True):
         waiting.append(pick)
-        doubt = following is None or any(s.in_doubt for s in sightings[pick.sighting + 1 : following.sighting + 1])
+        ahead = sightings[pick.sighting + 1 : following.sighting + 1] if following else []
+        doubt = not following or any(s.in_doubt(_ASK_BELOW) and s.time_s not in track.landings for s in ahead)
         if not (doubt or pick is picks[0] or len(waiting) == _ASK_EVERY):
             continue
         if fits(runs[-1], pick):

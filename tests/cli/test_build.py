@@ -15,9 +15,8 @@ from pipelines.jobs import Job, LocalExecutor
 from pipelines.progress import Progress
 from pipelines.workers import Processes, allowed_cores
 from storage.dataset import Dataset
-from storage.records import Source
+from storage.records import Provenance, Source
 from storage.settings import DatasetSettings
-from storage.staging import Provenance
 from storage.verify import verify
 from tests.support import FACEMILL, contents, facemill
 from tests.video.films import Built, alone, film

@@ -16,9 +16,9 @@ from pipelines.progress import Progress
 from storage.dataset import Dataset
 from storage.export.export import export
 from storage.export.request import Request
-from storage.records import Source
+from storage.records import Provenance, Source
 from storage.shards import read_images
-from storage.staging import Provenance, Stage
+from storage.staging import Stage
 from tests.support import commit_staged, stage_source
 
 NAME = "Zelda Quux"

@@ -11,8 +11,7 @@ from pipelines.intake import Intake, id_of
 from pipelines.jobs import Job
 from pipelines.report import Report
 from storage.dataset import Dataset
-from storage.records import Source
-from storage.staging import Provenance
+from storage.records import Provenance, Source
 from tests.support import stage_source
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from storage.records import Source
+from storage.records import Provenance, Source
 from storage.sample import Sample
-from storage.staging import Provenance, Stage
+from storage.staging import Stage
 from storage.steward.apply import apply_decisions
 from storage.steward.decisions import decide
 from storage.steward.erase import erase

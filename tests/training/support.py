@@ -15,8 +15,8 @@ from pipelines.faces.picture import ArrayPicture
 from pipelines.faces.samples import face_samples
 from pipelines.faces.settings import CropSettings
 from storage.dataset import Dataset
-from storage.records import Source
-from storage.staging import Provenance, Stage
+from storage.records import Provenance, Source
+from storage.staging import Stage
 from tests.support import commit_staged
 
 torch.set_num_threads(1)

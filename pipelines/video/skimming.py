@@ -1,0 +1,93 @@
+"""Passing over the rest of a steady stretch, once every face in it has its samples."""
+
+import math
+
+from pipelines.faces.crops import align
+from pipelines.faces.detectors import Detector
+from pipelines.faces.embedder import Embedder
+from pipelines.faces.face import Face
+from pipelines.faces.search import look_closely
+from pipelines.video.linking import could_be_one
+from pipelines.video.looks import Cuts, Look
+from pipelines.video.pixels import JUMP, STEADY, Thumb, likeness
+from pipelines.video.reader import Reader
+from pipelines.video.settings import VideoSettings
+from pipelines.video.tracker import Tracker
+from pipelines.video.tracks import Track
+
+_RECALLED_LOOKS = 8
+_BEFORE_A_CUT_S = 3  # what follows a cut says nothing of what came before it, so less is taken on trust
+_RETRY_S = 1.5
+
+
+class Skimmer:
+    def __init__(
+        self,
+        reader: Reader,
+        tracker: Tracker,
+        cuts: Cuts,
+        models: tuple[Detector, Embedder | None],
+        settings: VideoSettings,
+    ) -> None:
+        self._reader, self._tracker, self._cuts, self._settings = reader, tracker, cuts, settings
+        self._detector, self._embedder = models
+        self._enough = 0 if settings.labels == "paper" else min(settings.enough_samples, settings.max_samples)
+        self._skipped_s = self._refused_s = -math.inf
+        self._ahead: dict[float, Look] = {}
+
+    def consider(self, look: Look) -> None:
+        """Skip on from the newest look read, if the keyframes ahead show the same people or, soon, a cut."""
+        # A hand that flickers in and out as a face should not hold things up.
+        sure = self._settings.sure_confidence
+        tracks = [t for t in self._tracker.active if any(s.face.confidence >= sure for s in t.sightings[-5:])]
+        if not (self._enough and tracks and all(map(self._is_satisfied, tracks))):
+            return
+        if look.time_s - self._refused_s < _RETRY_S or not (keyframes := self._reader.peek()):
+            return
+        self._ahead = {time_s: self._ahead.get(time_s) or Look.at(time_s, frame) for time_s, frame in keyframes}
+        *inner, last = ahead = list(self._ahead.values())
+        if self._cuts.between(look, last):
+            done = all(_picks_since_jump(track) >= self._enough for track in tracks)
+            if not (done and last.time_s - look.time_s <= _BEFORE_A_CUT_S and self._reader.ends_early):
+                return
+            ahead = inner
+        if any(self._cuts.between(look, later) or not self._shows(tracks, later) for later in ahead):
+            self._refused_s = look.time_s
+            return
+        self._reader.skip()
+        self._skipped_s = look.time_s
+        for track in tracks:
+            track.landings.add(last.time_s)
+
+    def _is_satisfied(self, track: Track) -> bool:
+        """The window still open will give one more pick, from looks that have been read already."""
+        return len(track.picks) >= max(1, self._enough - 1) and track.picks[-1].time_s > self._skipped_s
+
+    def _shows(self, tracks: list[Track], later: Look) -> bool:
+        """Whether a later look has these people and nobody else."""
+        faces = self._tracker.large(self._tracker.search(later, thorough=True))
+        for track in tracks:
+            face = min(faces, key=lambda face: math.dist(face.centre, track.last.face.centre), default=None)
+            if face is None or not self._is(track, face, later):
+                return False
+            faces = [other for other in faces if other is not face]
+            track.expected = later.time_s, face
+        return all(face.confidence < self._settings.sure_confidence for face in faces)
+
+    def _is(self, track: Track, face: Face, later: Look) -> bool:
+        if not _picks_since_jump(track) and not self._embedder:
+            return False
+        thumb = later.thumb(track.region_for(face, later))
+        if any(likeness(Thumb(seen.luma), thumb) >= STEADY for seen in track.since_jump(_RECALLED_LOOKS)):
+            return True
+        if not (self._embedder and (close := look_closely(self._detector, later.frame, face, 0.5))):
+            return False
+        now, then = track.picks[-1].vector(self._embedder), self._embedder.embed(align(later.frame, close))
+        return could_be_one([now], [then], self._embedder.threshold)
+
+
+def _picks_since_jump(track: Track) -> int:
+    """A skip is no jump: the face after it was checked."""
+    jumps = (s for s in reversed(track.sightings) if s.in_doubt(JUMP) and s.time_s not in track.landings)
+    since_s = next(jumps, track.sightings[0]).time_s
+    return sum(pick.time_s >= since_s for pick in track.picks)
