@@ -56,7 +56,7 @@ def make_take_bytes(graph: onnx.GraphProto) -> bool:
 
 
 def for_speed(path: Path) -> bytes:
-    """An embedder with each PReLU written as `a x + relu(k x)`, with `k = 1 - a` folded into the convolution before.
+    """An embedder with each PReLU as `a x + relu(k x)`, where `k = 1 - a` is folded into the convolution before.
 
     onnxruntime has no PReLU in its blocked memory layout, and converting around each one doubles SFace's time.
     """

@@ -23,8 +23,8 @@ def could_be_one(these: Sequence[Floats], those: Sequence[Floats], threshold: fl
 def link(vectors: Floats, spans: Sequence[tuple[float, float]], threshold: float) -> list[int]:
     """For each tracklet, the first tracklet of its person. `vectors` are means of unit vectors, one a tracklet.
 
-    Groups join while their mean cosine is high enough. They never join if they were on screen together, nor if one
-    is about as like a third group that is known to be someone else.
+    Groups join while the cosine of their mean vectors is high enough. They never join if they were on screen
+    together, nor if one is about as like a third group that is known to be someone else.
     """
     cosine = threshold + _LINK_MARGIN * (1 - threshold)
     start, end = np.array(spans).reshape(-1, 2).T
@@ -32,7 +32,7 @@ def link(vectors: Floats, spans: Sequence[tuple[float, float]], threshold: float
     alike = (units @ units.T).astype(np.float32)
     together = (start[:, None] <= end) & (start <= end[:, None])
     barred = together.copy()
-    sizes, labels = np.ones(len(spans)), np.arange(len(spans))
+    sums, labels = units.copy(), np.arange(len(spans))
     best = np.where(barred, -1, alike).max(axis=1, initial=-1)
     while len(best) and best[a := int(best.argmax())] >= cosine:
         row = np.where(barred[a], -1, alike[a])
@@ -43,13 +43,15 @@ def link(vectors: Floats, spans: Sequence[tuple[float, float]], threshold: float
             barred[a, b] = barred[b, a] = True
         else:
             a, b = sorted((a, b))
-            alike[a] = alike[:, a] = (alike[a] * sizes[a] + alike[b] * sizes[b]) / (sizes[a] + sizes[b])
+            sums[a] += sums[b]
+            units[a] = sums[a] / np.linalg.norm(sums[a])
+            alike[a] = alike[:, a] = units @ units[a]
             for relation in (together, barred):
                 relation[a] = relation[:, a] = relation[a] | relation[b]
             barred[b] = barred[:, b] = True
             together[b] = together[:, b] = False
-            sizes[a] += sizes[b]
             labels[labels == b] = a
+            best = np.maximum(best, np.where(barred[a], -1, alike[a]))
             best[a], best[b] = 1, -1
     return [int(label) for label in labels]
 

@@ -1,6 +1,7 @@
 """Cheap tests on small grey pictures of a head. All but the blend test are relative to the face's own contrast."""
 
 from functools import cached_property
+from statistics import median
 from typing import cast
 
 import cv2
@@ -14,12 +15,14 @@ STEADY = 0.58
 """Likeness from one look to the next below which the face may have been replaced."""
 JUMP = 0.45
 """Likeness below which it has changed abruptly."""
+PLAIN_MOTION = 3
+"""This many times the least `motion` of a live face, seen twice, settles that it is one."""
 
 _REGION_PER_FACE = 1.6
 _FACE = np.s_[20:60, 20:60]
 _CHANGED_LEVELS = 10
 _MARGIN = 5
-_PLAINLY_ALIKE = 0.8
+_PLAINLY_ALIKE, _STAYED = 0.8, 0.6
 
 
 def region_around(face: Face, width: int, height: int) -> Region:
@@ -68,6 +71,11 @@ def likeness(before: Thumb, after: Thumb) -> float:
     return sum(_best_shift(before, after, (left, top, 16), (x, y), 3)[0] for left in (4, 20) for top in (4, 20)) / 4
 
 
+def has_stayed(before: Thumb, after: Thumb) -> bool:
+    """Whether a head is within a tenth of its size of where it was, and much the same."""
+    return _best_shift(before, after, (9, 9, 22), (0, 0), 2)[0] >= _STAYED
+
+
 def _best_shift(
     before: Thumb, after: Thumb, square: tuple[int, int, int], near: tuple[int, int], reach: int
 ) -> tuple[float, int, int]:
@@ -112,3 +120,7 @@ def motion(before: Image, after: Image) -> float:
     except cv2.error:  # it found no way to register them
         return 1.0
     return 1 - correlation
+
+
+def is_still(motions: list[float], least: float) -> bool:
+    return bool(motions) and median(motions) < least and sum(value >= PLAIN_MOTION * least for value in motions) < 2

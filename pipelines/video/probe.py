@@ -16,8 +16,8 @@ from pipelines.video.frames import Frame, display_of
 from pipelines.video.results import Display, Part, Video
 from pipelines.video.settings import LimitSettings
 
-_PART_S = 8, 90
-_TRIAL_PACKETS = 14
+_PART_S = 6, 90
+_TRIAL_PACKETS = 13
 _TRIAL_FROM_S = 15  # in a shorter video the trial costs more than it can save
 
 

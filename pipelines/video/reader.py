@@ -18,7 +18,8 @@ Skip = Literal["DEFAULT", "NONREF", "BIDIR"]
 _STRETCH_S = 3
 _STRETCH_BYTES = 32_000_000
 _WORTH_SKIPPING_S = 1
-_SPIKE = 1.7  # a predicted frame this many times as large as any in the second before has something new in it
+_NOTICED_AFTER_S = 0.8  # the tracker runs behind the decoder
+_SPIKE = 1.7  # a predicted frame this many times as large as any in the 2 s before has something new in it
 _ZEROED = bytes(64)
 
 
@@ -32,6 +33,7 @@ class Reader:
     def __init__(self, video: Video, part: Part, looks_per_s: float) -> None:
         self._video, self._part, self._looks_per_s = video, part, looks_per_s
         self.damaged_s = 0.0
+        self._stretch: list[Packet] = []
         self._ahead: list[Packet] = []
         self._next: Packet | None = None
         self._sizes: list[int] = []
@@ -74,7 +76,7 @@ class Reader:
         if self._time(self._next) - now_s < _WORTH_SKIPPING_S:
             return []
         if self._calm_from_s is None:
-            self._calm_from_s = self._last_spike_s()
+            self._calm_from_s = self._last_spike_s() + _NOTICED_AFTER_S
         if now_s <= self._calm_from_s:
             return []
         if self._peeked is None:
@@ -82,9 +84,9 @@ class Reader:
         return [(time_s, frame) for time_s, frame in self._peeked if time_s >= now_s]
 
     def _last_spike_s(self) -> float:
-        sizes, second = self._sizes, math.ceil(self._video.rate)
-        for at, packet in zip(range(len(sizes) - 1, 0, -1), self._ahead, strict=False):
-            if sizes[at] > _SPIKE * max(sizes[max(0, at - second) : at]):
+        sizes, lately = self._sizes, math.ceil(2 * self._video.rate)
+        for at, packet in zip(range(len(sizes) - 1, 0, -1), reversed(self._stretch), strict=False):
+            if sizes[at] > _SPIKE * max(sizes[max(0, at - lately) : at]) > 0:
                 return self._time(packet)
         return -math.inf
 
@@ -115,7 +117,7 @@ class Reader:
             broken_at_s: float | None = None
             begun = self._part.start_pts is not None
             for stretch, following in self._stretches(container):
-                self._next = following
+                self._stretch, self._next = stretch, following
                 skips = self._skips(stretch)
                 self._sizes = self._sizes[-240:] + [0 if packet.is_keyframe else packet.size for packet in stretch]
                 self._ahead, self._peeked, self._calm_from_s = stretch[::-1], None, None

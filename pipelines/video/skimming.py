@@ -16,7 +16,7 @@ from pipelines.video.tracker import Tracker
 from pipelines.video.tracks import Track
 
 _RECALLED_LOOKS = 8
-_BEFORE_A_CUT_S = 3  # what follows a cut says nothing of what came before it, so less is taken on trust
+_BEFORE_A_CUT_S = 2  # what follows a cut says nothing of what came before it, so less is taken on trust
 _RETRY_S = 1.5
 
 
@@ -43,6 +43,9 @@ class Skimmer:
         if not (self._enough and tracks and all(map(self._is_satisfied, tracks))):
             return
         if look.time_s - self._refused_s < _RETRY_S or not (keyframes := self._reader.peek()):
+            return
+        # The tracker runs behind, so it may not yet have seen that someone else has come on.
+        if not all(track.thumb and likeness(track.thumb, look.thumb(track.region)) >= JUMP for track in tracks):
             return
         self._ahead = {time_s: self._ahead.get(time_s) or Look.at(time_s, frame) for time_s, frame in keyframes}
         *inner, last = ahead = list(self._ahead.values())

@@ -7,11 +7,12 @@ from pipelines.faces.detectors import Detector
 from pipelines.faces.face import Face, iou, strongest
 from pipelines.faces.search import COARSE_FACE_PX, coarse_scale, detect_scaled, find_close_ups, find_faces, look_closely
 from pipelines.video.looks import Look, Moment
-from pipelines.video.pixels import STEADY, is_blend, is_flash, likeness
+from pipelines.video.pixels import STEADY, has_stayed, is_blend, is_flash, likeness
 from pipelines.video.recipe import Recipe
 from pipelines.video.tracks import Sampler, Track
 from storage.funnel import Funnel
 
+_MOST_STAYS = 2
 _ROUGH_SIZE = 0.85  # boxes of the coarse look are this rough; the close look decides
 _ROUGH_CONFIDENCE = 0.8
 _SEARCH_EVERY_S, _SEARCH_AFTER_CUT_S = 2, 0.5
@@ -31,7 +32,14 @@ class Tracker:
         thorough = look.time_s - self._searched_s >= (_SEARCH_AFTER_CUT_S if look.cut else _SEARCH_EVERY_S)
         if thorough:
             self._searched_s = look.time_s
+        elif self.active and not look.cut and all(self._holds_still(track, look) for track in self.active):
+            return [track.last.face for track in self.active]
         return self.search(look, thorough=thorough)
+
+    def _holds_still(self, track: Track, look: Look) -> bool:
+        """Whether a face is plainly where it was, so that the detector need not say so."""
+        seen = track.thumb if track.last.time_s == self._previous_s else None
+        return bool(seen and track.stayed < _MOST_STAYS and has_stayed(seen, look.thumb(track.region)))
 
     def search(self, look: Look, *, thorough: bool) -> list[Face]:
         if look.blank:

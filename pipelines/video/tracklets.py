@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import median
 
 import numpy as np
 
 from pipelines.faces.face import Floats, iou
 from pipelines.video.linking import could_be_one, link
-from pipelines.video.pixels import STEADY, Thumb, likeness
+from pipelines.video.pixels import STEADY, Thumb, is_still, likeness
 from pipelines.video.results import Edge, Piece, Scan
 from pipelines.video.settings import VideoSettings
 from storage.funnel import Funnel, total
@@ -104,7 +103,7 @@ class Assembly:
             self.funnel.drop("tracklets", "having no usable frame")
         elif settings.labels != "paper" and max(frame[0]["confidence"] for frame in tracklet.frames) < sure:
             self.funnel.drop("tracklets", "never clearly a face", "video.min_confidence")
-        elif tracklet.motions and median(tracklet.motions) < settings.min_motion:
+        elif is_still(tracklet.motions, settings.min_motion):
             self.funnel.drop("tracklets", "a still picture", "video.min_motion")
         else:
             return True

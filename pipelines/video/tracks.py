@@ -18,6 +18,7 @@ from storage.sample import Sample
 
 _REGION_HOLDS = 0.75
 _TRIES = 2
+_CLOSER_FOR_S = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,8 @@ class Track:
     """The times at which it was taken up again after a skip. Closer samples make up for what was passed over."""
     expected: tuple[float, Face] | None = None
     """When and where a look ahead found this face."""
+    stayed: int = 0
+    """Looks in a row at which the pixels alone placed it."""
     thumb: Thumb | None = None
     region: Region = (0, 0, 0, 0)
     _region_face: Face | None = None
@@ -89,6 +92,7 @@ class Track:
         if region != self.region:
             self.region, self._region_face = region, face
         self.thumb = look.thumb(region)
+        self.stayed = self.stayed + 1 if self.sightings and face is self.last.face else 0
         if not self.sightings:
             self._window_start_s = look.time_s
         self.sightings.append(Sighting(look.time_s, face, self.thumb.luma.copy(), alike, blended))
@@ -102,7 +106,8 @@ class Sampler:
 
     def offer(self, track: Track, look: Look, *, checked: bool) -> None:
         """Consider the track's newest sighting. One not `checked` for blending is taken only for want of any other."""
-        every_s = self._settings.sample_every_s / (2 if track.landings else 1)
+        after_skip = any(0 <= look.time_s - time_s < _CLOSER_FOR_S for time_s in track.landings)
+        every_s = self._settings.sample_every_s / (2 if after_skip else 1)
         if (elapsed_s := look.time_s - track._window_start_s + 1e-3) >= every_s:
             self.close_window(track)
             track._window_start_s = track._window_start_s + every_s if elapsed_s < 1.5 * every_s else look.time_s

@@ -1,5 +1,6 @@
 """Cutting a finished track wherever its face may have become another's, and measuring whether it is alive."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -8,14 +9,14 @@ import numpy as np
 from pipelines.faces.embedder import Embedder
 from pipelines.faces.face import Floats
 from pipelines.video.linking import could_be_one
-from pipelines.video.pixels import JUMP, STEADY, Thumb, likeness, motion
+from pipelines.video.pixels import JUMP, PLAIN_MOTION, STEADY, Thumb, likeness, motion
 from pipelines.video.results import Edge, Piece
 from pipelines.video.settings import VideoSettings
 from pipelines.video.tracks import Pick, Sighting, Track
 from storage.funnel import Funnel
 
 _FAMILIAR = 0.75  # likeness to a frame that the embedder has vouched for, from which it is not asked again
-_ASK_BELOW = 0.5  # laxer than STEADY, because the regular checks find what it lets through
+_SMOOTH = 0.64
 _ASK_EVERY = 10
 _MOTION_LAG_S = 1.5
 _MOTION_PAIRS = 5
@@ -39,13 +40,14 @@ def vet(track: Track, embedder: Embedder | None, settings: VideoSettings, funnel
         borders = [index for index, sighting in enumerate(sightings) if sighting.in_doubt(STEADY)]
         bounds = list(pairwise([0, *borders, len(sightings)]))
         runs = [_Run([pick for pick in track.picks if start <= pick.sighting < end]) for start, end in bounds]
-        blends = [sighting.time_s for sighting in sightings if sighting.blended]
-        unsafe = {p.sighting for p in track.picks if any(abs(p.time_s - time_s) < _BLEND_REACH_S for time_s in blends)}
+        unsafe: set[int] = set()
     else:
         runs = _runs(track, embedder)
         changes = [_change(sightings, before.picks[-1], after.picks[0]) for before, after in pairwise(runs)]
         bounds = list(pairwise([0, *(border for border, _ in changes), len(sightings)]))
         unsafe = {index for _, indices in changes for index in indices}
+    blends = [sighting.time_s for sighting in sightings if sighting.blended]
+    unsafe |= {p.sighting for p in track.picks if any(abs(p.time_s - time_s) < _BLEND_REACH_S for time_s in blends)}
     funnel.drop("frames", "near a dissolve or a change of person", number=len(unsafe))
     pieces = []
     for run, (start, end) in zip(runs, bounds, strict=True):
@@ -67,6 +69,8 @@ def _runs(track: Track, embedder: Embedder) -> list[_Run]:
         thumb = Thumb(sightings[pick.sighting].luma)
         if any(likeness(known, thumb) >= _FAMILIAR for known in run.vouched[:-5:-1]):
             return True
+        if run.picks and _unbroken(sightings[run.picks[-1].sighting : pick.sighting + 1], run.vouched[-1], thumb):
+            return True
         vector = pick.vector(embedder)
         if run.vectors and not could_be_one(run.vectors, [vector], embedder.threshold):
             return False
@@ -79,7 +83,7 @@ def _runs(track: Track, embedder: Embedder) -> list[_Run]:
     for pick, following in zip(picks, [*picks[1:], None], strict=True):
         waiting.append(pick)
         ahead = sightings[pick.sighting + 1 : following.sighting + 1] if following else []
-        doubt = not following or any(s.in_doubt(_ASK_BELOW) and s.time_s not in track.landings for s in ahead)
+        doubt = not following or any(s.in_doubt(JUMP) and s.time_s not in track.landings for s in ahead)
         if not (doubt or pick is picks[0] or len(waiting) == _ASK_EVERY):
             continue
         if fits(runs[-1], pick):
@@ -94,12 +98,16 @@ def _runs(track: Track, embedder: Embedder) -> list[_Run]:
     return runs
 
 
+def _unbroken(sightings: list[Sighting], vouched: Thumb, last: Thumb) -> bool:
+    """Whether no step leaves room for a swap, and the ends are too alike for a slow dissolve."""
+    return not any(sighting.in_doubt(_SMOOTH) for sighting in sightings[1:]) and likeness(vouched, last) >= JUMP
+
+
 def _change(sightings: list[Sighting], last: Pick, first: Pick) -> tuple[int, list[int]]:
     """The sighting between two people's picks at which the second begins, and those of the two that may be blends."""
     between = range(last.sighting + 1, first.sighting + 1)
     if blends := [index for index in between if sightings[index].blended]:
-        near = (last, sightings[blends[0]]), (first, sightings[blends[-1]])
-        return blends[0], [pick.sighting for pick, blend in near if abs(pick.time_s - blend.time_s) < _BLEND_REACH_S]
+        return blends[0], []
     border = min(between, key=lambda index: sightings[index].likeness)
     return border, [] if sightings[border].likeness < JUMP else [last.sighting, first.sighting]
 
@@ -108,11 +116,15 @@ def _motions(sightings: list[Sighting], settings: VideoSettings) -> list[float]:
     """How much the face changes over a second or two, at a few places along the stretch."""
     if not settings.min_motion or len(sightings) < 2:
         return []
-    lag = max(1, min(round(_MOTION_LAG_S * settings.looks_per_s), (len(sightings) - 1) * 2 // 3))
+    # Each pair stays within one stretch of looks: across a skip, a slow zoom alone would change too much.
+    times = [sighting.time_s for sighting in sightings]
+    pairs = [(start, bisect_right(times, time_s + _MOTION_LAG_S) - 1) for start, time_s in enumerate(times)]
+    longest_s = max(times[end] - times[start] for start, end in pairs)
+    pairs = [(start, end) for start, end in pairs if end > start and times[end] - times[start] >= 0.6 * longest_s]
     motions: list[float] = []
-    for start in np.unique(np.linspace(0, len(sightings) - 1 - lag, _MOTION_PAIRS).round().astype(int)):
-        motions.append(motion(sightings[start].luma, sightings[start + lag].luma))
-        if sum(value >= settings.min_motion for value in motions) > _MOTION_PAIRS // 2:
+    for index in np.unique(np.linspace(0, len(pairs) - 1, min(len(pairs), _MOTION_PAIRS)).round().astype(int)):
+        motions.append(motion(*(sightings[at].luma for at in pairs[index])))
+        if len(motions) > 1 and min(motions[-2:]) >= PLAIN_MOTION * settings.min_motion:
             break
     return motions
 

@@ -152,6 +152,15 @@ def test_skimming_does_not_miss_someone_who_cuts_in(built):
     assert [{int(t >= 5) + int(t >= 7) for t in times} for times in result.times()] == [{0}, {1}, {2}]
 
 
+@both
+def test_skimming_does_not_miss_a_guest_who_fills_exactly_one_group_of_pictures(built):
+    def draw(t):
+        return scene(0, (talking(int(4 <= t < 8), t), 200, 50, 200))
+
+    result = built(draw, 11, {"options": {"g": "100", "sc_threshold": "0"}}, video__enough_samples=4)
+    assert [{int(t // 4) for t in times} for times in result.times()] == [{0}, {1}, {2}]
+
+
 @pytest.mark.shared
 def test_blurred_frames_are_passed_over(built):
     result = built(lambda t: cv2.GaussianBlur(alone(0, t), (0, 0), 3) if t % 1 < 0.6 else alone(0, t), 3)
