@@ -65,6 +65,9 @@ def read_record(kind: type[R], path: Path) -> R:
     try:
         return kind.model_validate_json(read_text(path))
     except ValidationError as error:
-        fault = error.errors()[0]
-        cause = " ".join([*map(str, fault["loc"]), fault["msg"]])
-        raise UsageError(f"{path} is damaged: {cause}") from error
+        raise UsageError(f"{path} is damaged: {_cause(error)}") from error
+
+
+def _cause(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    return " ".join([*map(str, fault["loc"]), fault["msg"]])

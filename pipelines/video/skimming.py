@@ -78,12 +78,12 @@ class Skimmer:
         return all(face.confidence < self._settings.sure_confidence for face in faces)
 
     def _is(self, track: Track, face: Face, later: Look) -> bool:
-        if not _picks_since_jump(track) and not self._embedder:
-            return False
         thumb = later.thumb(track.region_for(face, later))
         if any(likeness(Thumb(seen.luma), thumb) >= STEADY for seen in track.since_jump(_RECALLED_LOOKS)):
             return True
-        if not (self._embedder and (close := look_closely(self._detector, later.frame, face, 0.5))):
+        if not (self._embedder and _picks_since_jump(track)):  # or else the last pick may be of someone else
+            return False
+        if not (close := look_closely(self._detector, later.frame, face, 0.5)):
             return False
         now, then = track.picks[-1].vector(self._embedder), self._embedder.embed(align(later.frame, close))
         return could_be_one([now], [then], self._embedder.threshold)

@@ -6,7 +6,6 @@ import pickle
 import random
 import struct
 
-import mlcroissant
 import pyarrow.parquet as pq
 import pytest
 import webdataset
@@ -80,6 +79,8 @@ def test_hugging_face_shows_pictures_in_their_splits(mixed, tmp_path, load_datas
 
 @pytest.mark.parametrize("format_", FORMATS)
 def test_croissant_validates_and_loads_records(mixed, tmp_path, format_):
+    import mlcroissant  # late: Prefect's logging set-up would close the stream that absl took from pytest
+
     out = tmp_path / "my faces v1.0"
     done = run_export(mixed, out, format_, shard_mb=0.2)
     described, expected = mlcroissant.Dataset(out / "croissant.json"), stored(mixed)
