@@ -101,7 +101,10 @@ def is_blend(before: Thumb, now: Thumb, after: Thumb) -> bool:
     ways = np.sort((now.half - before.half)[changed] / change[changed])
     way, spread = min(max(ways[count // 2], 0), 1), ways[count * 3 // 4] - ways[count // 4]
     detail_left = np.sort(now.detail / ((1 - way) * before.detail + way * after.detail), axis=None)[12]
-    return bool(detail_left + 0.95 * abs(way - 0.5) + 0.35 * spread < 1.13)
+    if detail_left + 0.95 * abs(way - 0.5) + 0.35 * spread >= 1.13:
+        return False
+    # A smooth glide passes that test too, but leaves the same face in the same light.
+    return abs(cv2.mean(change)[0]) > _CHANGED_LEVELS or likeness(before, after) < _PLAINLY_ALIKE
 
 
 def is_flash(before: Thumb, now: Thumb, after: Thumb) -> bool:
