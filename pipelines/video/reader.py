@@ -68,6 +68,10 @@ class Reader:
             self._next is not None and self._time(self._next) - self._keyframe_s < 0.98 * self._video.keyframes_apart_s
         )
 
+    def just_passed_keyframe(self, time_s: float) -> bool:
+        """A keyframe's size does not tell whether it brought anything new."""
+        return any(p.is_keyframe and 0 <= time_s - self._time(p) < _NOTICED_AFTER_S for p in self._stretch)
+
     def peek(self) -> list[tuple[float, Frame]]:
         """Keyframes up to the end of this stretch, if it is worth skipping and its packets show nothing sudden."""
         if not self._ahead or self._next is None or self._video.first_pts is None:

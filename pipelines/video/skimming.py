@@ -45,7 +45,8 @@ class Skimmer:
         if look.time_s - self._refused_s < _RETRY_S or not (keyframes := self._reader.peek()):
             return
         # The tracker runs behind, so it may not yet have seen that someone else has come on.
-        if not all(track.thumb and likeness(track.thumb, look.thumb(track.region)) >= JUMP for track in tracks):
+        alike = (track.thumb and likeness(track.thumb, look.thumb(track.region)) >= JUMP for track in tracks)
+        if self._reader.just_passed_keyframe(look.time_s) and not all(alike):
             return
         self._ahead = {time_s: self._ahead.get(time_s) or Look.at(time_s, frame) for time_s, frame in keyframes}
         *inner, last = ahead = list(self._ahead.values())

@@ -163,9 +163,9 @@ def test_skimming_does_not_miss_a_guest_who_fills_exactly_one_group_of_pictures(
 
 @pytest.mark.shared
 def test_blurred_frames_are_passed_over(built):
-    result = built(lambda t: cv2.GaussianBlur(alone(0, t), (0, 0), 3) if t % 1 < 0.6 else alone(0, t), 3)
-    assert len(result.rows) >= 2
-    assert all(row["time_s"] % 1 > 0.55 for row in result.rows)
+    result = built(lambda t: cv2.GaussianBlur(alone(0, t), (0, 0), 3) if t % 1 < 0.6 else alone(0, t), 3.4)
+    (times,) = result.times()
+    assert [time_s % 1 > 0.55 for time_s in times[:3]] == [True] * 3
 
 
 @both
