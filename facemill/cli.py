@@ -5,6 +5,7 @@ import sys
 import typer
 
 from facemill.commands import build, capture, crawl, evaluate, export, inspect, photos, review, serve, steward, train
+from facemill.startup import start_lean
 from storage.errors import FacemillError, UsageError
 
 app = typer.Typer(
@@ -22,6 +23,7 @@ for module in (build, crawl, photos, capture, inspect, review, steward, export, 
 
 
 def main() -> None:
+    start_lean()
     try:
         app()
     except (FacemillError, OSError) as error:

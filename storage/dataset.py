@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from storage.errors import DamagedError, FacemillError, UsageError
+from storage.errors import DamagedError, FacemillError, NoDatasetError, UsageError
 from storage.records import FORMAT_VERSION, File, Manifest, Shard, Source
 from storage.schema import LEDGER, LOCATED, among, read_table, stack
 from storage.store import open_store
@@ -46,7 +46,7 @@ class Dataset:
         """A snapshot that must exist: the one numbered, or else the newest."""
         if number is None:
             if not (head := self.head()).number:
-                raise UsageError(f"There is no dataset at {self.location}. `facemill build` makes one.")
+                raise NoDatasetError(self.location)
             return head
         snapshot = self.recorded(number)
         if snapshot.removed_files():

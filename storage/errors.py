@@ -9,5 +9,10 @@ class UsageError(FacemillError):
     """The command, a setting or an argument is wrong."""
 
 
+class NoDatasetError(UsageError):
+    def __str__(self) -> str:
+        return f"There is no dataset at {self.args[0]}. `facemill build`, `import` or `capture ingest` makes one."
+
+
 class DamagedError(FacemillError):
     """A file of the dataset is missing or is not what its snapshot says."""

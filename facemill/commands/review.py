@@ -25,19 +25,28 @@ def review(
     import webbrowser
     from contextlib import suppress
 
-    from facemill.review.desk import Desk
-    from facemill.review.server import ReviewServer
+    from facemill.review.door import Door
     from facemill.terminal import say
-    from storage.dataset import Dataset
-    from storage.steward.journal import current_user
+    from storage.errors import NoDatasetError
+    from storage.store import open_store
 
-    with ReviewServer(Desk(Dataset(dataset), by or current_user()), port) as server, suppress(KeyboardInterrupt):
-        say(f"Review at {server.url}", "bold")
+    if not (store := open_store(dataset)).sizes("snapshots"):
+        raise NoDatasetError(store.url())
+    door = Door(port)
+    with suppress(KeyboardInterrupt):
+        say(f"Review at {door.url}", "bold")
         say("The address holds the token: keep it to yourself. Decisions are saved as you make them. Ctrl+C stops.")
         desktop = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
         if browser and desktop and sys.stdout.isatty():
-            threading.Thread(target=webbrowser.open, args=[server.launch_url()], daemon=True).start()
-        server.serve_forever()
+            threading.Thread(target=webbrowser.open, args=[door.launch_url()], daemon=True).start()
+
+        from facemill.review.desk import Desk
+        from facemill.review.server import ReviewServer
+        from storage.dataset import Dataset
+        from storage.steward.journal import current_user
+
+        with ReviewServer(Desk(Dataset(dataset), by or current_user()), door) as server:
+            server.serve_forever()
 
 
 @app.command()

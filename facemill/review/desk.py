@@ -80,7 +80,10 @@ class Desk:
         if not path:
             facts = {"name": dataset_name(view), "snapshot": view.snapshot, "sections": SECTIONS, "who": self._who}
             scripts = sorted(file.name for file in _STATIC.iterdir() if file.name.endswith(".js"))
-            return Reply(templates.get_template("page.html").render(facts, scripts=scripts).encode(), _HTML)
+            page = templates.get_template("page.html").render(
+                facts, scripts=scripts, contents=section(view, "contents")
+            )
+            return Reply(page.encode(), _HTML)
         if folder == "section" and name in SECTIONS:
             return Reply(section(view, name).encode(), _HTML)
         if path == "face":

@@ -2,17 +2,16 @@
 
 import hmac
 import json
-import secrets
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from socketserver import TCPServer
 from typing import Any
 from urllib.parse import parse_qsl
 
 from pydantic import ValidationError
 
 from facemill.review.desk import Ask, Desk, Reply
+from facemill.review.door import Door
 from storage.errors import FacemillError, UsageError
 
 MAX_BODY_BYTES = 16_000_000
@@ -30,29 +29,10 @@ _HEADERS = {
 
 
 class ReviewServer(ThreadingHTTPServer):
-    """The token is the first step of every path. A cookie would be sent to every other port of this machine too."""
-
-    request_queue_size = 64
-
-    def __init__(self, desk: Desk, port: int = 0) -> None:
-        try:
-            super().__init__((_HOSTS[0], port), _Handler)
-        except OSError as error:
-            raise UsageError(
-                f"Port {port} cannot be used: {error.strerror}. Leave --port out for a free one."
-            ) from error
-        self.desk, self.token = desk, secrets.token_urlsafe(24)
-        self.tickets: set[str] = set()
-        self._origin = f"http://{_HOSTS[0]}:{self.server_address[1]}"
-        self.url = f"{self._origin}/{self.token}/"
-
-    def server_bind(self) -> None:
-        TCPServer.server_bind(self)  # without HTTPServer's look-up of this machine's name
-
-    def launch_url(self) -> str:
-        """An address that works once, to start a browser with: other users can read a program's arguments."""
-        self.tickets.add(ticket := secrets.token_urlsafe(24))
-        return f"{self._origin}/{ticket}"
+    def __init__(self, desk: Desk, door: Door) -> None:
+        super().__init__(door.socket.getsockname(), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket, self.desk, self.door = door.socket, desk, door
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -73,9 +53,9 @@ class _Handler(BaseHTTPRequestHandler):
         token, slash, path = address[1:].partition("/")
         if self._is_foreign():
             self._refuse(HTTPStatus.FORBIDDEN, "This page answers only itself, on this machine.")
-        elif token in self.server.tickets or (self._is_token(token) and not slash):
-            self.server.tickets.discard(token)
-            self._send(HTTPStatus.SEE_OTHER, Reply(b""), Location=f"/{self.server.token}/")
+        elif token in self.server.door.tickets or (self._is_token(token) and not slash):
+            self.server.door.tickets.discard(token)
+            self._send(HTTPStatus.SEE_OTHER, Reply(b""), Location=f"/{self.server.door.token}/")
         elif not self._is_token(token):
             self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that `facemill review` printed, with its token.")
         else:
@@ -84,7 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_GET  # noqa: N815
 
     def _is_token(self, given: str) -> bool:
-        return hmac.compare_digest(given.encode(), self.server.token.encode())
+        return hmac.compare_digest(given.encode(), self.server.door.token.encode())
 
     def _is_foreign(self) -> bool:
         """Any port will do in `Host`, so that the page works through an SSH tunnel."""

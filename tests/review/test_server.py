@@ -19,13 +19,13 @@ def server(serve, dataset):
 
 @pytest.fixture
 def client(server):
-    with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
+    with httpx.Client(base_url=server.door.url, trust_env=False, timeout=60) as client:
         yield client
 
 
 def test_nothing_is_given_or_done_without_the_token(server, client, dataset):
-    root = server.url.removesuffix(f"{server.token}/")
-    for prefix in ("", "wrong/", f"{server.token[:-1]}/", "é/"):
+    root = server.door.url.removesuffix(f"{server.door.token}/")
+    for prefix in ("", "wrong/", f"{server.door.token[:-1]}/", "é/"):
         for path in ("", "state", "people?count=1", "static/app.js", "section/contents"):
             assert client.get(root + prefix + path).status_code == 403
         assert client.post(root + prefix + "decide", json=REJECT).status_code == 403
@@ -51,8 +51,8 @@ def test_other_hosts_and_origins_are_refused_even_with_the_token(client, dataset
 
 
 def test_the_address_given_to_the_browser_works_once(server, client):
-    address = server.launch_url()
-    assert server.token not in address
+    address = server.door.launch_url()
+    assert server.door.token not in address
     assert [client.get(address, follow_redirects=True).status_code for _ in range(2)] == [200, 403]
 
 
