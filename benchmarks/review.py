@@ -29,6 +29,11 @@ SCREEN_FILLED = """() => {
     const pictures = [...document.querySelectorAll("#people img")];
     return rows.length && rows.every((row) => row.firstChild) && pictures.every((picture) => picture.naturalWidth);
 }"""
+# By the browser's own clock, since Playwright looks at a page only now and then. The first paint has the totals.
+PAINTED_AND_LOADED = """() => [
+    performance.getEntriesByName("first-contentful-paint")[0].startTime,
+    Math.max(...performance.getEntriesByType("resource").map((entry) => entry.responseEnd)),
+].map((time) => performance.timeOrigin + time)"""
 SCROLL = """async (pixels) => {
     const list = document.querySelector("#people .list"), times = [];
     for (let frame = 0; frame < 300; frame++) {
@@ -40,16 +45,16 @@ SCROLL = """async (pixels) => {
 
 
 def measure(page: Page, dataset: Path) -> dict[str, float]:
-    start, seconds = time.perf_counter(), {}
+    start, seconds = time.time(), {}
     command = [sys.executable, "-m", "facemill", "review", str(dataset)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
             page.goto(re.findall(r"http://\S+", server.stdout.readline())[0])
-            page.wait_for_selector(".tiles")
-            seconds["From the command to the page with its totals"] = time.perf_counter() - start
             page.wait_for_function("() => !document.querySelector('.loading')")
-            seconds["From the command to all plots and checks"] = time.perf_counter() - start
+            painted_ms, loaded_ms = page.evaluate(PAINTED_AND_LOADED)
+            seconds["From the command to the page with its totals"] = painted_ms / 1000 - start
+            seconds["From the command to all plots and checks"] = loaded_ms / 1000 - start
             start = time.perf_counter()
             page.keyboard.press("2")
             page.wait_for_function(SCREEN_FILLED)

@@ -15,7 +15,7 @@ class _NoPandas:
 
 
 def start_lean() -> None:
-    sys.meta_path.insert(0, _NoPandas())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas())
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every package's metadata
     gc.set_threshold(20_000)  # importing makes many objects and no garbage
     atexit.register(gc.freeze)  # nor need any be looked for at the end

@@ -3,10 +3,10 @@
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import cached_property
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 
 from pipelines.jobs import Executor, Job, Order
@@ -26,6 +26,7 @@ from storage.steward.erased import load_erased
 
 _STATE = ("recipe", "outcome", "retry", "pinned")
 _PROBLEMS = ("failed", "partial", "refused", "gone", "erased")
+_THREADED_BYTES = 1 << 18  # threads that hash smaller files only take turns at the interpreter
 _MAX_WAIT_S = 900  # slow runs show their progress in the dataset even before a shard is full
 
 
@@ -75,30 +76,37 @@ class Intake:
 
     def identify(self, files: Sequence[Path], kind: str) -> list[Source]:
         """A ledger row for each file that can be read, with its content hash. Untouched files are not read again."""
-        hashed = self._hashed
-
-        def describe(path: Path) -> Source | Problem:
-            try:
-                stat = path.stat()
-                stamp = _stamp(stat)
-                sha256 = hashed.get(stamp) or sha256_of(path)
-            except OSError as error:
-                return Problem(source_id="", origin=printable(path), outcome="failed", reason=str(error.strerror))
-            facts = {"content_sha256": sha256, "file_stamp": stamp, "size_bytes": stat.st_size}
-            return Source.model_validate({"source_id": sha256[:16], "kind": kind, "origin": printable(path), **facts})
-
-        def describe_some(paths: Sequence[Path]) -> list[Source | Problem]:
-            described = [describe(path) for path in paths]
-            self._progress.advance(len(paths))
-            return described
-
+        found: list[tuple[Path, os.stat_result, Callable[[], str]]] = []
+        sources = []
         self._progress.start("Identifying files", len(files))
-        step = max(1, len(files) // 256)
-        with ThreadPoolExecutor(allowed_cores()) as pool:
-            batches = pool.map(describe_some, (files[start : start + step] for start in range(0, len(files), step)))
-            described = [item for batch in batches for item in batch]
-        self.report.problems += [item for item in described if isinstance(item, Problem)]
-        return [item for item in described if isinstance(item, Source)]
+        with ExitStack() as stack:
+            pool = ThreadPoolExecutor(allowed_cores())
+            stack.callback(pool.shutdown, cancel_futures=True)  # Ctrl-C does not wait for the files still queued
+            for path in files:
+                with self._reporting(path):
+                    stat = path.stat()
+                    if known := self._hashed.get(_stamp(stat)):
+                        found.append((path, stat, partial(str, known)))
+                    elif stat.st_size < _THREADED_BYTES:
+                        found.append((path, stat, partial(sha256_of, path)))
+                    else:
+                        found.append((path, stat, pool.submit(sha256_of, path).result))
+            for path, stat, get_sha256 in found:
+                with self._reporting(path):
+                    sha256 = get_sha256()
+                    facts = {"content_sha256": sha256, "file_stamp": _stamp(stat), "size_bytes": stat.st_size}
+                    named = {"source_id": sha256[:16], "kind": kind, "origin": printable(path)}
+                    sources.append(Source.model_validate(named | facts))
+                self._progress.advance(1)
+        return sources
+
+    @contextmanager
+    def _reporting(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            problem = Problem(source_id="", origin=printable(path), outcome="failed", reason=str(error.strerror))
+            self.report.problems.append(problem)
 
     def needs(self, source: Source) -> bool:
         """Whether to build a source with its `recipe`. If not, the report says why."""

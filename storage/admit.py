@@ -80,7 +80,8 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     if draft.snapshot.manifest != draft.base.manifest:
         for result in results:
             draft.record(result.provenance.settings | {"dataset": settings.model_dump()}, result.provenance.models)
-    admission.sources, admission.rebuilt, admission.samples = draft.snapshot.sources(arriving), len(replaced), len(rows)
+    admission.sources = {id_: draft.sources[id_] for id_ in arriving}
+    admission.rebuilt, admission.samples = len(replaced), len(rows)
     return admission
 
 

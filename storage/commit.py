@@ -32,11 +32,14 @@ class Draft:
         self.base = self.snapshot = base
         self.store = base.dataset.store
         self.token = uuid.uuid4().hex[:8]
+        self.sources: dict[str, Source] = {}
+        """The ledger rows that have been put, as they now stand."""
         self._serial = count()
 
     def put_sources(self, sources: Iterable[Source], remove: Collection[str] = ()) -> None:
         """Add ledger rows, or replace those with the same ids. Rows to `remove` must have no samples."""
         given = {source.source_id: source for source in sources}
+        self.sources |= given
         old = self.snapshot.sources({*given, *remove})
         changed = {id_: source for id_, source in given.items() if source != old.get(id_)}
         touched = changed.keys() | (old.keys() & set(remove))

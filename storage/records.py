@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from storage.funnel import Funnel
 
@@ -66,7 +66,7 @@ class Source(Record):
 
     samples: int = 0
     identities: list[str] = []
-    funnel: Funnel = Funnel()
+    funnel: Funnel = Field(default_factory=Funnel)
 
 
 class File(Record):

@@ -17,7 +17,7 @@ TEMPLATE = np.array(
 )
 WIDE_MARGIN = 1.15
 
-_TEMPLATE_POINTS = (TEMPLATE + 0.5) @ [1, 1j]  # the published numbers count from the first pixel's centre
+_TEMPLATE_POINTS = [complex(x, y) for x, y in TEMPLATE + 0.5]  # the published ones count from a pixel's centre
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +32,13 @@ class Crop:
 
 def alignment(landmarks: Floats, size_px: int = TEMPLATE_PX) -> Floats:
     """The least-squares similarity that takes five landmarks onto the template, scaled to `size_px`."""
-    points, target = landmarks @ [1, 1j], _TEMPLATE_POINTS * (size_px / TEMPLATE_PX)
-    centred = points - points.mean()
-    turn = np.vdot(centred, target) / max(np.vdot(centred, centred).real, 1e-9) or 1
-    shift = target.mean() - turn * points.mean()
+    points = [complex(x, y) for x, y in landmarks.tolist()]
+    target = [point * size_px / TEMPLATE_PX for point in _TEMPLATE_POINTS]
+    centre = sum(points) / len(points)
+    spread = sum(abs(point - centre) ** 2 for point in points)
+    turn = sum((point - centre).conjugate() * to for point, to in zip(points, target, strict=True)) / max(spread, 1e-9)
+    turn = turn or 1
+    shift = sum(target) / len(target) - turn * centre
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 
@@ -70,10 +73,11 @@ def decode_jpeg(data: bytes) -> Image:
     return cast(Image, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
 
 
-def _share_outside(corners: Floats, box_xyxy: Floats) -> float:
-    if (corners >= box_xyxy[:2]).all() and (corners <= box_xyxy[2:]).all():
+def _share_outside(corners: list[tuple[float, float]], box_xyxy: Floats) -> float:
+    x0, y0, x1, y1 = box_xyxy.tolist()
+    if all(x0 <= x <= x1 and y0 <= y <= y1 for x, y in corners):
         return 0.0
     grown = np.add(box_xyxy, [-0.01, -0.01, 0.01, 0.01])  # OpenCV mishandles edges that lie on each other
     box = grown[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
-    inside, _ = cv2.intersectConvexConvex(corners.astype(np.float32), box.astype(np.float32))
+    inside, _ = cv2.intersectConvexConvex(np.array(corners, np.float32), box.astype(np.float32))
     return min(max(1 - inside / math.dist(corners[0], corners[1]) ** 2, 0.0), 1.0)

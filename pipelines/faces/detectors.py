@@ -22,27 +22,27 @@ class Detector(Protocol):
 
 class YuNet:
     def __init__(self, device: Device) -> None:
-        self._session = open_session(tuned(locate("yunet"), MODELS["yunet"].sha256, any_size=True), device)
+        self._session = open_session(tuned(locate("yunet"), MODELS["yunet"].sha256, "with_one_head"), device)
 
     def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
         padded = _pad(image_bgr)
         batch = padded.transpose(2, 0, 1)[None].astype(np.float32, order="C")
-        outputs = self._session.run(None, {"input": batch})
-        classes, objects, boxes, points = (np.concatenate(outputs[at : at + 3], axis=1)[0] for at in (0, 3, 6, 9))
-        squared = (classes * objects)[:, 0]
+        pairs, boxes, points = self._session.run(None, {"input": batch})
+        squared = pairs[:, 0] * pairs[:, 1]
         hits = np.flatnonzero(squared > min_confidence**2)
         if not len(hits):
             return []
-        cells = _cells(*padded.shape[:2])[hits]
+        cells, boxes, scores = _cells(*padded.shape[:2])[hits], boxes[hits], np.sqrt(squared[hits]).tolist()
         corner, stride = cells[:, :2], cells[:, 2:]
-        size = np.exp(boxes[hits, 2:]) * stride
-        start = corner + boxes[hits, :2] * stride - size / 2
-        scores = np.sqrt(squared[hits])
-        kept = cv2.dnn.NMSBoxes(np.hstack([start, size]).tolist(), scores.tolist(), 0, 0.3)
-        box_xyxy = np.hstack([start, start + size])
-        return [
-            Face(box_xyxy[i], corner[i] + points[hits[i]].reshape(5, 2) * stride[i], float(scores[i])) for i in kept
-        ]
+        size = np.exp(boxes[:, 2:]) * stride
+        start = corner + boxes[:, :2] * stride - size / 2
+        xywh = np.concatenate([start, size], axis=1).tolist()
+        faces = []
+        for i in cv2.dnn.NMSBoxes(xywh, scores, 0, 0.3):
+            x, y, width, height = xywh[i]
+            landmarks = corner[i] + points[hits[i]].reshape(5, 2) * stride[i]
+            faces.append(Face(np.array([x, y, x + width, y + height]), landmarks, scores[i]))
+        return faces
 
 
 class YuFace:
@@ -75,7 +75,9 @@ class Scrfd:
             from insightface.model_zoo.scrfd import SCRFD
         except ImportError as error:
             raise FacemillError(f"The scrfd detector needs facemill's `insightface` extra ({error}).") from error
-        self._model = SCRFD(session=open_session(tuned(locate("scrfd"), MODELS["scrfd"].sha256, any_size=True), device))
+        self._model = SCRFD(
+            session=open_session(tuned(locate("scrfd"), MODELS["scrfd"].sha256, "for_any_size"), device)
+        )
 
     def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
         padded = _pad(image_bgr)

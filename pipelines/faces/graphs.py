@@ -3,11 +3,14 @@
 import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
+from onnx.shape_inference import infer_shapes
+from onnx.utils import Extractor
 
 from pipelines.faces.face import Floats
 
@@ -26,6 +29,44 @@ def for_any_size(path: Path) -> bytes:
     for output in model.graph.output:
         output.type.tensor_type.shape.dim[1].dim_param = f"{output.name}_cells"
     return bytes(model.SerializeToString())
+
+
+def with_one_head(path: Path) -> bytes:
+    """YuNet for any size, with its twelve heads as three, and a row for each cell in each of three outputs.
+
+    The four heads of a stride have 16 channels together, which take onnxruntime no longer than one of them does.
+    """
+    model = onnx.load_from_string(for_any_size(path))
+    graph = model.graph
+    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    makers = {node.output[0]: node for node in graph.node}
+
+    def convolution_behind(name: str) -> onnx.NodeProto:
+        return makers[name] if makers[name].op_type == "Conv" else convolution_behind(makers[name].input[0])
+
+    def joined(convolutions: list[onnx.NodeProto], source: str, name: str, **attributes: Any) -> None:
+        for place in (1, 2):
+            stacked = np.concatenate([weights[node.input[place]] for node in convolutions])
+            graph.initializer.append(numpy_helper.from_array(stacked, f"{name}/{place}"))
+        add("Conv", [source, f"{name}/1", f"{name}/2"], [name], **attributes)
+
+    def add(operator: str, inputs: list[str], outputs: list[str], **attributes: Any) -> None:
+        graph.node.append(helper.make_node(operator, inputs, outputs, **attributes))
+
+    graph.initializer.append(numpy_helper.from_array(np.array([-1, 16]), "rows"))
+    for stride in (8, 16, 32):
+        last = [convolution_behind(f"{head}_{stride}") for head in ("cls", "obj", "bbox", "kps")]
+        first = [makers[node.input[0]] for node in last]
+        joined(first, first[0].input[0], f"mixed_{stride}")
+        joined(last, f"mixed_{stride}", f"head_{stride}", group=16, pads=[1] * 4)
+        add("Transpose", [f"head_{stride}"], [f"grid_{stride}"], perm=[0, 2, 3, 1])
+        add("Reshape", [f"grid_{stride}", "rows"], [f"cells_{stride}"])
+    add("Concat", [f"cells_{stride}" for stride in (8, 16, 32)], ["cells"], axis=0)
+    add("Split", ["cells"], ["logits", "boxes", "points"], axis=1, split=[2, 4, 10])
+    add("Sigmoid", ["logits"], ["scores"])
+    return bytes(
+        Extractor(infer_shapes(model)).extract_model(["input"], ["scores", "boxes", "points"]).SerializeToString()
+    )
 
 
 def load_folded(path: Path) -> onnx.ModelProto:

@@ -73,18 +73,21 @@ def shrink(image: Image, size: tuple[int, int], finish: int = cv2.INTER_LINEAR) 
 
 def warp(picture: Picture, matrix: Floats, size: tuple[int, int], interpolation: int = cv2.INTER_LINEAR) -> Image:
     """The BGR picture of `size` that the 2x3 similarity `matrix` maps `picture` onto, black beyond its edges."""
-    scale = math.hypot(matrix[0, 0], matrix[0, 1])
-    corners = source_corners(matrix, size)
+    (a, b, x), (c, d, y) = matrix.tolist()  # at this size, Python's floats are several times as fast as arrays
+    scale = math.hypot(a, b)
     margin = 2 / min(scale, 1)
-    patch, placed = picture.patch(np.concatenate([corners.min(0) - margin, corners.max(0) + margin]), scale)
-    onto = matrix[:, :2] @ placed
-    onto[:, 2] += matrix[:, 2] + onto[:, :2].sum(1) / 2 - 0.5  # OpenCV puts whole numbers at pixel centres
+    xs, ys = zip(*source_corners(matrix, size), strict=True)
+    box_xyxy = np.array([min(xs) - margin, min(ys) - margin, max(xs) + margin, max(ys) + margin])
+    patch, placed = picture.patch(box_xyxy, scale)
+    (p, q, left), (r, s, top) = placed.tolist()
+    rows = [(u * p + v * r, u * q + v * s, u * left + v * top + shift) for u, v, shift in ((a, b, x), (c, d, y))]
+    onto = np.array([(u, v, shift + (u + v - 1) / 2) for u, v, shift in rows])  # OpenCV counts from pixel centres
     if patch.shape[1::-1] == size and np.abs(onto - _IDENTITY).max() < 1e-6:
         return patch.copy()
     return cast(Image, cv2.warpAffine(patch, onto, size, flags=interpolation))
 
 
-def source_corners(matrix: Floats, size: tuple[int, int]) -> Floats:
+def source_corners(matrix: Floats, size: tuple[int, int]) -> list[tuple[float, float]]:
     """Where the four corners of a warp's output lie in its source."""
-    back = cv2.invertAffineTransform(matrix)
-    return cast(Floats, np.array([[0, 0, 1], [size[0], 0, 1], [size[0], size[1], 1], [0, size[1], 1]]) @ back.T)
+    (a, b, left), (c, d, top) = cv2.invertAffineTransform(matrix).tolist()
+    return [(a * x + b * y + left, c * x + d * y + top) for x, y in ((0, 0), (size[0], 0), size, (0, size[1]))]

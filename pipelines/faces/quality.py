@@ -59,7 +59,7 @@ def measure(aligned_bgr: Image) -> Quality:
 
 def estimate_pose(landmarks: Floats) -> Pose:
     """Fit a scaled rotation of the generic head to the landmarks."""
-    left, _, right = np.linalg.svd((_FROM_HEAD @ (landmarks - landmarks.mean(0))).T, full_matrices=False)
+    _, left, right = cv2.SVDecomp(landmarks.T @ _FROM_HEAD.T)  # each row of `_FROM_HEAD` sums to 0, which centres them
     (across_x, _, facing_x), (across_y, _, facing_y) = (left @ right).tolist()
     yaw, pitch = (math.degrees(math.asin(max(-1, min(1, value)))) for value in (facing_x, -facing_y))
     return Pose(yaw, pitch, math.degrees(math.atan2(across_y, across_x)))

@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import onnxruntime as ort
 
@@ -12,7 +13,7 @@ from storage.errors import FacemillError
 from storage.store import LocalStore
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-_TUNING_VERSION = 4
+_TUNING_VERSION = 5
 
 
 def provider(device: Device) -> str:
@@ -36,8 +37,10 @@ def open_session(model: bytes, device: Device) -> ort.InferenceSession:
     return session
 
 
-def tuned(path: Path, sha256: str, *, any_size: bool = False) -> bytes:
-    """The model at `path` as `pipelines.faces.graphs` rewrites it. The result is checked like the model itself."""
+def tuned(
+    path: Path, sha256: str, rewrite: Literal["for_speed", "for_any_size", "with_one_head"] = "for_speed"
+) -> bytes:
+    """The model at `path` after a `rewrite` of `graphs`, which is slow to import. The stored result is checked."""
     cache, name = LocalStore(cache_folder()), f"tuned/{sha256[:32]}-{_TUNING_VERSION}-{ort.__version__}"
     with suppress(OSError):
         stored = cache.read(name)
@@ -45,7 +48,7 @@ def tuned(path: Path, sha256: str, *, any_size: bool = False) -> bytes:
             return stored[32:]
     from pipelines.faces import graphs
 
-    model = graphs.for_any_size(path) if any_size else graphs.for_speed(path)
+    model: bytes = getattr(graphs, rewrite)(path)
     with suppress(OSError):  # with a read-only home, the graph is tuned on every start
         cache.write(name, hashlib.sha256(model).digest() + model)
     return model
