@@ -40,25 +40,26 @@ class Skimmer:
         # A hand that flickers in and out as a face should not hold things up.
         sure = self._settings.sure_confidence
         tracks = [t for t in self._tracker.active if any(s.face.confidence >= sure for s in t.sightings[-5:])]
-        if not (self._enough and tracks and all(map(self._is_satisfied, tracks))):
+        stretch = self._reader.stretch
+        if not (stretch and self._enough and tracks and all(map(self._is_satisfied, tracks))):
             return
-        if look.time_s - self._refused_s < _RETRY_S or not (keyframes := self._reader.peek()):
+        if look.time_s - self._refused_s < _RETRY_S or not (keyframes := stretch.peek()):
             return
         # The tracker runs behind, so it may not yet have seen that someone else has come on.
         alike = (track.thumb and likeness(track.thumb, look.thumb(track.region)) >= JUMP for track in tracks)
-        if self._reader.just_passed_keyframe(look.time_s) and not all(alike):
+        if stretch.just_passed_keyframe(look.time_s) and not all(alike):
             return
         self._ahead = {time_s: self._ahead.get(time_s) or Look.at(time_s, frame) for time_s, frame in keyframes}
         *inner, last = ahead = list(self._ahead.values())
         if self._cuts.between(look, last):
-            done = all(_picks_since_jump(track) >= self._enough for track in tracks)
-            if not (done and last.time_s - look.time_s <= _BEFORE_A_CUT_S and self._reader.ends_early):
+            done = all(track.picks_since_jump() >= self._enough for track in tracks)
+            if not (done and last.time_s - look.time_s <= _BEFORE_A_CUT_S and stretch.ends_early):
                 return
             ahead = inner
         if any(self._cuts.between(look, later) or not self._shows(tracks, later) for later in ahead):
             self._refused_s = look.time_s
             return
-        self._reader.skip()
+        stretch.skip()
         self._skipped_s = look.time_s
         for track in tracks:
             track.landings.add(last.time_s)
@@ -80,18 +81,11 @@ class Skimmer:
 
     def _is(self, track: Track, face: Face, later: Look) -> bool:
         thumb = later.thumb(track.region_for(face, later))
-        if any(likeness(Thumb(seen.luma), thumb) >= STEADY for seen in track.since_jump(_RECALLED_LOOKS)):
+        if any(likeness(Thumb(seen.luma), thumb) >= STEADY for seen in track.smooth_sightings(_RECALLED_LOOKS)):
             return True
-        if not (self._embedder and _picks_since_jump(track)):  # or else the last pick may be of someone else
+        if not (self._embedder and track.picks_since_jump()):  # or else the last pick may be of someone else
             return False
         if not (close := look_closely(self._detector, later.frame, face, 0.5)):
             return False
         now, then = track.picks[-1].vector(self._embedder), self._embedder.embed(align(later.frame, close))
         return could_be_one([now], [then], self._embedder.threshold)
-
-
-def _picks_since_jump(track: Track) -> int:
-    """A skip is no jump: the face after it was checked."""
-    jumps = (s for s in reversed(track.sightings) if s.in_doubt(JUMP) and s.time_s not in track.landings)
-    since_s = next(jumps, track.sightings[0]).time_s
-    return sum(pick.time_s >= since_s for pick in track.picks)

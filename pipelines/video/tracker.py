@@ -9,7 +9,8 @@ from pipelines.faces.search import COARSE_FACE_PX, coarse_scale, detect_scaled, 
 from pipelines.video.looks import Look, Moment
 from pipelines.video.pixels import STEADY, has_stayed, is_blend, is_flash, likeness
 from pipelines.video.recipe import Recipe
-from pipelines.video.tracks import Sampler, Track
+from pipelines.video.sampler import Sampler
+from pipelines.video.tracks import Track
 from storage.funnel import Funnel
 
 _MOST_STAYS = 2

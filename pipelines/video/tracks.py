@@ -1,24 +1,14 @@
-"""A face followed from look to look, and the frames chosen from it."""
+"""A face followed from look to look."""
 
 from dataclasses import dataclass, field
 
-import cv2
-
-from pipelines.faces.crops import TEMPLATE_PX, align
-from pipelines.faces.detectors import Detector
 from pipelines.faces.embedder import Embedder
 from pipelines.faces.face import Face, Floats, Image, iou
-from pipelines.faces.samples import face_samples, measure_face
-from pipelines.faces.search import look_closely
 from pipelines.video.looks import Look
 from pipelines.video.pixels import JUMP, Region, Thumb, region_around
-from pipelines.video.recipe import Recipe
-from storage.funnel import Funnel
 from storage.sample import Sample
 
 _REGION_HOLDS = 0.75
-_TRIES = 2
-_CLOSER_FOR_S = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +55,10 @@ class Track:
     thumb: Thumb | None = None
     region: Region = (0, 0, 0, 0)
     _region_face: Face | None = None
-    _candidates: list[tuple[float, int, Look]] = field(default_factory=list)
-    _picked_thumb: Thumb | None = None
-    _window_start_s: float = 0
+    candidates: list[tuple[float, int, Look]] = field(default_factory=list)
+    """The merit, sighting and look of the best frames in the window that is open."""
+    picked_thumb: Thumb | None = None
+    window_start_s: float = 0
 
     @property
     def last(self) -> Sighting:
@@ -77,10 +68,18 @@ class Track:
         """Where to expect the face."""
         return (self.expected[1] if self.expected and self.expected[0] == look.time_s else self.last.face).box_xyxy
 
-    def since_jump(self, most: int) -> list[Sighting]:
+    def smooth_sightings(self, most: int) -> list[Sighting]:
         """The latest sightings, newest first, as far back as the picture changed smoothly."""
         recent = self.sightings[: -most - 1 : -1]
-        return recent[: next((n + 1 for n, s in enumerate(recent) if s.blended or s.likeness < JUMP), most)]
+        return recent[: next((n + 1 for n, s in enumerate(recent) if s.in_doubt(JUMP)), most)]
+
+    def jumps_at(self, sighting: Sighting) -> bool:
+        """A skip is no jump: the face after it was checked."""
+        return sighting.in_doubt(JUMP) and sighting.time_s not in self.landings
+
+    def picks_since_jump(self) -> int:
+        since_s = next(filter(self.jumps_at, reversed(self.sightings)), self.sightings[0]).time_s
+        return sum(pick.time_s >= since_s for pick in self.picks)
 
     def region_for(self, face: Face, look: Look) -> Region:
         """The region stays put while the face is about where it was, so that the detector's jitter is not motion."""
@@ -94,56 +93,5 @@ class Track:
         self.thumb = look.thumb(region)
         self.stayed = self.stayed + 1 if self.sightings and face is self.last.face else 0
         if not self.sightings:
-            self._window_start_s = look.time_s
+            self.window_start_s = look.time_s
         self.sightings.append(Sighting(look.time_s, face, self.thumb.luma.copy(), alike, blended))
-
-
-class Sampler:
-    """Takes the best frame from each window of a track: sharp, clearly a face, and unlike the one taken before."""
-
-    def __init__(self, recipe: Recipe, detector: Detector, funnel: Funnel) -> None:
-        self._settings, self._crops, self._detector, self._funnel = recipe.video, recipe.crops, detector, funnel
-
-    def offer(self, track: Track, look: Look, *, checked: bool) -> None:
-        """Consider the track's newest sighting. One not `checked` for blending is taken only for want of any other."""
-        after_skip = any(0 <= look.time_s - time_s < _CLOSER_FOR_S for time_s in track.landings)
-        every_s = self._settings.sample_every_s / (2 if after_skip else 1)
-        if (elapsed_s := look.time_s - track._window_start_s + 1e-3) >= every_s:
-            self.close_window(track)
-            track._window_start_s = track._window_start_s + every_s if elapsed_s < 1.5 * every_s else look.time_s
-        if track.picks and (not checked or look.time_s - track.picks[-1].time_s < 0.35 * every_s):
-            return
-        thumb = look.thumb(track.region)
-        picked = track._picked_thumb
-        novelty = cv2.norm(thumb.features, picked.features, cv2.NORM_L2 | cv2.NORM_RELATIVE) if picked else 0
-        merit = thumb.sharpness * track.last.face.confidence * (1 + 0.3 * min(novelty, 1)) * (1 if checked else 0.1)
-        ranked = sorted([*track._candidates, (merit, len(track.sightings) - 1, look)], key=lambda c: -c[0])
-        track._candidates = ranked[:_TRIES]
-
-    def close_window(self, track: Track) -> None:
-        candidates, track._candidates = track._candidates, []
-        fault = None
-        for _, index, look in candidates:
-            if (fault := self._take(track, index, look)) is None:
-                track._picked_thumb = look.thumb(track.region)
-                return
-        if fault:
-            self._funnel.drop("frames", *fault)
-
-    def _take(self, track: Track, index: int, look: Look) -> tuple[str, str] | None:
-        """Add the pick, or return the reason and the setting that bar it."""
-        settings, frame = self._settings, look.frame
-        face = look_closely(self._detector, frame, track.sightings[index].face, settings.min_confidence)
-        if face is None:
-            return "not a face on a closer look", "video.min_confidence"
-        if face.size_px < settings.min_face_px:
-            return "too small", "video.min_face_px"
-        size = [frame.width, frame.height]
-        if 1 - iou(face.box_xyxy, face.box_xyxy.clip(0, size * 2)) > settings.max_outside:
-            return "mostly outside the frame", "video.max_outside"
-        crop, quality = measure_face(frame, face, self._crops)
-        if quality.sharpness < settings.min_sharpness:
-            return "blurred", "video.min_sharpness"
-        aligned = crop.image_bgr if self._crops.aligned_px == TEMPLATE_PX else align(frame, face)
-        track.picks.append(Pick(index, look.time_s, aligned, face_samples(frame, face, self._crops, (crop, quality))))
-        return None

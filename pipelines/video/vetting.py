@@ -83,7 +83,7 @@ def _runs(track: Track, embedder: Embedder) -> list[_Run]:
     for pick, following in zip(picks, [*picks[1:], None], strict=True):
         waiting.append(pick)
         ahead = sightings[pick.sighting + 1 : following.sighting + 1] if following else []
-        doubt = not following or any(s.in_doubt(JUMP) and s.time_s not in track.landings for s in ahead)
+        doubt = not following or any(map(track.jumps_at, ahead))
         if not (doubt or pick is picks[0] or len(waiting) == _ASK_EVERY):
             continue
         if fits(runs[-1], pick):
