@@ -15,11 +15,11 @@ from pathlib import Path
 
 from pipelines.crawl.build import dry_run
 from pipelines.crawl.settings import CrawlSettings
-from pipelines.progress import Progress
 from pipelines.settings import BuildSettings
 from pipelines.workers import allowed_cores
 from storage.commit import commit
 from storage.dataset import Dataset
+from storage.progress import Progress
 from storage.records import Source
 from tests.crawl.site import PLUGINS, serving
 

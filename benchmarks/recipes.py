@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from flows.settings import load_settings
-from pipelines.progress import Progress
 from storage.dataset import Dataset
+from storage.progress import Progress
 from training.evaluation.conditions import Condition
 from training.evaluation.encoders import OnnxEncoder, load_model
 from training.evaluation.protocols import identify, verify

@@ -21,13 +21,13 @@ import pyarrow.compute as pc
 from benchmarks.generated import SAMPLES_PER_SHARD, generate
 from pipelines.intake import Intake
 from pipelines.jobs import LocalExecutor
-from pipelines.progress import Progress
 from pipelines.settings import BuildSettings
 from pipelines.video.build import build
 from pipelines.video.recipe import Recipe
 from pipelines.workers import Processes
 from storage.commit import SOURCES_PER_PAGE, Draft, commit
 from storage.dataset import Dataset
+from storage.progress import Progress
 from storage.records import File, Shard, Source
 from storage.schema import LEDGER, read_table, with_column, write_table
 from tests.support import stage_source

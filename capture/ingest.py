@@ -18,13 +18,13 @@ from pipelines.photos.folder import Folder
 from pipelines.photos.job import stills_jobs
 from pipelines.photos.plan import Plan, Shot
 from pipelines.photos.settings import PhotoSettings
-from pipelines.progress import Progress
 from pipelines.recipe_hash import recipe_of
 from pipelines.registry import MODELS, locate
 from pipelines.report import Report
 from pipelines.settings import BuildSettings
 from storage.commit import commit
 from storage.dataset import Dataset
+from storage.progress import Progress
 from storage.records import Provenance
 
 VERSION = "capture 1"

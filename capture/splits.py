@@ -2,13 +2,12 @@
 
 import json
 
-import pyarrow as pa
-
 from pipelines.photos.closed_set import COLUMNS, closed_set_splits
+from storage.admit import move_sources
 from storage.commit import Draft
 from storage.dataset import Snapshot
 from storage.records import Source
-from storage.schema import among, with_column
+from storage.schema import among
 from storage.settings import DatasetSettings
 from storage.splits import split_of
 
@@ -56,10 +55,5 @@ def split_by_people(draft: Draft, settings: DatasetSettings) -> None:
 
 def _store(draft: Draft, before: dict[str, Source], after: list[Source]) -> None:
     moves = {source.source_id: source.split for source in after if source.split != before[source.source_id].split}
-
-    def moved(rows: pa.Table) -> pa.Table:
-        return with_column(rows, "split", [moves[id_] for id_ in rows["source_id"].to_pylist()])
-
     draft.put_sources(after)
-    if moves:
-        draft.rewrite(moves, moved)
+    move_sources(draft, moves)

@@ -1,25 +1,66 @@
 """The `facemill` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from facemill.commands import build, capture, crawl, evaluate, export, inspect, photos, review, serve, steward, train
+from facemill.commands import (
+    build,
+    capture,
+    crawl,
+    erasure,
+    evaluate,
+    export,
+    inspect,
+    photos,
+    review,
+    serve,
+    steward,
+    train,
+)
 from facemill.startup import start_lean
 from storage.errors import FacemillError, UsageError
 
 app = typer.Typer(
     help="Turn videos, captures and photo folders into face datasets that can be audited and erased from.",
+    epilog="To see it work, with no input: facemill demo",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for module in (build, crawl, photos, capture, inspect, review, steward, export, train, evaluate, serve):
+for module in (build, crawl, photos, capture, inspect, review, steward, erasure, export, train, evaluate, serve):
     app.add_typer(module.app)
-    for command in module.app.registered_commands:  # listed in full, where the default cuts them short
+
+
+def _list_in_full(group: typer.Typer) -> None:
+    """Typer would cut each command's first line short."""
+    for command in group.registered_commands:
         command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
+    for inner in group.registered_groups:
+        assert inner.typer_instance
+        inner.short_help = inner.typer_instance.info.help
+        _list_in_full(inner.typer_instance)
+
+
+_list_in_full(app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"facemill {version('facemill')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -15,10 +15,10 @@ DatasetOption = Annotated[
     str, typer.Option("--dataset", metavar="DIR", help="The dataset: a folder, or s3://bucket/prefix.")
 ]
 SnapshotOption = Annotated[
-    int | None, typer.Option("--snapshot", min=1, help="A snapshot's number. Default: the newest.")
+    int | None, typer.Option("--snapshot", metavar="N", min=1, help="A snapshot's number. Default: the newest.")
 ]
 WorkersOption = Annotated[
-    int | None, typer.Option("--workers", min=1, help="Cores to use. Default: all that are allowed.")
+    int | None, typer.Option("--workers", metavar="N", min=1, help="Cores to use. Default: all that are allowed.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ConfigOption = Annotated[
@@ -34,8 +34,17 @@ DetectorOption = Annotated[
     typer.Option("--detector", metavar="yunet|yuface|scrfd", help="Default: the dataset's, or the best here."),
 ]
 CropsOption = Annotated[
-    str | None, typer.Option("--crops", metavar="LIST", help="Any of aligned,tight,square,wide. Default: aligned.")
+    str | None,
+    typer.Option("--crops", "--crop", metavar="LIST", help="Any of aligned,tight,square,wide. Default: aligned."),
 ]
+ByOption = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who you are. Default: your login name.")]
+WhyOption = Annotated[str, typer.Option("--why", metavar="TEXT", help="A reason, for the record.")]
+
+
+def acting_as(by: str | None) -> str:
+    from storage.steward.journal import current_user
+
+    return current_user() if by is None else by
 
 
 def settings_from(

@@ -1,6 +1,5 @@
 """Sparing each command the half second that libraries would spend on what it never uses."""
 
-import atexit
 import gc
 import os
 import sys
@@ -18,4 +17,3 @@ def start_lean() -> None:
     sys.meta_path.insert(0, _NoPandas())
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every package's metadata
     gc.set_threshold(20_000)  # importing makes many objects and no garbage
-    atexit.register(gc.freeze)  # nor need any be looked for at the end

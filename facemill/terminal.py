@@ -1,6 +1,7 @@
 """Writing to the terminal. Names and titles are shown as they are: never as markup, and never as control codes."""
 
 import re
+import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -9,7 +10,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
-from pipelines.progress import Progress
+from storage.progress import Progress
 
 if TYPE_CHECKING:
     from pipelines.report import Report
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LISTED = 20
+_LOG_EVERY_S = 60
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
@@ -48,7 +50,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def show_drops(funnel: "Funnel") -> None:
-    show_table(("", "dropped", "as", "setting"), ((d.count, d.unit, d.reason, d.setting) for d in funnel.drops))
+    show_table(("", "dropped", "as", "setting"), (drop.row() for drop in funnel.drops))
 
 
 def show_problems(problems: Sequence["Problem"]) -> None:
@@ -72,7 +74,7 @@ def close_with(report: "Report") -> None:
 
 
 class Bar(Progress):
-    """A progress bar with the time left, on a terminal. Use it in a `with` block."""
+    """A progress bar with the time left; in a log, a line a minute. Use it in a `with` block."""
 
     def __init__(self) -> None:
         self._bar = bars.Progress(
@@ -87,6 +89,7 @@ class Bar(Progress):
             disable=not err.is_terminal,
         )
         self._task = self._bar.add_task("Starting", total=None)
+        self._logged_at = time.monotonic()
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -102,6 +105,9 @@ class Bar(Progress):
 
     def advance(self, amount: float) -> None:
         self._bar.advance(self._task, amount)
+        if not err.is_terminal and time.monotonic() - self._logged_at >= _LOG_EVERY_S:
+            self._logged_at, task = time.monotonic(), self._bar.tasks[-1]
+            warn(f"{task.description}: {task.percentage:.0f}%" if task.total else task.description)
 
     def note(self, message: str) -> None:
         warn(message)

@@ -43,7 +43,7 @@ def publish(key: str, title: str, *blocks: str) -> None:
 def publish_report(report: Report) -> None:
     """The artifacts `funnel` and `manifest-summary`."""
     problems = [(problem.outcome, problem.origin, problem.reason) for problem in report.problems]
-    drops = [(drop.count, drop.unit, drop.reason, drop.setting) for drop in report.funnel.drops]
+    drops = [drop.row() for drop in report.funnel.drops]
     publish(
         "funnel",
         "What this run kept and dropped",
@@ -61,11 +61,7 @@ def publish_report(report: Report) -> None:
         ("dataset", state.dataset),
         ("snapshot", state.snapshot),
         ("manifest SHA-256", state.sha256),
-        ("sources", _listed(state.outcomes)),
-        ("identities", state.identities),
-        ("samples", state.samples),
-        *((column, _listed(counts)) for column, counts in state.counts.items()),
-        ("shards", f"{len(state.shards):,}, {state.size_bytes / 1e6:,.1f} MB"),
+        *state.facts(),
     ]
     models = [(role, use.name, use.licence, use.sha256[:12]) for role, use in state.models.items()]
     publish(
@@ -74,7 +70,3 @@ def publish_report(report: Report) -> None:
         markdown_table(("fact", "value"), facts),
         markdown_table(("role", "model", "licence", "SHA-256"), models),
     )
-
-
-def _listed(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"

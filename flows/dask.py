@@ -11,9 +11,9 @@ from prefect_dask.task_runners import DaskTaskRunner
 
 from flows.executors import Errand, carry_out, staged_of
 from pipelines.jobs import Order
-from pipelines.progress import Progress
 from pipelines.workers import Inline, in_order
 from storage.errors import FacemillError
+from storage.progress import Progress
 from storage.staging import Staged
 
 

@@ -12,9 +12,9 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from flows.artifacts import one_line
 from pipelines.jobs import Order
-from pipelines.progress import Progress
 from pipelines.workers import Processes, Workers, in_order
 from storage.errors import FacemillError
+from storage.progress import Progress
 from storage.staging import Staged
 
 

@@ -11,7 +11,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
 from flows.artifacts import markdown_text, one_line
-from pipelines.progress import Progress
+from storage.progress import Progress
 
 _EVERY_S = 5
 

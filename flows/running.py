@@ -18,10 +18,10 @@ from flows.logs import drop_explained_tracebacks
 from flows.progress import RunProgress
 from flows.settings import Settings, load_settings
 from pipelines.jobs import Executor
-from pipelines.progress import Progress
 from pipelines.report import Report
 from pipelines.workers import Processes
 from storage.errors import FacemillError, UsageError
+from storage.progress import Progress
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -5,8 +5,10 @@ from prefect import get_run_logger
 from flows.announce import announce
 from flows.artifacts import markdown_table, one_line, publish
 from flows.deployments import Deployment
+from flows.progress import RunProgress
 from flows.running import DEFAULTS, facemill_flow
 from flows.settings import Settings
+from pipelines.crawl.scratch import clear_abandoned_downloads
 from pipelines.workers import allowed_cores
 from storage.dataset import Dataset
 from storage.steward import retention
@@ -53,7 +55,9 @@ def enforce_retention(dataset: str) -> list[Receipt]:
         dataset: The dataset: a folder, or s3://bucket/prefix.
     """
     log, opened = get_run_logger(), Dataset(dataset)
-    receipts = retention.enforce_retention(opened, SCHEDULE, log.info) if opened.numbers() else []
+    with RunProgress() as progress:
+        receipts = retention.enforce_retention(opened, SCHEDULE, progress) if opened.numbers() else []
+    clear_abandoned_downloads(opened.store)
     if not receipts:
         log.info("No consent has expired.")
         return receipts

@@ -10,7 +10,6 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from pipelines.jobs import Executor, Job, Order
-from pipelines.progress import Progress
 from pipelines.registry import sha256_of
 from pipelines.report import Report
 from pipelines.workers import allowed_cores
@@ -18,6 +17,7 @@ from storage.admit import Admission, admit, is_settled
 from storage.commit import Draft, commit
 from storage.dataset import Dataset
 from storage.funnel import total
+from storage.progress import Progress
 from storage.records import Provenance, Source
 from storage.settings import DatasetSettings
 from storage.staging import discard, waiting
@@ -54,6 +54,7 @@ class Intake:
         self._asked: set[str] = set()
         self._erased = load_erased(dataset)
         self._standing_problems: dict[str, str] = {}
+        self._empty: list[str] = []
         self._rebuilt = self._pinned = self._copies = 0
 
     @cached_property
@@ -128,6 +129,19 @@ class Intake:
             return False
         return not (resumed and resumed.recipe == source.recipe and not resumed.retry)
 
+    def supply_licence(self, licence: str, operation: str) -> None:
+        """Give a licence to the stored sources asked about so far that have none. One on record may be a steward's."""
+        ledger = self.base.ledger(["source_id", "licence", "outcome"]).to_pydict()
+        bare = {id_ for id_, held, outcome in zip(*ledger.values(), strict=True) if not held and outcome != "erased"}
+
+        def change(draft: Draft) -> None:
+            sources = [s for s in draft.snapshot.sources(ids).values() if not s.licence and s.outcome != "erased"]
+            draft.put_sources(source.model_copy(update={"licence": licence}) for source in sources)
+
+        if ids := bare & self._asked:
+            commit(self.dataset, operation, change)
+            self.report.notes.append(f"Sources whose licence is now recorded: {len(ids):,}.")
+
     def run(self, jobs: Iterable[Job], executor: Executor, provenance: Provenance, label: str) -> Report:
         """Run the jobs and commit their results, with any that a killed run left. Jobs may come lazily."""
         self._progress.start(label, sum(job.weight for job in jobs) if isinstance(jobs, Sequence) else None)
@@ -169,6 +183,8 @@ class Intake:
                 continue
             report.outcomes[stored.outcome] = report.outcomes.get(stored.outcome, 0) + 1
             self._copies += bool(stored.copy_of)
+            if stored.outcome == "empty":
+                self._empty.append(source.origin)
             if stored.outcome in _PROBLEMS:
                 report.problems.append(_problem(stored, source.origin))
         funnels = [source.funnel for source in admission.sources.values()] + [result.funnel for result in results]
@@ -182,6 +198,11 @@ class Intake:
         report.changed = head.number != self.base.number
         for id_, source in head.sources(self._standing_problems).items():
             report.problems.append(_problem(source, self._standing_problems[id_]))
+        if self._empty:
+            report.notes.append(
+                f"Sources with no usable face: {len(self._empty):,}, such as {min(self._empty)}. "
+                "`facemill sources` lists each, with what was dropped."
+            )
         for count, note in (
             (self._rebuilt, "Sources built again because the settings or models changed"),
             (self._pinned, "Sources left as they are, despite new settings, because a steward has corrected them"),

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
-from pipelines.progress import Progress
 from pipelines.workers import Processes, WorkerCrashedError, Workers, in_order
 from storage.dataset import Dataset
+from storage.progress import Progress
 from storage.records import Provenance, Source
 from storage.staging import Stage, Staged
 

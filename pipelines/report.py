@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from storage.funnel import Funnel
+from storage.plurals import agreeing, counted
 from storage.status import Problem
 
 
@@ -30,23 +31,25 @@ class Report(BaseModel):
         """The funnel from top to bottom."""
         sources = [(f"sources {outcome}", count) for outcome, count in sorted(self.outcomes.items())]
         unchanged = [("sources already in the dataset", self.unchanged)] if self.unchanged else []
-        return [*sources, *unchanged, *self.funnel.counts.items(), ("samples", self.samples)]
+        stages = [*sources, *unchanged, *self.funnel.counts.items(), ("samples", self.samples)]
+        return [(agreeing(count, stage), count) for stage, count in stages]
 
     def headline(self) -> str:
-        holds = f"Snapshot {self.snapshot} of {self.dataset} holds {self.total_samples:,} samples."
+        holds = f"Snapshot {self.snapshot} of {self.dataset} holds {counted(self.total_samples, 'samples')}."
         if self.samples:
-            return f"Added {self.samples:,} samples. {holds}"
+            return f"Added {counted(self.samples, 'samples')}. {holds}"
         if not self.outcomes and not self.funnel.drops:
-            done = (
-                f"{self.unchanged:,} sources are already in the dataset" if self.unchanged else "there is nothing new"
+            known = (
+                f"{counted(self.unchanged, 'sources')} {'is' if self.unchanged == 1 else 'are'} already in the dataset"
             )
+            done = known if self.unchanged else "there is nothing new"
             return f"Nothing to do: {done}. {holds if self.snapshot else ''}".strip()
         if drop := max(
             self.funnel.drops,
             key=lambda drop: (drop.unit != "shots", drop.unit == "tracklets", drop.count),
             default=None,
         ):
-            cause = f"{drop.count:,} {drop.unit} were dropped as {drop.reason}"
+            cause = f"{counted(drop.count, drop.unit)} {'was' if drop.count == 1 else 'were'} dropped as {drop.reason}"
             return f"No samples were added: {cause}{f' (see {drop.setting})' if drop.setting else ''}."
         return (
             f"No samples were added: {'no face was found' if 'empty' in self.outcomes else 'no source could be used'}."

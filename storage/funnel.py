@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
+from storage.plurals import agreeing
+
 
 class Drop(BaseModel):
     unit: str
@@ -13,6 +15,9 @@ class Drop(BaseModel):
     setting: str
     """The setting responsible, or empty where none is."""
     count: int
+
+    def row(self) -> tuple[int, str, str, str]:
+        return self.count, agreeing(self.count, self.unit), self.reason, self.setting
 
 
 class Funnel(BaseModel):

@@ -1,9 +1,32 @@
 """The base of every settings section, and the settings of the dataset itself."""
 
+from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Settings by their dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def as_list(given: object) -> object:
+    """For a list setting that may also be written as one value, or as text with commas. Each value is kept once."""
+    values = given.split(",") if isinstance(given, str) else [given] if isinstance(given, int) else given
+    if not isinstance(values, list | tuple):
+        return values
+    return list(dict.fromkeys(filter(None, (str(value).strip() for value in values))))
+
+
+def as_names(given: object) -> object:
+    """Like `as_list`, for names that are lower case and have dashes for spaces."""
+    names = as_list(given)
+    return as_list(["-".join(name.lower().split()) for name in names]) if isinstance(names, list) else names
 
 
 class Section(BaseModel):

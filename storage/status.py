@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from storage.dataset import Snapshot
 from storage.funnel import Funnel
+from storage.plurals import counted
 from storage.records import ModelUse, Record
 from storage.schema import among
 from storage.shards import COUNTED, tally
@@ -41,6 +42,15 @@ class Status(Record):
     problems: list[Problem]
     """The latest sources that failed, were built in part or are gone."""
 
+    def facts(self) -> list[tuple[str, str]]:
+        return [
+            ("sources", _listed(self.outcomes) + (f"; {counted(self.copies, 're-uploads')}" if self.copies else "")),
+            ("identities", f"{self.identities:,}"),
+            ("samples", f"{self.samples:,}"),
+            *((column, _listed(counts)) for column, counts in self.counts.items()),
+            ("shards", f"{len(self.shards):,}, {self.size_bytes / 1e6:,.1f} MB"),
+        ]
+
 
 def status(snapshot: Snapshot) -> Status:
     manifest, store = snapshot.manifest, snapshot.dataset.store
@@ -69,3 +79,7 @@ def status(snapshot: Snapshot) -> Status:
         funnel=manifest.funnel,
         problems=[Problem(**row) for row in problems[-LISTED_PROBLEMS:].to_pylist()],
     )
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"

@@ -113,6 +113,9 @@ class LocalStore:
                 file.flush()
                 os.fsync(file.fileno())
             yield temporary
+        except OSError as error:
+            error.filename = error.filename or str(target)  # a full disk's error names no file
+            raise
         finally:
             temporary.unlink(missing_ok=True)
         if os.name == "posix":
@@ -127,7 +130,9 @@ def open_store(location: str | Path) -> Store:
     if not location:
         raise UsageError("The dataset's location is empty. Give a folder, or s3://bucket/prefix.")
     if not (address := _ADDRESS.fullmatch(str(location).strip())):
-        return LocalStore(Path(location).expanduser())
+        if (root := Path(location).expanduser()).is_file():
+            raise UsageError(f"{location} is a file. A dataset is a folder, or s3://bucket/prefix.")
+        return LocalStore(root)
     scheme, bucket, prefix = address.groups()
     if scheme.lower() != "s3" or not re.fullmatch(r"[\w.-]+", bucket, re.ASCII):
         raise UsageError(f"{location} is neither a folder nor of the form s3://bucket/prefix.")

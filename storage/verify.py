@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from storage.dataset import Snapshot
 from storage.errors import DamagedError, UsageError
+from storage.progress import UNWATCHED, Progress
 from storage.records import File, Shard
 from storage.schema import read_table
 from storage.shards import BLOCK, tally
@@ -20,9 +20,10 @@ _CHUNK = 4096 * BLOCK
 _NAME, _SIZE = slice(0, 100), slice(124, 135)
 
 
-def verify(snapshot: Snapshot, threads: int, advance: Callable[[float], None] = lambda _: None) -> list[str]:
-    """Every fault found, each naming its file. `advance` is told of the bytes read."""
+def verify(snapshot: Snapshot, threads: int, progress: Progress = UNWATCHED) -> list[str]:
+    """Every fault found, each naming its file."""
     store, manifest = snapshot.dataset.store, snapshot.manifest
+    progress.start("Verifying", sum(file.size_bytes for file in manifest.files))
 
     def check(item: Shard | File) -> tuple[list[str], dict[str, int]]:
         files = [item.table, item.tar] if isinstance(item, Shard) else [item]
@@ -32,7 +33,7 @@ def verify(snapshot: Snapshot, threads: int, advance: Callable[[float], None] = 
             rows = None if faults else read_table(store, item.table.path, ["key", "source_id", "offset", "size"])
             faults += filter(None, [_check_file(store, item.tar, rows)])
             held = {} if rows is None else tally(rows["source_id"])
-        advance(sum(file.size_bytes for file in files))
+        progress.advance(sum(file.size_bytes for file in files))
         return faults, held
 
     faults: list[str] = []

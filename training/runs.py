@@ -13,13 +13,15 @@ from pydantic import ValidationError
 from storage.dataset import Dataset, Snapshot
 from storage.errors import DamagedError, FacemillError, UsageError
 from storage.records import Record
-from storage.steward.uses import record_use
+from storage.settings import flatten
+from storage.steward.uses import forget_use, record_use
 from storage.store import LocalStore
 
 RECORD_FILE = "run.json"
 WEIGHTS_FILE = "model.safetensors"
 ONNX_FILE = "model.onnx"
 REPORT_FILE = "report.md"
+CURVES_FOLDER = "tensorboard"
 _LOCK_FILE = "run.lock"
 
 
@@ -61,6 +63,14 @@ def read_record(folder: Path) -> RunRecord:
         raise DamagedError(f"{folder / RECORD_FILE} is damaged: {error.errors()[0]['msg']}") from error
 
 
+def snapshot_of(folder: Path) -> Snapshot:
+    record = read_record(folder)
+    snapshot = Dataset(record.dataset).snapshot(record.snapshot)
+    if snapshot.sha256 != record.snapshot_sha256:
+        raise FacemillError(f"{record.dataset} is no longer the dataset that the run learned from.")
+    return snapshot
+
+
 @contextmanager
 def open_run(
     recipe: str, dataset: str | Path, out: str | Path, settings: dict[str, Any], snapshot: int | None = None
@@ -93,24 +103,31 @@ def open_run(
                 pinned = source.snapshot(earlier.snapshot)
             _check_same(folder, earlier, record, pinned)
             record = earlier
-        run = Run(folder, pinned, record)
+        run, use = Run(folder, pinned, record), None
         if not record.finished:
             try:
-                record_use(pinned, "training", str(folder), recipe)
+                use = record_use(pinned, "training", str(folder), recipe)
             except OSError as error:
                 run.notes.append(
                     f"The dataset cannot be written ({error.strerror or error}), so an erasure's receipt will not "
                     "name this run. Tell its steward."
                 )
             run.save()
-        yield run
+        try:
+            yield run
+        except UsageError:
+            if use and _is_vacant(folder):  # it was refused, so no model has seen the data
+                forget_use(source, use)
+            raise
 
 
 def _is_vacant(folder: Path) -> bool:
-    """Whether a folder holds no work. A run that was refused before its first step may be replaced."""
+    """Whether a folder holds no work. A run that ended before its first checkpoint may be replaced."""
     if not folder.is_dir():
         return False
-    names = {path.name for path in folder.iterdir() if path.name != _LOCK_FILE and path.suffix != ".tmp"}
+    names = {
+        path.name for path in folder.iterdir() if path.name not in (_LOCK_FILE, CURVES_FOLDER) and path.suffix != ".tmp"
+    }
     return not names or (names == {RECORD_FILE} and not read_record(folder).finished)
 
 
@@ -126,14 +143,6 @@ def _check_same(folder: Path, earlier: RunRecord, asked: RunRecord, snapshot: Sn
     else:
         return
     raise UsageError(f"{folder} holds a run {difference}. Give --out a new folder, or repeat that run's command.")
-
-
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Settings by their dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat
 
 
 def metric_rows(record: RunRecord) -> list[tuple[str, str]]:

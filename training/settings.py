@@ -1,12 +1,12 @@
 """Settings of training. The defaults are the papers'; where a paper is silent, `docs/training.md` says so."""
 
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, ModelWrapValidatorHandler, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from pipelines.faces.settings import CropName
 from pipelines.variants.settings import CurveSettings
-from storage.settings import Section
+from storage.settings import Section, as_names
 
 RecipeName = Literal["contrastive", "finetune", "defface", "diu"]
 TriggeredName = Literal[RecipeName, "msida", "spectral-study"]
@@ -181,7 +181,7 @@ SMALL: dict[str, dict[str, Any]] = {
 class TrainSettings(Section):
     """What to train, on which samples, and where."""
 
-    recipes: tuple[TriggeredName, ...] = ()
+    recipes: Annotated[tuple[TriggeredName, ...], BeforeValidator(as_names)] = ()
     """The recipes that approving a snapshot starts on the GPU pool."""
     runs: str = "runs"
     """The folder, on the GPU worker, for runs that an approval starts."""
@@ -221,14 +221,6 @@ class TrainSettings(Section):
         for name, own in sections.items():  # a preset's values are defaults, which a deployment's settings override
             getattr(settings, name).model_fields_set.intersection_update(own)
         return settings
-
-    @field_validator("recipes", mode="before")
-    @classmethod
-    def _once_each(cls, recipes: object) -> object:
-        names = recipes.split(",") if isinstance(recipes, str) else recipes
-        if not isinstance(names, list | tuple):
-            return names
-        return list(dict.fromkeys(filter(None, (str(name).strip().lower() for name in names))))
 
     def of(self, recipe: RecipeName) -> dict[str, Any]:
         """The settings that decide a recipe's weights, which a run must keep until it ends."""

@@ -5,21 +5,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field
 
 from pipelines.faces.settings import CropName
-from storage.settings import Section
+from storage.settings import Section, as_list
 
 Mode = Literal["frozen", "fine-tuned"]
 StudyOptimizer = Literal["adam", "sgd", "adagrad"]
 Poses = Literal["all", "frontal"]
 
 
-def _once_each(given: object) -> object:
-    values = given.split(",") if isinstance(given, str) else [given] if isinstance(given, int) else given
-    if not isinstance(values, list | tuple):
-        return values
-    return list(dict.fromkeys(filter(None, (str(value).strip() for value in values))))
-
-
-_LIST = BeforeValidator(_once_each)
+_LIST = BeforeValidator(as_list)
 
 
 class MsidaSettings(Section):

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from pipelines.progress import Progress
 from pipelines.registry import sha256_of
 from storage.dataset import Dataset, Snapshot
+from storage.progress import Progress
 from training.checkpoint import CHECKPOINT_FILE
 from training.devices import from_first_rank, pick_device, process_group, rank, to_batch
 from training.export import export
@@ -69,6 +69,8 @@ def complexity(backbone: Backbone) -> dict[str, float]:
 def _complete(name: RecipeName, run: Run, settings: TrainSettings, progress: Progress) -> None:
     progress.start("Preparing", None)
     recipe = make_recipe(name, run.snapshot, settings)
+    if settings.preset == "paper" and pick_device(settings.device).type == "cpu":
+        progress.note("The paper's settings are meant for a GPU, and this is a CPU. --preset small takes minutes.")
     history = fit(recipe, getattr(settings, name), run.folder, settings, progress)
     progress.start("Exporting", None)
     scores = recipe.scores()

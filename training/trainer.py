@@ -15,12 +15,13 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 
-from pipelines.progress import Progress
 from pipelines.workers import allowed_cores
 from storage.errors import FacemillError
+from storage.progress import Progress
 from training.checkpoint import History, State
 from training.devices import pick_device, rank, world_size
 from training.loader import Indices
+from training.runs import CURVES_FOLDER
 from training.settings import Schedule, TrainSettings
 from training.task import Task
 
@@ -89,7 +90,7 @@ class _Trainer:
             pool = ThreadPoolExecutor(self.threads)
             stack.callback(pool.shutdown, cancel_futures=True)
             if rank() == 0:
-                self.curves = stack.enter_context(SummaryWriter(str(self.folder / "tensorboard"), purge_step=done + 1))
+                self.curves = stack.enter_context(SummaryWriter(str(self.folder / CURVES_FOLDER), purge_step=done + 1))
             for epoch in range(len(history.epochs), epochs):
                 plan = self._plan(epoch)
                 self._train(epoch, len(plan), self._loaded(pool, plan[history.step :]))

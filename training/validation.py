@@ -22,6 +22,13 @@ class Trial:
     second: Indices
     same: Flags
 
+    def distinct(self) -> "Trial":
+        """With no pair twice, and as many of each kind."""
+        once = np.sort(np.unique(np.sort([self.first, self.second], axis=0), axis=1, return_index=True)[1])
+        kinds = once[self.same[once]], once[~self.same[once]]
+        kept = np.concatenate([kind[: min(map(len, kinds))] for kind in kinds])
+        return Trial(self.first[kept], self.second[kept], self.same[kept])
+
 
 @dataclass(frozen=True)
 class Scores:

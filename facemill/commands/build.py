@@ -7,8 +7,17 @@ from typing import Annotated
 
 import typer
 
-from facemill import options
 from facemill.commands.crawl import KeepVideosOption, LicencesOption
+from facemill.options import (
+    ConfigOption,
+    CropsOption,
+    DatasetOption,
+    DetectorOption,
+    DeviceOption,
+    SetOption,
+    WorkersOption,
+    settings_from,
+)
 from storage.errors import UsageError
 
 app = typer.Typer()
@@ -18,24 +27,24 @@ CONTACT_SHEET = "cache/contact-sheet.jpg"  # erasure empties cache/
 
 @app.command()
 def build(
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Video files, folders of them, or URLs.")],
-    dataset: options.DatasetOption,
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE", help="Video files, folders of them, or URLs.")],
+    dataset: DatasetOption,
     licence: Annotated[
         str | None,
         typer.Option("--licence", "--license", metavar="TEXT", help="The terms of the local files, for the ledger."),
     ] = None,
-    crops: options.CropsOption = None,
+    crops: CropsOption = None,
     min_face: Annotated[float | None, typer.Option(metavar="PX", help="Smallest face kept. Default: 64.")] = None,
-    detector: options.DetectorOption = None,
+    detector: DetectorOption = None,
     embedder: Annotated[
         str | None, typer.Option(metavar="sface|none|FILE", help="Default: the dataset's, or the best here.")
     ] = None,
     licences: LicencesOption = None,
     keep_videos: KeepVideosOption = False,
-    device: options.DeviceOption = None,
-    workers: options.WorkersOption = None,
-    config: options.ConfigOption = None,
-    assignments: options.SetOption = None,
+    device: DeviceOption = None,
+    workers: WorkersOption = None,
+    config: ConfigOption = None,
+    set_: SetOption = None,
 ) -> None:
     """Turn videos into face tracklets, and add them to a dataset."""
     from pipelines.video.in_worker import PRELOAD
@@ -57,7 +66,7 @@ def build(
             "models.embedder": embedder,
             "models.device": device,
         }
-        settings = options.settings_from(config, assignments, named)
+        settings = settings_from(config, set_, named)
         with Bar() as bar:
             report = build_sources(sources, Dataset(dataset), settings, settings.crawl, LocalExecutor(processes), bar)
     close_with(report)
@@ -66,7 +75,7 @@ def build(
 @app.command()
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the dataset goes.")] = Path("facemill-demo"),
-    workers: options.WorkersOption = None,
+    workers: WorkersOption = None,
 ) -> None:
     """Render a synthetic interview, build it, and write a contact sheet. Needs no input."""
     from facemill.contact_sheet import contact_sheet

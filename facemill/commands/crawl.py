@@ -7,6 +7,7 @@ import typer
 
 from facemill.options import ConfigOption, DatasetOption, SetOption, WorkersOption, settings_from
 from storage.errors import UsageError
+from storage.plurals import counted
 
 if TYPE_CHECKING:
     from pipelines.report import Report
@@ -17,7 +18,9 @@ app = typer.Typer()
 LicencesOption = Annotated[
     str | None,
     typer.Option(
-        "--licences", metavar="LIST", help="Licences to take, or any. Default: cc0,public-domain,cc-by,cc-by-sa."
+        "--licences",
+        metavar="LIST",
+        help="Of URLs, the licences to take, or any. Default: cc0,public-domain,cc-by,cc-by-sa.",
     ),
 ]
 KeepVideosOption = Annotated[bool, typer.Option("--keep-videos", help="Keep downloads in the dataset once built.")]
@@ -33,18 +36,19 @@ def crawl(
         list[str] | None, typer.Option("--url", metavar="URL", help="A channel, playlist or video. May be repeated.")
     ] = None,
     videos_per_name: Annotated[
-        int | None, typer.Option("--videos-per-name", min=1, help="Videos of each name in the dataset. Default: 5.")
+        int | None,
+        typer.Option("--videos-per-name", metavar="N", min=1, help="Videos of each name in the dataset. Default: 5."),
     ] = None,
     licences: LicencesOption = None,
     keep_videos: KeepVideosOption = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be taken; download nothing.")] = False,
     workers: WorkersOption = None,
     config: ConfigOption = None,
-    assignments: SetOption = None,
+    set_: SetOption = None,
 ) -> None:
     """Find openly licensed interviews by name, channel or playlist, and build them."""
     named = {"videos_per_name": videos_per_name, "licences": licences, "keep_videos": keep_videos or None}
-    settings = settings_from(config, assignments, {f"crawl.{key}": value for key, value in named.items()})
+    settings = settings_from(config, set_, {f"crawl.{key}": value for key, value in named.items()})
     aimed = settings.crawl.aimed_at(names, urls)
 
     from facemill.terminal import Bar, close_with
@@ -88,15 +92,17 @@ def names_from_wikipedia(
         str | None, typer.Option("--contact", metavar="ADDRESS", help="Your e-mail address or web page, for Wikimedia.")
     ] = None,
     language: Annotated[str, typer.Option("--language", metavar="CODE", help="Which Wikipedia.")] = "en",
-    depth: Annotated[int, typer.Option("--depth", min=0, max=10, help="Levels of subcategories to include.")] = 0,
+    depth: Annotated[
+        int, typer.Option("--depth", metavar="N", min=0, max=10, help="Levels of subcategories to include.")
+    ] = 0,
     config: ConfigOption = None,
-    assignments: SetOption = None,
+    set_: SetOption = None,
 ) -> None:
     """Write the adults of a Wikipedia category to a names file, for you to review."""
     from facemill.terminal import Bar, say, show_table, warn
     from pipelines.crawl.wikipedia import people_in, write_names
 
-    settings = settings_from(config, assignments, {"crawl.contact": contact})
+    settings = settings_from(config, set_, {"crawl.contact": contact})
     if out.exists():
         raise UsageError(f"{out} already exists, and may have been reviewed. Remove it, or name another file.")
     with Bar() as bar:
@@ -105,4 +111,4 @@ def names_from_wikipedia(
     show_table(("", "left out"), ((count, reason) for reason, count in left_out.most_common()))
     if unchecked := [person.name for person in people if not person.born]:
         warn(f"No date of birth, so check their age yourself: {', '.join(unchecked[:20])} ({len(unchecked):,} in all).")
-    say(f"Wrote {len(people):,} names to {out}. Review the list before you crawl it.", "bold")
+    say(f"Wrote {counted(len(people), 'names')} to {out}. Review the list before you crawl it.", "bold")

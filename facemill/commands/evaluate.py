@@ -34,7 +34,7 @@ _FACES = "a folder of people's folders, a quoted pattern of files, or with --dat
 
 @app.command()
 def evaluate(
-    model: Annotated[str, typer.Argument(help="A run, an ONNX file, an MSIDA projection, or sface.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A run, an ONNX file, an MSIDA projection, or sface.")],
     pairs: PairsOption = None,
     images: ImagesOption = None,
     gallery: Annotated[
@@ -43,7 +43,7 @@ def evaluate(
     probe: Annotated[
         str | None, typer.Option(metavar="FACES", help="Faces to rank the gallery for, named alike.")
     ] = None,
-    dataset: Annotated[str | None, typer.Option(metavar="DIR", help="Take gallery and probes from a dataset.")] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="DIR", help="Take the faces from a dataset.")] = None,
     snapshot: SnapshotOption = None,
     split: Annotated[
         str, typer.Option(metavar="LIST", help="The dataset's splits to take, or all.")
@@ -68,11 +68,14 @@ def evaluate(
     config: ConfigOption = None,
     set_: SetOption = None,
 ) -> None:
-    """Measure a model on pairs (accuracy, AUC, EER), or on a gallery and probes (rank-k)."""
-    if bool(pairs) == bool(gallery or probe) or bool(gallery) != bool(probe):
-        raise UsageError("Give either --pairs FILE, or both --gallery and --probe.")
-    if (pairs and dataset) or (snapshot and not dataset) or (images and not pairs):
-        raise UsageError("--images goes with --pairs; --dataset and its --snapshot go with --gallery and --probe.")
+    """Measure a model on pairs (accuracy, AUC, EER), or on a gallery and probes (rank-k).
+
+    With neither, pairs are drawn from the held-out people of --dataset, or of the snapshot that a run learned from.
+    """
+    if (pairs and (gallery or probe or dataset)) or bool(gallery) != bool(probe):
+        raise UsageError("Give either --pairs FILE, or both --gallery and --probe, or only --dataset DIR.")
+    if (snapshot and not dataset) or (images and not pairs):
+        raise UsageError("--images goes with --pairs, and --snapshot with --dataset.")
     settings = settings_from(config, set_, {"models.detector": detector, "models.device": device})
 
     from pydantic_core import to_json
@@ -90,12 +93,13 @@ def evaluate(
         test = Evaluation(
             model, Condition(dark, resolution), mirror, not aligned, trained_on, settings.models, workers, bar
         )
+        stored = Dataset(dataset).snapshot(snapshot) if dataset else None
         if pairs:
             result = test.of_pairs(pairs, images)
-        elif dataset:
-            result = test.of_samples(Dataset(dataset).snapshot(snapshot), gallery or "", probe or "", splits)
+        elif gallery and probe:
+            result = test.of_samples(stored, gallery, probe, splits) if stored else test.of_files(gallery, probe)
         else:
-            result = test.of_files(gallery or "", probe or "")
+            result = test.of_held_out(stored, splits)
     if json:
         typer.echo(to_json(result.as_json(), indent=2))
     else:

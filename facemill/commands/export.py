@@ -7,12 +7,13 @@ import typer
 
 from facemill.options import DatasetArgument, SnapshotOption
 from storage.errors import UsageError
+from storage.plurals import counted
 
 app = typer.Typer()
 
 
-def _filter(name: str, examples: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(name, metavar="LIST", help=f"Keep only these, such as {examples}.")
+def _filter(examples: str, *names: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(*names, metavar="LIST", help=f"Keep only these, such as {examples}.")
     return option
 
 
@@ -24,19 +25,19 @@ def export(
         Literal["webdataset", "parquet", "imagefolder", "recordio"],
         typer.Option("--format", case_sensitive=False, help="recordio is for insightface's arcface_torch."),
     ] = "webdataset",
-    split: Annotated[list[str] | None, _filter("--split", "train,validation")] = None,
-    crop: Annotated[list[str] | None, _filter("--crop", "aligned")] = None,
-    variant: Annotated[list[str] | None, _filter("--variant", "original")] = None,
-    spectrum: Annotated[list[str] | None, _filter("--spectrum", "visible,infrared")] = None,
+    split: Annotated[list[str] | None, _filter("train,validation", "--split")] = None,
+    crop: Annotated[list[str] | None, _filter("aligned", "--crop", "--crops")] = None,
+    variant: Annotated[list[str] | None, _filter("original", "--variant")] = None,
+    spectrum: Annotated[list[str] | None, _filter("visible,infrared", "--spectrum")] = None,
     pairs: Annotated[
-        int, typer.Option(min=0, max=100_000, help="Most verification pairs in a list; 0 for none.")
+        int, typer.Option(metavar="N", min=0, max=100_000, help="Most verification pairs in a list; 0 for none.")
     ] = 6000,
     pairs_split: Annotated[
         Literal["train", "validation", "test"] | None,
         typer.Option(help="Where pairs come from. Default: test, or else validation."),
     ] = None,
-    shard_mb: Annotated[float, typer.Option(min=0.001, max=1000, help="Size of a shard.")] = 128,
-    seed: Annotated[int, typer.Option(min=0, help="Decides the shuffle and the pairs.")] = 0,
+    shard_mb: Annotated[float, typer.Option(metavar="MB", min=0.001, max=1000, help="Size of a shard.")] = 128,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Decides the shuffle and the pairs.")] = 0,
     snapshot: SnapshotOption = None,
 ) -> None:
     """Write a copy for other programs, with verification pairs, Croissant metadata, a datasheet and credits."""
@@ -59,4 +60,7 @@ def export(
     show_table(("list", "pairs", "from"), ((f"pairs/{p.stem}.txt", p.pairs, p.split) for p in done.pair_lists))
     for note in done.notes:
         warn(note)
-    say(f"Exported {sum(done.samples.values()):,} samples of snapshot {source.number} to {out} as {format_}.", "bold")
+    say(
+        f"Exported {counted(sum(done.samples.values()), 'samples')} of snapshot {source.number} to {out} as {format_}.",
+        "bold",
+    )

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from facemill.options import DatasetArgument, JsonOption, SnapshotOption
+from storage.plurals import counted
 
 app = typer.Typer()
 
@@ -23,20 +24,9 @@ def status(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: Json
     if json:
         typer.echo(state.model_dump_json(indent=2))
         return
-
-    def listed(counts: dict[str, int]) -> str:
-        return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
-
     say(f"Snapshot {state.snapshot} of {state.dataset} ({state.operation}, {state.created:%Y-%m-%d %H:%M} UTC)", "bold")
-    rows = [
-        ("sources", listed(state.outcomes) + (f"; {state.copies:,} re-uploads" if state.copies else "")),
-        ("identities", f"{state.identities:,}"),
-        ("samples", f"{state.samples:,}"),
-        *((column, listed(counts)) for column, counts in state.counts.items()),
-        ("shards", f"{len(state.shards):,}, {state.size_bytes / 1e6:,.1f} MB"),
-        *((role, f"{use.name} ({use.licence})" if use.licence else use.name) for role, use in state.models.items()),
-    ]
-    show_table(("", ""), rows)
+    models = [(role, f"{use.name} ({use.licence})" if use.licence else use.name) for role, use in state.models.items()]
+    show_table(("", ""), state.facts() + models)
     show_drops(state.funnel)
     show_problems(state.problems)
 
@@ -49,7 +39,7 @@ def samples(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption =
     from storage.schema import LOCATED
     from storage.tables import save_table
 
-    say(f"Wrote {save_table(Dataset(dataset).snapshot(snapshot).tables(), LOCATED, out):,} samples to {out}.")
+    say(f"Wrote {counted(save_table(Dataset(dataset).snapshot(snapshot).tables(), LOCATED, out), 'samples')} to {out}.")
 
 
 @app.command()
@@ -62,7 +52,7 @@ def sources(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption =
 
     columns = [name for name in LEDGER.names if name not in ("fingerprint", "file_stamp")]
     ledger = Dataset(dataset).snapshot(snapshot).ledger(columns)
-    say(f"Wrote {save_table([ledger], ledger.schema, out):,} sources to {out}.")
+    say(f"Wrote {counted(save_table([ledger], ledger.schema, out), 'sources')} to {out}.")
 
 
 @app.command()
@@ -76,11 +66,11 @@ def verify(dataset: DatasetArgument, snapshot: SnapshotOption = None) -> None:
     checked = Dataset(dataset).snapshot(snapshot)
     manifest = checked.manifest
     with Bar() as bar:
-        bar.start("Verifying", sum(file.size_bytes for file in manifest.files))
-        faults = verify(checked, allowed_cores(), bar.advance)
+        faults = verify(checked, allowed_cores(), bar)
     for fault in faults:
         warn(fault, "red")
     if faults:
         say(f"Snapshot {checked.number} is damaged. Restore the files named from a backup.", "bold")
         raise typer.Exit(1)
-    say(f"Snapshot {checked.number} is intact: {manifest.samples:,} samples in {len(manifest.shards):,} shards.")
+    holds = f"{counted(manifest.samples, 'samples')} in {counted(len(manifest.shards), 'shards')}"
+    say(f"Snapshot {checked.number} is intact: {holds}.")

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from facemill.commands.steward import ByOption
-from facemill.options import DatasetArgument, SnapshotOption
+from facemill.options import ByOption, DatasetArgument, SnapshotOption, acting_as
 
 app = typer.Typer()
 
@@ -14,7 +13,9 @@ app = typer.Typer()
 @app.command()
 def review(
     dataset: DatasetArgument,
-    port: Annotated[int, typer.Option(min=0, max=65535, show_default=False, help="Default: any free port.")] = 0,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, show_default=False, help="Default: any free port.")
+    ] = 0,
     by: ByOption = None,
     browser: Annotated[bool, typer.Option(help="Open the page, when run from a desktop's terminal.")] = True,
 ) -> None:
@@ -43,9 +44,8 @@ def review(
         from facemill.review.desk import Desk
         from facemill.review.server import ReviewServer
         from storage.dataset import Dataset
-        from storage.steward.journal import current_user
 
-        with ReviewServer(Desk(Dataset(dataset), by or current_user()), door) as server:
+        with ReviewServer(Desk(Dataset(dataset), acting_as(by)), door) as server:
             server.serve_forever()
 
 

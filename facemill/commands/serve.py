@@ -20,17 +20,20 @@ DefaultDatasetOption = Annotated[
 @app.command()
 def serve(
     dataset: DefaultDatasetOption = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="For the local server, if one is started.")] = 4200,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=1, max=65535, help="For the local server, if one is started.")
+    ] = 4200,
     workers: WorkersOption = None,
     config: ConfigOption = None,
-    assignments: SetOption = None,
+    set_: SetOption = None,
 ) -> None:
     """Serve every Prefect deployment until Ctrl-C. Starts a local server unless PREFECT_API_URL names one."""
-    settings = settings_from(config, assignments, {"schedule.dataset": dataset, "schedule.workers": workers})
+    settings = settings_from(config, set_, {"schedule.dataset": dataset, "schedule.workers": workers})
 
     from facemill.terminal import say
     from flows import serving
     from flows.deployments import all_deployments
+    from pipelines.crawl.names import read_names
 
     def ready(url: str) -> None:
         _show(deployments, settings)
@@ -38,14 +41,17 @@ def serve(
         say(f"  export PREFECT_API_URL={url}")
         say("  prefect deployment run build-tracklets/default -p dataset=faces -p sources=videos --watch")
 
+    if settings.crawl.names:
+        read_names(settings.crawl.names)  # now, and not at the first nightly run
     deployments = all_deployments(settings)
+    say("Starting Prefect. The first time, that takes about 20 s.")
     serving.serve(deployments, settings, port, ready)
 
 
 @app.command()
-def deploy(dataset: DefaultDatasetOption = None, config: ConfigOption = None, assignments: SetOption = None) -> None:
+def deploy(dataset: DefaultDatasetOption = None, config: ConfigOption = None, set_: SetOption = None) -> None:
     """Put every deployment on a CPU or a GPU work pool: writes prefect.yaml here and runs `prefect deploy --all`."""
-    settings = settings_from(config, assignments, {"schedule.dataset": dataset})
+    settings = settings_from(config, set_, {"schedule.dataset": dataset})
 
     import shlex
 

@@ -74,7 +74,9 @@ def spectral_study(
     optimizers: Annotated[str | None, _listed("Default: adam,sgd,adagrad.")] = None,
     crops: Annotated[str | None, _listed("Default: those of square,tight,wide that are stored.")] = None,
     poses: Annotated[str | None, _listed("What to train on. Default: all,frontal.")] = None,
-    faces: Annotated[int | None, typer.Option(help="People whose faces the report shows. Default: 0.")] = None,
+    faces: Annotated[
+        int | None, typer.Option(metavar="N", help="People whose faces the report shows. Default: 0.")
+    ] = None,
     weights: WeightsOption = None,
     preset: PresetOption = None,
     snapshot: SnapshotOption = None,

@@ -13,12 +13,18 @@ if TYPE_CHECKING:
     from training.settings import RecipeName
 
 app = typer.Typer()
-recipes = typer.Typer(no_args_is_help=True, subcommand_metavar="RECIPE --dataset DIR --out RUN")
-app.add_typer(recipes, name="train", help="Train a face model on a snapshot, by one of the recipes.")
+recipes = typer.Typer(
+    help="Train a face model on a snapshot, by one of the recipes.",
+    no_args_is_help=True,
+    subcommand_metavar="RECIPE --dataset DIR --out RUN",
+)
+app.add_typer(recipes, name="train")
 recipes.add_typer(studies.app)
 
-EpochsOption = Annotated[int | None, typer.Option("--epochs", help="Default: the preset's.")]
-BatchOption = Annotated[int | None, typer.Option("--batch-size", help="For each process. Default: the preset's.")]
+EpochsOption = Annotated[int | None, typer.Option("--epochs", metavar="N", help="Default: the preset's.")]
+BatchOption = Annotated[
+    int | None, typer.Option("--batch-size", metavar="N", help="For each process. Default: the preset's.")
+]
 
 
 @recipes.command()
@@ -95,7 +101,9 @@ def diu(
     ] = None,
     source: Annotated[str | None, typer.Option(metavar="SPECTRUM", help="The teacher's. Default: visible.")] = None,
     target: Annotated[str | None, typer.Option(metavar="SPECTRUM", help="To learn. Default: all the others.")] = None,
-    blocks: Annotated[int | None, typer.Option(help="Lower blocks that train. Default: the preset's.")] = None,
+    blocks: Annotated[
+        int | None, typer.Option(metavar="N", help="Lower blocks that train. Default: the preset's.")
+    ] = None,
     preset: PresetOption = None,
     epochs: EpochsOption = None,
     batch_size: BatchOption = None,
@@ -117,7 +125,7 @@ def _train(
     out: str,
     snapshot: int | None,
     config: Path | None,
-    assignments: list[str] | None,
+    set_: list[str] | None,
     own: dict[str, Any],
     **common: object,
 ) -> None:
@@ -126,7 +134,7 @@ def _train(
     from training.extra import require_train_extra
 
     named = common | {f"{recipe}.{key}": value for key, value in own.items()}
-    settings = settings_from(config, assignments, {f"train.{key}": value for key, value in named.items()})
+    settings = settings_from(config, set_, {f"train.{key}": value for key, value in named.items()})
     require_train_extra()
     Dataset(dataset).snapshot(snapshot)  # a mistyped path should not wait for torch to load
 

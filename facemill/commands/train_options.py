@@ -1,5 +1,6 @@
 """What the commands under `facemill train` share."""
 
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,7 +17,7 @@ PresetOption = Annotated[
     str | None,
     typer.Option("--preset", metavar="paper|small", help="`small` learns in minutes on a CPU. Default: paper."),
 ]
-SeedOption = Annotated[int | None, typer.Option("--seed", help="Decides every random choice. Default: 0.")]
+SeedOption = Annotated[int | None, typer.Option("--seed", metavar="N", help="Decides every random choice. Default: 0.")]
 TrainDeviceOption = Annotated[
     str | None, typer.Option("--device", metavar="auto|cpu|cuda", help="Default: a GPU, if there is one.")
 ]
@@ -30,3 +31,4 @@ def show_run(record: "RunRecord", out: "str | Path") -> None:
     for note in record.notes:
         warn(note)
     say(f"The {record.recipe} run on snapshot {record.snapshot} is in {out}. Start with its report.md.", "bold")
+    say(f"To measure it on held-out people: facemill evaluate {shlex.quote(str(out))}")

@@ -9,9 +9,9 @@ from pipelines.crawl.leads import Lead
 from pipelines.crawl.manners import Manners
 from pipelines.crawl.rules import Refusal
 from pipelines.crawl.trouble import FetchError
-from pipelines.progress import Progress
 from pipelines.report import Report
 from storage.funnel import Funnel, total
+from storage.progress import Progress
 from storage.records import Source
 from storage.status import Problem
 

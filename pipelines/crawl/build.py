@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from pipelines.crawl.settings import CrawlSettings, is_url
 from pipelines.jobs import Executor
-from pipelines.progress import Progress
 from pipelines.report import Report
 from pipelines.settings import BuildSettings
 from pipelines.video.build import build
 from storage.dataset import Dataset
 from storage.errors import UsageError
 from storage.funnel import total
+from storage.progress import Progress
 from storage.records import Source
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import cast
 from pipelines.crawl.addresses import checked, host_of, is_within, search_url
 from pipelines.crawl.books import Books
 from pipelines.crawl.client import Client, NoRoomError
-from pipelines.crawl.downloads import DownloadedVideoJob, Shelf, scratch_folder
+from pipelines.crawl.downloads import DownloadedVideoJob, Shelf
 from pipelines.crawl.history import History
 from pipelines.crawl.leads import Lead
 from pipelines.crawl.manners import Manners
@@ -17,16 +17,17 @@ from pipelines.crawl.recheck import recheck
 from pipelines.crawl.rules import Rules
 from pipelines.crawl.runtime import require_runtime
 from pipelines.crawl.scout import Scout
+from pipelines.crawl.scratch import scratch_folder
 from pipelines.crawl.settings import is_url
 from pipelines.crawl.trouble import FetchError
 from pipelines.intake import Intake, id_of
 from pipelines.jobs import Executor, Job, Order
-from pipelines.progress import Progress
 from pipelines.report import Report
 from pipelines.settings import BuildSettings
 from pipelines.video.recipe import Recipe
 from storage.dataset import Dataset
 from storage.errors import UsageError
+from storage.progress import Progress
 from storage.records import Source
 from storage.staging import Staged
 
@@ -76,7 +77,7 @@ def harvest(
         harvester = _Harvester(scout, shelf, intake, recipe, executor)
         try:
             jobs = harvester.jobs(scout.leads(targets.names, checked(targets.urls), progress))
-            built = intake.run(jobs, harvester, recipe.provenance("crawl"), "Crawling")
+            built = intake.run(jobs, harvester, recipe.provenance("crawl"), "Preparing")
             harvester.bar_erased_copies()
             recheck(scout, progress)
         finally:

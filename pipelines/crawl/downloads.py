@@ -2,16 +2,13 @@
 
 import shutil
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock, Timeout
-
+from pipelines.crawl.scratch import scratch_folder
 from pipelines.jobs import Bench, Job
-from pipelines.registry import cache_folder
 from pipelines.video.job import VideoJob
 from pipelines.video.recipe import Recipe
 from storage.records import Source
@@ -20,24 +17,6 @@ from storage.store import LocalStore, Store
 
 KEPT = "downloads/kept"
 _ABANDONED_AFTER_S = 2 * 86400  # a bucket has no locks that would tell
-
-
-@contextmanager
-def scratch_folder(store: Store) -> Iterator[Path]:
-    """A folder on this machine that is removed afterwards or, if the process is killed, by the next to ask for one."""
-    parent = store.root / "downloads" if isinstance(store, LocalStore) else cache_folder() / "downloads"
-    for lock in parent.glob("run-*.lock"):
-        with suppress(Timeout), FileLock(lock, blocking=False):
-            shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
-            lock.unlink(missing_ok=True)
-    folder = parent / f"run-{uuid.uuid4().hex[:12]}"
-    try:
-        with FileLock(folder.with_suffix(".lock"), thread_local=False):
-            folder.mkdir(parents=True)
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.with_suffix(".lock").unlink(missing_ok=True)
 
 
 class Shelf:

@@ -11,7 +11,7 @@ from storage.commit import Draft, commit
 from storage.dataset import Dataset
 from storage.records import Source
 from storage.staging import waiting
-from storage.steward.erased import is_url, load_erased, plain_name
+from storage.steward.erased import has_scheme, load_erased, plain_name
 
 
 class Known(NamedTuple):
@@ -65,7 +65,7 @@ class History:
         self._outdated: set[str] = set()
         stored = map(Known._make, zip(*(ledger[name].to_pylist() for name in Known._fields), strict=True))
         for known in sorted([*stored, *staged], key=lambda known: known.is_built):
-            if is_url(known.origin):
+            if has_scheme(known.origin):
                 self._remember(known)
 
     def get(self, url: str) -> Known | None:

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pipelines.crawl.settings import CrawlSettings
 from pipelines.crawl.trouble import FetchError
 from pipelines.intake import id_of
-from pipelines.progress import Progress
 from pipelines.registry import cache_folder
+from storage.progress import Progress
 from storage.store import LocalStore
 
 _FAILURES_IN_A_ROW = 10

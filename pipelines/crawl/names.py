@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipelines.sheets import NoHeaderError, Row, folded, read_sheet
 from storage.errors import UsageError
-from storage.steward.erased import is_url, plain_name
+from storage.steward.erased import has_scheme, plain_name
 from storage.text import read_text
 
 _COLUMNS = {
@@ -26,7 +26,7 @@ def read_names(path: Path) -> list[str]:
     names: dict[str, str] = {}
     for row in _rows(path.expanduser()):
         name = " ".join(row["name"].replace("_", " ").split())
-        if is_url(name):
+        if has_scheme(name):
             raise row.error("this is a URL, not a name. Give channels, playlists and videos with --url or crawl.urls.")
         if len(name) > _MAX_NAME_CHARS or "\0" in name or not any(map(str.isalpha, name)):
             raise row.error(f"{name[:40]!r} is not a name. The file must be UTF-8 text with one name a line, or CSV.")

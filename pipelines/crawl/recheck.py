@@ -5,7 +5,7 @@ from datetime import date
 from pipelines.crawl.addresses import host_of, is_within
 from pipelines.crawl.scout import Scout
 from pipelines.crawl.trouble import FetchError
-from pipelines.progress import Progress
+from storage.progress import Progress
 from storage.steward.erased import load_erased
 
 

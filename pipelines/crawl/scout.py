@@ -13,8 +13,8 @@ from pipelines.crawl.rules import Refusal, Rules
 from pipelines.crawl.settings import is_url
 from pipelines.crawl.trouble import FetchError
 from pipelines.intake import id_of
-from pipelines.progress import Progress
 from storage.dataset import Dataset
+from storage.progress import Progress
 from storage.steward.erased import load_erased
 
 _UNAPPROVED = Refusal("on a site that is not approved", "crawl.sites", passing=True)

@@ -2,11 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
-from storage.settings import Section
+from storage.settings import Section, as_names
 
 Licence = Literal[
     "cc0", "public-domain", "cc-by", "cc-by-sa", "cc-by-nc", "cc-by-nc-sa", "cc-by-nd", "cc-by-nc-nd", "any"
@@ -29,9 +29,9 @@ class CrawlSettings(Section):
     """What is searched for each name."""
     search: str = "youtube"
     """Where: `youtube`, a yt-dlp search prefix such as `bilisearch`, or a results page's URL with `{query}` in it."""
-    sites: tuple[str, ...] = ()
+    sites: Annotated[tuple[str, ...], BeforeValidator(as_names)] = ()
     """The only hosts, with their subdomains, whose pages may be asked for. Empty: those listed or searched."""
-    licences: tuple[Licence, ...] = Field(OPEN_LICENCES, min_length=1)
+    licences: Annotated[tuple[Licence, ...], BeforeValidator(as_names)] = Field(OPEN_LICENCES, min_length=1)
     """Licences that a video may have. `any` also takes videos with an unknown licence or none."""
 
     videos_per_name: int = Field(5, ge=1)
@@ -87,13 +87,10 @@ class CrawlSettings(Section):
     def _one_is_a_list(cls, given: Any) -> Any:
         return [given] if isinstance(given, str) else given
 
-    @field_validator("licences", "sites", mode="before")
+    @field_validator("names", mode="before")
     @classmethod
-    def _split_at_commas(cls, given: Any) -> Any:
-        items = given.split(",") if isinstance(given, str) else given
-        if not isinstance(items, list | tuple):
-            return given
-        return ["-".join(str(item).lower().split()) for item in items if str(item).strip()]
+    def _empty_is_none(cls, given: Any) -> Any:
+        return given or None
 
     @field_validator("sites")
     @classmethod

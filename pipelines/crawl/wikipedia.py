@@ -18,8 +18,8 @@ from pipelines.crawl.addresses import host_of
 from pipelines.crawl.manners import Manners
 from pipelines.crawl.settings import CrawlSettings
 from pipelines.crawl.trouble import FetchError
-from pipelines.progress import Progress
 from storage.errors import FacemillError, UsageError
+from storage.progress import Progress
 from storage.store import LocalStore
 from storage.tables import spreadsheet_cell
 

@@ -1,13 +1,14 @@
 """Settings that every kind of source shares."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from storage.settings import Section
+from storage.settings import Section, as_names
 
 CropName = Literal["aligned", "tight", "square", "wide"]
 Device = Literal["cpu", "cuda"]
+_IN_ORDER = AfterValidator(lambda names: tuple(sorted(names)))
 
 
 class ModelSettings(Section):
@@ -24,7 +25,7 @@ class ModelSettings(Section):
 class CropSettings(Section):
     """The pictures stored for each face."""
 
-    kinds: tuple[CropName, ...] = Field(("aligned",), min_length=1)
+    kinds: Annotated[tuple[CropName, ...], BeforeValidator(as_names), _IN_ORDER] = Field(("aligned",), min_length=1)
     """Any of `aligned`, `tight`, `square` and `wide`."""
     aligned_px: int = Field(112, ge=16, le=1024)
     """Side of the `aligned` crop."""
@@ -32,9 +33,3 @@ class CropSettings(Section):
     """Side of the `tight`, `square` and `wide` crops."""
     jpeg_quality: int = Field(95, ge=50, le=100)
     """JPEG quality of the stored pictures."""
-
-    @field_validator("kinds", mode="before")
-    @classmethod
-    def _once_each_in_order(cls, kinds: object) -> object:
-        names = kinds.split(",") if isinstance(kinds, str) else kinds
-        return sorted({str(name).strip().lower() for name in names}) if isinstance(names, list | tuple) else names

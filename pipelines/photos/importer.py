@@ -11,11 +11,11 @@ from pipelines.photos.job import stills_jobs
 from pipelines.photos.listing import list_photos
 from pipelines.photos.plan import Plan, Shot
 from pipelines.photos.settings import PhotoSettings
-from pipelines.progress import Progress
 from pipelines.recipe_hash import recipe_of
 from pipelines.report import Report
 from pipelines.settings import BuildSettings
 from storage.dataset import Dataset, Snapshot
+from storage.progress import Progress
 from storage.records import Provenance
 
 VERSION = "photo 1"

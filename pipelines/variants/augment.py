@@ -6,7 +6,6 @@ import pyarrow.compute as pc
 
 from pipelines.intake import Intake
 from pipelines.jobs import Executor
-from pipelines.progress import Progress
 from pipelines.report import Report
 from pipelines.settings import BuildSettings
 from pipelines.variants import selection
@@ -14,6 +13,7 @@ from pipelines.variants.job import VariantJob
 from pipelines.variants.kinds import Kind, kinds_of
 from pipelines.variants.settings import VariantSettings
 from storage.dataset import Dataset, Snapshot
+from storage.progress import Progress
 from storage.records import Provenance
 from storage.schema import read_table
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pipelines.intake import Intake, printable
 from pipelines.jobs import Executor
-from pipelines.progress import Progress
 from pipelines.report import Report
 from pipelines.settings import BuildSettings
 from pipelines.video.errors import OverLimitError, refuse_over
@@ -14,7 +13,10 @@ from pipelines.video.job import VideoJob
 from pipelines.video.recipe import Recipe
 from storage.dataset import Dataset
 from storage.errors import UsageError
+from storage.plurals import counted
+from storage.progress import Progress
 from storage.status import Problem
+from storage.steward.checks import ids_without_terms
 
 VIDEO_SUFFIXES = (
     *(".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".h265", ".hevc", ".ivf", ".m2ts", ".m4v", ".mkv", ".mov"),
@@ -42,9 +44,14 @@ def build(
     sources = [s.model_copy(update=facts) for s in intake.identify(list(by_origin.values()), "video")]
     sources.sort(key=lambda source: (source.source_id, source.origin))
     jobs = [VideoJob(by_origin[source.origin], source, recipe) for source in sources if intake.needs(source)]
+    if settings.video.licence:
+        intake.supply_licence(settings.video.licence, "build")
     if jobs:
         intake.report.notes += recipe.models.notes
-    return intake.run(jobs, executor, recipe.provenance("build"), f"Building {len(jobs):,} videos")
+    report = intake.run(jobs, executor, recipe.provenance("build"), f"Building {counted(len(jobs), 'videos')}")
+    if report.samples and not settings.video.licence and ids_without_terms(dataset.head()):
+        report.notes.append("Approval will ask for these videos' terms. To state them, build again with --licence.")
+    return report
 
 
 def _videos_at(path: Path) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +20,7 @@ from storage.export.parts import LISTED, Part, parts
 from storage.export.recordio import RecordWriter
 from storage.export.request import Exported, Request
 from storage.export.selection import Selection, unusable_sources, values_of
+from storage.progress import Progress
 from storage.steward.approvals import approvals
 from storage.steward.decisions import pending
 from storage.steward.uses import record_use
@@ -33,26 +33,20 @@ _WRITERS: dict[str, Writer] = {
 }
 
 
-class Watcher(Protocol):
-    def start(self, label: str, total: float | None) -> None: ...
-
-    def advance(self, amount: float) -> None: ...
-
-
-def export(snapshot: Snapshot, out: Path, request: Request, watcher: Watcher) -> Exported:
+def export(snapshot: Snapshot, out: Path, request: Request, progress: Progress) -> Exported:
     out = out.expanduser().resolve()
     if out.is_relative_to(Path(snapshot.dataset.location).resolve()):
         raise UsageError(f"{out} is inside the dataset. Export to a folder of its own.")
     try:
-        return _export(snapshot, out, request, watcher)
+        return _export(snapshot, out, request, progress)
     except FileNotFoundError:
         snapshot.dataset.snapshot(snapshot.number)  # says so, if an erasure or a clean-up has taken its files
         raise
 
 
-def _export(snapshot: Snapshot, out: Path, request: Request, watcher: Watcher) -> Exported:
+def _export(snapshot: Snapshot, out: Path, request: Request, progress: Progress) -> Exported:
     with export_folder(out) as (folder, scratch):
-        watcher.start("Selecting", None)
+        progress.start("Selecting", None)
         erased, expired = unusable_sources(snapshot)
         selection = Selection(snapshot, _filters(snapshot, request), erased | expired)
         writer = RecordWriter(selection) if request.format == "recordio" else _WRITERS[request.format]
@@ -60,13 +54,13 @@ def _export(snapshot: Snapshot, out: Path, request: Request, watcher: Watcher) -
             snapshot, kind="export", where=str(out), what=request.format, source_ids=list(selection.counts["source_id"])
         )
 
-        watcher.start("Exporting", 2 * len(selection.labels))
+        progress.start("Exporting", 2 * len(selection.labels))
         seed = request.seed if request.format in ("webdataset", "parquet") else None
         with pq.ParquetWriter(folder / TABLE, LISTED, compression="zstd") as table:
-            for part in parts(selection, request.shard_mb * 1e6, seed, scratch, watcher.advance):
+            for part in parts(selection, request.shard_mb * 1e6, seed, scratch, progress):
                 table.write_table(part.rows.append_column("file", pa.array(writer(folder, part))))
 
-        watcher.start("Writing pairs and metadata", None)
+        progress.start("Writing pairs and metadata", None)
         exported = Exported(
             samples={split: len(members) for split, members in selection.splits()},
             people={split: len(np.unique(selection.labels[members])) for split, members in selection.splits()},

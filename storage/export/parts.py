@@ -4,7 +4,7 @@ Shards are read whole and once, which suits a bucket and lets their hashes be ch
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.export.selection import Selection
+from storage.progress import Progress
 from storage.schema import SAMPLES, read_file
 from storage.shards import packed_size
 
@@ -37,11 +38,11 @@ class Part:
 
 
 def parts(
-    selection: Selection, shard_bytes: float, seed: int | None, scratch: Path, advance: Callable[[float], None]
+    selection: Selection, shard_bytes: float, seed: int | None, scratch: Path, progress: Progress
 ) -> Iterator[Part]:
     """Each split in parts whose lengths differ by one at most: shuffled by `seed`, or without one, by label.
 
-    `advance` is told of every sample twice: when it is dealt, and when its part has been used.
+    `progress` is told of every sample twice: when it is dealt, and when its part has been used.
     """
     places = np.empty(len(selection.labels), np.int64)
     planned: list[tuple[str, int, int]] = []
@@ -71,12 +72,12 @@ def parts(
         for index in np.flatnonzero(np.diff(cuts)).tolist():
             with (scratch / f"{index}.arrow").open("ab") as file:
                 file.write(batch[cuts[index] : cuts[index + 1]].serialize())
-        advance(rows.num_rows)
+        progress.advance(rows.num_rows)
 
     for index, (split, number, count) in enumerate(planned):
         rows = _collect(scratch / f"{index}.arrow")
         yield Part(split, number, count, rows.select(LABELLED.names), rows["image"].combine_chunks())
-        advance(rows.num_rows)
+        progress.advance(rows.num_rows)
 
 
 def _collect(path: Path) -> pa.Table:

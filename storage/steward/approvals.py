@@ -1,7 +1,7 @@
 """Signing a snapshot. The record is the approval; the event that tells Prefect of it can always be sent later."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from storage.dataset import Dataset, Snapshot
 from storage.errors import FacemillError
@@ -27,17 +27,9 @@ class ChecksFailedError(FacemillError):
     """The snapshot was not approved."""
 
 
-def approve(
-    snapshot: Snapshot,
-    who: str,
-    why: str = "",
-    threads: int = 1,
-    advance: Callable[[float], None] = lambda _: None,
-    *,
-    automatic: bool = False,
-) -> Approval:
+def approve(snapshot: Snapshot, who: str, why: str = "", threads: int = 1) -> Approval:
     """Run every check, and sign."""
-    return sign(snapshot, run_checks(snapshot, threads, advance), who, why, automatic=automatic)
+    return sign(snapshot, run_checks(snapshot, threads), who, why)
 
 
 def sign(snapshot: Snapshot, checks: Sequence[Check], who: str, why: str = "", *, automatic: bool = False) -> Approval:

@@ -1,7 +1,6 @@
 """What must hold of a snapshot before it is approved."""
 
 import json
-from collections.abc import Callable
 from datetime import UTC, date, datetime
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ from pydantic import computed_field
 
 from storage.dataset import Snapshot
 from storage.errors import DamagedError
+from storage.progress import UNWATCHED, Progress
 from storage.records import Record
 from storage.schema import LOCATED, among, stack
 from storage.steward.decisions import entries, standing
@@ -39,12 +39,12 @@ def today() -> date:
 
 
 def run_checks(
-    snapshot: Snapshot, threads: int = 1, advance: Callable[[float], None] = lambda _: None, hashes: bool = True
+    snapshot: Snapshot, threads: int = 1, progress: Progress = UNWATCHED, hashes: bool = True
 ) -> list[Check]:
-    """Without `hashes`, only tables are read. `advance` is told of the bytes hashed."""
+    """Without `hashes`, only tables are read."""
     checks = []
     if hashes:
-        faults = _listed(verify(snapshot, threads, advance))
+        faults = _listed(verify(snapshot, threads, progress))
         checks.append(Check(name="Files match their hashes", faults=faults, remedy="Restore them from a backup."))
     try:
         ledger = snapshot.ledger(_LEDGER + _TERMS)
@@ -59,6 +59,11 @@ def without_terms(ledger: pa.Table) -> pa.Table:
     """The ledger rows that have samples but neither a licence nor a consent record."""
     bare = pc.and_(among(ledger, "licence", [""]), among(ledger, "consent_reference", [""]))
     return ledger.filter(pc.and_(bare, pc.greater(ledger["samples"], 0)))
+
+
+def ids_without_terms(snapshot: Snapshot) -> list[str]:
+    ledger = snapshot.ledger(["source_id", "samples", "licence", "consent_reference"])
+    return list(without_terms(ledger)["source_id"].to_pylist())
 
 
 def expired(ledger: pa.Table) -> pa.Table:

@@ -1,12 +1,12 @@
 """What changed between two snapshots."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from storage.dataset import Snapshot
 from storage.records import Manifest, Record
 from storage.schema import LEDGER, read_table, stack
+from storage.settings import flatten
 from storage.shards import COUNTED
 
 _COMPARED = ["source_id", "outcome", "recipe", "split", "samples", "identities", "licence", "consent_expires"]
@@ -90,9 +90,4 @@ def _counts(manifest: Manifest, column: str) -> Counter[str]:
 
 def _settings(manifest: Manifest) -> dict[str, object]:
     models = {role: f"{use.name} ({use.sha256[:12]})" for role, use in manifest.models.items()}
-    return dict(_flat(manifest.settings)) | models
-
-
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in tree.items():
-        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]
+    return flatten(manifest.settings) | models

@@ -4,7 +4,7 @@ The order comes first. From then on every writer refuses what it names, and any 
 """
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import PurePath
 
@@ -12,14 +12,13 @@ import pyarrow.compute as pc
 
 from storage.commit import Draft, commit
 from storage.dataset import Dataset, Snapshot
+from storage.progress import UNWATCHED, Progress
 from storage.steward.erased import Erased, Order, Reach, load_erased, order_path, orders, receipt_path, unfinished
 from storage.steward.journal import Signed, encode, load, signature, strike, strike_from_records
 from storage.steward.plan import Plan, doomed
 from storage.steward.reach import Entry, grow, live_entries
 from storage.steward.sweep import sweep_data, sweep_downloads, sweep_names, sweep_returned, sweep_staging
 from storage.steward.uses import Use, uses_of
-
-Step = Callable[[str], None]
 
 
 class Receipt(Signed):
@@ -39,8 +38,8 @@ class Receipt(Signed):
     """Exports and training runs that read these sources. They are outside the dataset, and are not changed."""
 
 
-def erase(plan: Plan, who: str, why: str = "", step: Step = lambda _: None) -> list[Receipt]:
-    """Carry out `plan`, after any erasure that was interrupted. `step` is told what is being done."""
+def erase(plan: Plan, who: str, why: str = "", progress: Progress = UNWATCHED) -> list[Receipt]:
+    """Carry out `plan`, after any erasure that was interrupted."""
     dataset = plan.dataset
     due = {order.erasure_id: order for order in (*unfinished(dataset), *plan.earlier)}
     if plan.reach != Reach():
@@ -56,13 +55,13 @@ def erase(plan: Plan, who: str, why: str = "", step: Step = lambda _: None) -> l
         )
         dataset.store.write(order_path(order.erasure_id), encode(order))
         due[order.erasure_id] = order
-    return [_finish(dataset, erasure_id, step) for erasure_id in due]
+    return [_finish(dataset, erasure_id, progress) for erasure_id in due]
 
 
-def finish_erasures(dataset: Dataset, step: Step = lambda _: None) -> list[Receipt]:
+def finish_erasures(dataset: Dataset, progress: Progress = UNWATCHED) -> list[Receipt]:
     """Finish those that were interrupted, and sweep again after all the others."""
     sweep_again(dataset)
-    return [_finish(dataset, order.erasure_id, step) for order in unfinished(dataset)]
+    return [_finish(dataset, order.erasure_id, progress) for order in unfinished(dataset)]
 
 
 def sweep_again(dataset: Dataset) -> None:
@@ -78,17 +77,17 @@ def receipts(dataset: Dataset) -> list[Receipt]:
     return [receipt for receipt in found if receipt]
 
 
-def _finish(dataset: Dataset, erasure_id: str, step: Step) -> Receipt:
+def _finish(dataset: Dataset, erasure_id: str, progress: Progress) -> Receipt:
     store = dataset.store
     if receipt := _receipt(dataset, erasure_id):
         clean = dataset.recorded(receipt.snapshot)
     else:
-        step("Rewriting shards")
+        progress.start("Rewriting shards", None)
         clean = _commit_without(dataset, erasure_id)
     order = load(store, order_path(erasure_id), Order)
     reach, ids = order.reach, order.reach.sources | order.reach.trimmed
 
-    step("Removing older copies")
+    progress.start("Removing older copies", None)
     sweep_data(clean, ids)
     sweep_names(clean, reach.bars)
     staged = sweep_staging(dataset.head(), reach)

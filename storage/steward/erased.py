@@ -80,7 +80,7 @@ class Erased:
         if source.source_id in self.reach.trimmed:
             # Its address, author and licence stay if it is public: the faces that remain must still be credited.
             names = dict.fromkeys(["title", "searched_name", "person", "details", "reason"], "")
-            origin = source.origin if is_url(source.origin) else ""
+            origin = source.origin if has_scheme(source.origin) else ""
             return source.model_copy(update={**names, "origin": origin, "pinned": True, "retry": False})
         return source
 
@@ -99,13 +99,13 @@ def url_hash(url: str) -> str:
     return _hash(url)
 
 
-def is_url(origin: str) -> bool:
+def has_scheme(origin: str) -> bool:
     return "://" in origin
 
 
 def hashes_of(kind: str, origin: str, searched_name: str, person: str) -> Iterator[str]:
     """The hashes by which a source can be barred. A path is not among them: another file may take its place."""
-    if is_url(origin):
+    if has_scheme(origin):
         yield url_hash(origin)
     if searched_name:
         yield name_hash("searched", searched_name)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from storage.dataset import Dataset
+from storage.plurals import counted
 from storage.records import Record
 from storage.steward.approvals import approvals
 from storage.steward.decisions import Decision, entries, standing
@@ -33,9 +34,8 @@ def history(dataset: Dataset, limit: int | None = None) -> list[Event]:
         events.append(Event(when=use.when, kind=use.kind, what=what, who=use.who))
     interrupted = unfinished(dataset)
     for order in orders(dataset):
-        what = (
-            f"{order.erasure_id}: {order.samples:,} samples, by {order.basis}{', UNFINISHED' * (order in interrupted)}"
-        )
+        what = f"{order.erasure_id}: {counted(order.samples, 'samples')}, by {order.basis}"
+        what += ", UNFINISHED" * (order in interrupted)
         events.append(Event(when=order.when, kind="erasure", what=what, who=order.who, why=order.why))
     return sorted(events, key=lambda event: event.when)[latest]
 
@@ -47,7 +47,7 @@ def _snapshots(dataset: Dataset, which: slice) -> Iterator[Event]:
         snapshot = dataset.recorded(number)
         manifest = snapshot.manifest
         closed = not present.issuperset(file.path for file in manifest.files)
-        what = f"{number} ({snapshot.sha256[:12]}): {manifest.operation}, {manifest.samples:,} samples"
+        what = f"{number} ({snapshot.sha256[:12]}): {manifest.operation}, {counted(manifest.samples, 'samples')}"
         assert manifest.created
         yield Event(when=manifest.created, kind="snapshot", what=what + "; can no longer be opened" * closed)
 

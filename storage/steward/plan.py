@@ -91,7 +91,8 @@ class _Finder:
         """The sources that no erasure has claimed."""
 
     def source(self, term: str) -> Reach:
-        origins = {term, str(Path(term).absolute())}
+        path = Path(term).expanduser()
+        origins = {term, str(path.absolute()), str(path.resolve())}
         return _whole(e for e in self.open.values() if e.source_id == term.lower() or e.origin in origins)
 
     def person(self, term: str) -> Reach:
@@ -117,6 +118,8 @@ class _Finder:
             return f"Did you mean --source '{term}'?"
         if any(term in entry.identities for entry in self.open.values()):
             return f"Did you mean --person '{term}'?"
+        if files := [entry.origin for entry in self.open.values() if Path(entry.origin).name == Path(term).name]:
+            return f"Did you mean --source '{files[0]}'?"
         if nearest := get_close_matches(term, names, n=1):
             return f"Did you mean {names[nearest[0]]} '{nearest[0]}'?"
         return "`facemill sources DIR --out sources.csv` lists the ids and names."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from storage.dataset import Snapshot
-from storage.steward.erased import Reach, hashes_of, is_url, name_hash, url_hash
+from storage.steward.erased import Reach, has_scheme, hashes_of, name_hash, url_hash
 
 
 class Entry(NamedTuple):
@@ -61,15 +61,18 @@ def grow(snapshot: Snapshot, live: dict[str, Entry], reach: Reach) -> Reach:
     for entry in live.values():
         if not reach.bars.isdisjoint(hashes_of(entry.kind, entry.origin, entry.searched_name, "")):
             whole.add(entry.source_id)
-        for other in [*entry.copy_of, *filter(is_url, [entry.origin])]:
+        for other in [*entry.copy_of, *filter(has_scheme, [entry.origin])]:
             neighbours[entry.source_id].append(other)
             neighbours[other].append(entry.source_id)
     # Nothing says which face of a re-upload is the erased one, so a re-upload goes whole.
     seen, frontier = whole | trimmed, whole | trimmed
-    while frontier := {other for id_ in frontier for other in neighbours[id_] if other in live or is_url(other)} - seen:
+    while (
+        frontier := {other for id_ in frontier for other in neighbours[id_] if other in live or has_scheme(other)}
+        - seen
+    ):
         seen |= frontier
     whole |= (seen & live.keys()) - trimmed
     trimmed -= whole
     kept_urls = {live[id_].origin for id_ in trimmed & live.keys()}
-    bars |= {url_hash(url) for url in seen - kept_urls if is_url(url)}
+    bars |= {url_hash(url) for url in seen - kept_urls if has_scheme(url)}
     return Reach(sources=frozenset(whole), trimmed=trimmed, identities=identities, bars=frozenset(bars))

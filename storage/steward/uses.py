@@ -56,6 +56,12 @@ def record_use(
     return use
 
 
+def forget_use(dataset: Dataset, use: Use) -> None:
+    """Unless the record is of an earlier reader, which went by the same name."""
+    if use in uses(dataset):
+        dataset.store.delete([f"uses/{use.use_id}.json", f"uses/{use.use_id}.parquet"])
+
+
 def uses(dataset: Dataset) -> list[Use]:
     """Oldest first."""
     found = [load(dataset.store, path, Use) for path in dataset.store.sizes("uses") if path.endswith(".json")]

@@ -1,7 +1,7 @@
 from capture.ingest import ingest
 from flows.settings import load_settings
-from pipelines.progress import Progress
 from storage.dataset import Dataset
+from storage.progress import Progress
 from tests.photos.support import InProcess, put
 
 CONSENT = ["--consent-reference", "form 17", "--consent-scope", "research", "--consent-expires", "2999-12-31"]

@@ -12,9 +12,9 @@ import pytest
 
 from pipelines.intake import Intake
 from pipelines.jobs import Job, LocalExecutor
-from pipelines.progress import Progress
 from pipelines.workers import Processes, allowed_cores
 from storage.dataset import Dataset
+from storage.progress import Progress
 from storage.records import Provenance, Source
 from storage.settings import DatasetSettings
 from storage.verify import verify

@@ -7,9 +7,9 @@ from facemill.demo import FPS, scene, talking, write_video
 from flows.settings import Settings
 from pipelines.crawl import build
 from pipelines.jobs import LocalExecutor
-from pipelines.progress import Progress
 from pipelines.workers import Inline
 from storage.dataset import Dataset
+from storage.progress import Progress
 from tests.crawl.site import PLUGINS, serving
 from tests.support import facemill
 

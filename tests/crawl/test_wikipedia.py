@@ -5,8 +5,8 @@ import pytest
 from pipelines.crawl.names import read_names
 from pipelines.crawl.settings import CrawlSettings
 from pipelines.crawl.wikipedia import people_in
-from pipelines.progress import Progress
 from storage.errors import FacemillError, UsageError
+from storage.progress import Progress
 
 YEAR = date.today().year
 CONTACT = "operator@example.org"

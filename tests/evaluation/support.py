@@ -7,9 +7,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from flows.settings import load_settings
 from pipelines.photos.importer import import_photos
-from pipelines.progress import Progress
 from pipelines.workers import Inline
 from storage.dataset import Dataset
+from storage.progress import Progress
 
 
 def write_people(root, people=6, each=3):

@@ -12,10 +12,10 @@ from pipelines.faces.face import Face
 from pipelines.faces.picture import ArrayPicture
 from pipelines.faces.samples import face_samples
 from pipelines.faces.settings import CropSettings
-from pipelines.progress import Progress
 from storage.dataset import Dataset
 from storage.export.export import export
 from storage.export.request import Request
+from storage.progress import Progress
 from storage.records import Provenance, Source
 from storage.shards import read_images
 from storage.staging import Stage

@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.generated import generate
-from pipelines.progress import Progress
 from storage.dataset import Dataset
 from storage.errors import DamagedError, FacemillError, UsageError
 from storage.export.export import export
 from storage.export.folder import WORK, export_folder
 from storage.export.request import Request
+from storage.progress import Progress
 from tests.export.support import NAME, run_export, stage_subject, stored
 from tests.support import commit_staged, facemill, make_dataset, stage_source
 

@@ -10,9 +10,9 @@ from skimage import data
 
 from flows.settings import load_settings
 from pipelines.photos.importer import import_photos
-from pipelines.progress import Progress
 from pipelines.workers import Inline
 from storage.dataset import Dataset
+from storage.progress import Progress
 
 DLIB_MODELS = str(Path(find_spec("face_recognition_models").origin).parent / "models")
 EYES = np.array([[103.5, 101.5], [147.0, 104.0]])

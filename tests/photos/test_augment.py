@@ -4,11 +4,11 @@ from collections import Counter
 import pytest
 
 from flows.settings import load_settings
-from pipelines.progress import Progress
 from pipelines.variants.augment import augment
 from storage.commit import commit
 from storage.dataset import Dataset
 from storage.errors import UsageError
+from storage.progress import Progress
 from storage.shards import read_images
 from tests.photos.support import InProcess
 from tests.support import commit_staged, facemill, make_dataset, stage_source

@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 
 from pipelines.intake import Intake
-from pipelines.progress import Progress
 from storage.commit import commit
 from storage.dataset import Dataset
 from storage.errors import FacemillError, UsageError
+from storage.progress import Progress
 from storage.records import Source
 from storage.settings import DatasetSettings
 from storage.staging import waiting

@@ -8,8 +8,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from pipelines.progress import Progress
 from storage.errors import FacemillError, UsageError
+from storage.progress import Progress
 from tests.studies.support import TINY, write_timm_weights
 from training.studies.backbones import load_map_backbone
 from training.studies.layers import LayerStack, load_stack, stack_reader

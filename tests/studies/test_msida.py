@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from flows.settings import load_settings
-from pipelines.progress import Progress
 from storage.dataset import Dataset
 from storage.errors import UsageError
+from storage.progress import Progress
 from tests.evaluation.support import import_people, write_model, write_people
 from tests.support import commit_staged, make_dataset, stage_source
 from training.evaluation.conditions import Condition

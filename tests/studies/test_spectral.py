@@ -9,9 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 from flows.settings import load_settings
 from pipelines.photos.regions import REGIONS
-from pipelines.progress import Progress
 from storage.dataset import Dataset
 from storage.errors import UsageError
+from storage.progress import Progress
 from tests.studies.support import TINY, face_points, make_captures, write_timm_weights
 from tests.support import facemill, make_dataset
 from training.studies import intervals, spectral

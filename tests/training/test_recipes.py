@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from pipelines.progress import Progress
 from storage.errors import UsageError
+from storage.progress import Progress
 from tests.training.support import tiny, two_spectra
 from training.train import make_recipe
 from training.trainer import fit

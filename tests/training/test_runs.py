@@ -11,8 +11,8 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pipelines.faces.embedder import load_embedder
-from pipelines.progress import Progress
 from storage.errors import FacemillError, UsageError
+from storage.progress import Progress
 from storage.steward.uses import uses
 from tests.flows.support import free_port
 from tests.support import FACEMILL, commit_staged, facemill, make_dataset, stage_source

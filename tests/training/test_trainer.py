@@ -4,8 +4,8 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from flows.settings import load_settings
-from pipelines.progress import Progress
 from storage.errors import DamagedError, FacemillError
+from storage.progress import Progress
 from tests.training.support import tiny
 from training.settings import DeffaceSettings, Schedule
 from training.train import make_recipe

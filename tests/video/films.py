@@ -8,10 +8,10 @@ import numpy as np
 
 from facemill.demo import FPS, scene, talking
 from flows.settings import load_settings
-from pipelines.progress import Progress
 from pipelines.video.build import build
 from pipelines.workers import Inline
 from storage.dataset import Dataset
+from storage.progress import Progress
 from storage.shards import read_images
 
 

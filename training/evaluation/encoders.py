@@ -11,9 +11,9 @@ from pipelines.faces.crops import TEMPLATE_PX
 from pipelines.faces.embedder import load_embedder
 from pipelines.faces.face import Floats, Image
 from pipelines.faces.settings import Device
-from pipelines.progress import Progress
 from pipelines.workers import in_order
 from storage.errors import FacemillError, UsageError
+from storage.progress import Progress
 from training.evaluation.conditions import AS_IS, Condition
 from training.evaluation.faces import Faces, resized
 from training.evaluation.metrics import unit

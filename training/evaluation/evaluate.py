@@ -7,34 +7,37 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from pipelines.faces.settings import ModelSettings
-from pipelines.progress import Progress
 from pipelines.sheets import folded
 from pipelines.workers import allowed_cores
 from storage.dataset import Dataset, Snapshot
 from storage.errors import FacemillError, UsageError
+from storage.progress import Progress
 from storage.splits import SPLITS
 from training.evaluation.conditions import AS_IS, Condition
 from training.evaluation.encoders import Model, Reader, load_model
 from training.evaluation.faces import Faces, PhotoFaces, StoredFaces
-from training.evaluation.metrics import Verification
+from training.evaluation.metrics import FOLDS, Verification, verification
 from training.evaluation.overlap import Marks, learned_by, marks_of_files, marks_of_sources, shared
 from training.evaluation.pair_files import is_picture, read_pairs
 from training.evaluation.pairs import people_by_folder
-from training.evaluation.protocols import Identification, Labels, score_pairs, score_probes
-from training.loader import select
-from training.runs import read_record
+from training.evaluation.protocols import Identification, Labels, pair_cosines, score_pairs, score_probes
+from training.loader import codes, select
+from training.runs import read_record, snapshot_of
+from training.validation import pairs_within
 
 FILTERS = ("spectrum", "lighting", "variant", "pose", "crop")
 _NAMED = 5
+Figures = Verification | Identification
 
 
 @dataclass(frozen=True)
 class Result:
     model: str
-    figures: Verification | Identification
+    figures: Figures
     condition: Condition
     mirror: bool
     without_face: int
@@ -83,7 +86,29 @@ class Evaluation:
         model, reader = self._load(mirror=False)
         labels = [_labels(table) for table in tables]
         figures = self._identify(reader, [StoredFaces(snapshot, table) for table in tables], labels)
+        return self._of_stored(model, reader, figures, snapshot, tables)
 
+    def of_held_out(self, snapshot: Snapshot | None, splits: Sequence[str]) -> Result:
+        """Pairs drawn from a snapshot's own samples. With none given, from the one that the run learned from."""
+        model, reader = self._load(mirror=False)
+        if not (snapshot := snapshot or (snapshot_of(model.run) if model.run else None)):
+            raise UsageError("Give --pairs FILE, or --dataset DIR, or both --gallery and --probe.")
+        rows = select(snapshot, split=splits, crop="aligned", variant="original")
+        people = codes(rows, "identity_id")
+        trial = pairs_within(np.arange(len(rows)), people, codes(rows, "tracklet_id"))
+        if not trial or len((trial := trial.distinct()).same) < FOLDS:
+            raise UsageError(
+                f"Snapshot {snapshot.number} has too few people in {' and '.join(splits)} to draw pairs from. "
+                "Give --pairs FILE, or other splits with --split."
+            )
+        used, places = np.unique([trial.first, trial.second], return_inverse=True)
+        vectors = reader.vectors(StoredFaces(snapshot, rows.take(used)), self.condition)
+        figures = verification(pair_cosines(vectors, *places.reshape(2, -1)), trial.same)
+        return self._of_stored(model, reader, figures, snapshot, [rows.take(used)])
+
+    def _of_stored(
+        self, model: Model, reader: Reader, figures: Figures, snapshot: Snapshot, tables: Sequence[pa.Table]
+    ) -> Result:
         def marks() -> Marks:
             by_source = marks_of_sources(snapshot, SPLITS)
             by_person: dict[str, set[str]] = defaultdict(set)
@@ -92,7 +117,7 @@ class Evaluation:
                     by_person[row["identity_id"]] |= {folded(row["identity_id"]), *by_source.get(row["source_id"], ())}
             return by_person
 
-        # The validation split is what such a test is usually made of, so it does not count as learned from.
+        # The validation split is what such a test is usually made of, so it is no overlap.
         overlap, notes = self._overlap(model, marks, ("train",))
         return Result(model.name, figures, self.condition, reader.mirror, 0, overlap, notes)
 
@@ -114,7 +139,7 @@ class Evaluation:
         self,
         model: Model,
         reader: Reader,
-        figures: Verification | Identification,
+        figures: Figures,
         sides: Sequence[PhotoFaces],
         files: Mapping[Path, str],
     ) -> Result:
@@ -133,22 +158,31 @@ class Evaluation:
     def _overlap(
         self, model: Model, marks: Callable[[], Marks], splits: Sequence[str]
     ) -> tuple[list[str] | None, list[str]]:
+        if not (self.trained_on or model.run):
+            return None, []
         try:
-            if self.trained_on:
-                learned = marks_of_sources(Dataset(self.trained_on).snapshot(), splits)
-            elif model.run:
-                learned = learned_by(model.run, splits)
-            else:
-                return None, []
+            learned = {split: self._learned(model, split) for split in splits}
         except (FacemillError, OSError) as error:
             return None, [f"Overlap with the training data was not checked; --trained-on names it. {error}"]
-        tested = marks()
-        if not (people := list(shared(tested, learned))):
-            return [], []
-        return people, [
-            f"Overlap: {len(people):,} of the test's {len(tested):,} people are also in the training data, "
-            f"so these figures are too high: {_some(people)}."
-        ]
+        tested, notes = marks(), []
+        trained = list(shared(tested, learned["train"]))
+        validating = [name for name in shared(tested, learned.get("validation", {})) if name not in trained]
+        if trained:
+            notes.append(
+                f"Overlap: {len(trained):,} of the test's {len(tested):,} people are also in the training data, "
+                f"so these figures are too high: {_some(trained)}."
+            )
+        if validating:
+            notes.append(
+                f"{len(validating):,} of the test's {len(tested):,} people are in the validation split. The model did "
+                f"not learn from them, but they may have chosen its epoch: {_some(validating)}."
+            )
+        return sorted(trained + validating), notes
+
+    def _learned(self, model: Model, split: str) -> Marks:
+        if model.run and not self.trained_on:
+            return learned_by(model.run, [split])
+        return marks_of_sources(Dataset(self.trained_on or "").snapshot(), [split])
 
 
 def _some(names: Sequence[str]) -> str:

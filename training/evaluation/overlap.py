@@ -6,10 +6,9 @@ from pathlib import Path
 
 from pipelines.registry import sha256_of
 from pipelines.sheets import folded
-from storage.dataset import Dataset, Snapshot
-from storage.errors import FacemillError
+from storage.dataset import Snapshot
 from storage.text import read_text
-from training.runs import read_record
+from training.runs import snapshot_of
 
 LEFT_OUT_FILE = "left_out.txt"
 """In a run's folder: the ids of sources that it did not learn from, though its snapshot holds them."""
@@ -39,10 +38,7 @@ def marks_of_sources(snapshot: Snapshot, splits: Sequence[str]) -> Marks:
 
 
 def learned_by(run: Path, splits: Sequence[str]) -> Marks:
-    record = read_record(run)
-    snapshot = Dataset(record.dataset).snapshot(record.snapshot)
-    if snapshot.sha256 != record.snapshot_sha256:
-        raise FacemillError(f"{record.dataset} is no longer the dataset that the run learned from.")
+    snapshot = snapshot_of(run)
     left_out = set(read_text(run / LEFT_OUT_FILE).split()) if (run / LEFT_OUT_FILE).exists() else set()
     return {source: marks for source, marks in marks_of_sources(snapshot, splits).items() if source not in left_out}
 

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipelines.faces.face import Floats, Image
-from pipelines.progress import Progress
 from pipelines.workers import allowed_cores
 from storage.errors import FacemillError, UsageError
+from storage.progress import Progress
 from storage.store import LocalStore
 from training.devices import to_batch
 from training.evaluation.encoders import OnnxEncoder, Reader

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from pipelines.faces.face import Floats
 from pipelines.faces.settings import ModelSettings
-from pipelines.progress import Progress
+from storage.progress import Progress
 from storage.store import LocalStore
 from training.devices import pick_device
 from training.evaluation.conditions import Condition

@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.torch import load_file
 from torch import Tensor
 
-from pipelines.progress import Progress
+from storage.progress import Progress
 from training.checkpoint import CHECKPOINT_FILE, save_tensors
 from training.devices import pick_device
 from training.loader import Images, codes

@@ -12,3 +12,6 @@ class Progress:
 
     def note(self, message: str) -> None:
         """Something that the user should read now."""
+
+
+UNWATCHED = Progress()
