@@ -24,6 +24,7 @@ from PIL import Image
 from skimage.transform import SimilarityTransform
 
 from pipelines.faces.crops import TEMPLATE
+from pipelines.photos.labels import SPECTRA
 from pipelines.registry import locate
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -100,11 +101,12 @@ def write_photos(folder: Path, count: int) -> None:
         (person / path.name).write_bytes(path.read_bytes() + str(number).encode())
 
 
-def write_stills(folder: Path, count: int) -> None:
+def write_stills(folder: Path, count: int, subjects: int = 20) -> None:
+    """Each subject's shots take the three spectra in turn."""
     folder.mkdir()
     noise = np.random.default_rng(0).normal(0, 4, (2464, 3280, 3)).astype(np.int8)
     magenta = np.outer([1.0, 0.45, 1.05], [0.2, 0.4, 0.4])
-    rows, jpegs = ["file,subject,spectrum,consent_reference,consent_scope,consent_expires"], []
+    rows, jpegs = ["file,subject,spectrum,pose,consent_reference,consent_scope,consent_expires"], []
     for path in LFW[::50][: min(count, 20)]:
         large = cv2.resize(
             cv2.transform(cv2.imread(path), magenta)[31:219], (3280, 2464), interpolation=cv2.INTER_CUBIC
@@ -112,7 +114,8 @@ def write_stills(folder: Path, count: int) -> None:
         jpegs.append(cv2.imencode(".jpg", cv2.add(large, noise, dtype=cv2.CV_8U), [cv2.IMWRITE_JPEG_QUALITY, 95])[1])
     for number, jpeg in enumerate(islice(cycle(jpegs), count)):
         (folder / f"{number}.jpg").write_bytes(jpeg.tobytes() + str(number).encode())
-        rows.append(f"{number}.jpg,s{number % len(jpegs)},infrared,form 1,research,2999-01-01")
+        spectrum = SPECTRA[number // subjects % len(SPECTRA)]
+        rows.append(f"{number}.jpg,s{number % subjects},{spectrum},frontal,form 1,research,2999-01-01")
     (folder / "shots.csv").write_text("\n".join(rows))
 
 

@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
+from facemill.demo import scene
 from pipelines.intake import Intake
 from pipelines.jobs import Job, LocalExecutor
 from pipelines.workers import Processes, allowed_cores
@@ -140,3 +142,18 @@ def test_a_source_that_crashes_its_worker_takes_no_other_with_it(tmp_path):
         report = intake.run(jobs, LocalExecutor(processes), Provenance(operation="build"), "")
     assert report.outcomes == {"built": 3, "failed": 1}
     assert "crashed its worker" in report.failures[0].reason
+
+
+def test_a_licence_given_later_is_recorded_but_replaces_none(videos, tmp_path):
+    film(tmp_path / "wall.mkv", lambda t: scene(0), 1)
+    dataset = tmp_path / "d"
+    said = facemill("build", videos / "c.mkv", videos / "d.mp4", tmp_path / "wall.mkv", "--dataset", dataset)
+    assert "build again with --licence" in said and "1  source empty" in said
+    assert f"no usable face: 1, such as {tmp_path / 'wall.mkv'}" in said
+    shards = Dataset(dataset).head().manifest.shards
+    facemill("build", videos / "c.mkv", "--dataset", dataset, "--licence", "first")
+    facemill("build", videos / "c.mkv", videos / "d.mp4", "--dataset", dataset, "--licence", "second")
+    head = Dataset(dataset).head()
+    licences = {Path(source.origin).name: source.licence for source in head.sources().values()}
+    assert licences == {"c.mkv": "first", "d.mp4": "second", "wall.mkv": ""}
+    assert head.manifest.shards == shards

@@ -3,11 +3,13 @@ import sys
 
 import pytest
 
+from facemill import terminal
 from facemill.options import settings_from
 from storage.errors import UsageError
+from storage.plurals import counted
 from storage.tables import spreadsheet_cell
 from tests.cli import settings_page
-from tests.support import facemill
+from tests.support import facemill, make_dataset
 
 
 def test_help_imports_nothing_heavy():
@@ -53,3 +55,35 @@ def test_text_stays_text_in_a_spreadsheet():
 
 def test_the_manual_lists_every_setting():
     assert settings_page.PAGE.read_text() == settings_page.page(), "run python -m tests.cli.settings_page"
+
+
+def test_the_version_and_a_dataset_that_is_a_file(tmp_path):
+    assert facemill("--version").startswith("facemill 0.")
+    (tmp_path / "notes.txt").touch()
+    assert "is a file" in facemill("status", tmp_path / "notes.txt", expect=2)
+    assert "no dataset" in facemill("review", tmp_path / "nothing", expect=2)
+
+
+def test_serve_reads_the_names_before_it_starts(tmp_path):
+    assert "nams.txt cannot be read" in facemill("serve", "--set", "crawl.names=nams.txt", cwd=tmp_path, expect=2)
+    assert not settings_from(None, ["crawl.names="]).crawl.has_targets
+
+
+def test_a_command_does_not_load_pandas(tmp_path):
+    said = facemill("status", make_dataset(tmp_path / "d").location, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "pyarrow.lib" in said and "pandas.core" not in said
+
+
+def test_one_of_a_thing_is_singular():
+    phrases = "sources built", "identities", "people", "re-uploads"
+    assert [counted(1, phrase) for phrase in phrases] == ["1 source built", "1 identity", "1 person", "1 re-upload"]
+    assert counted(1000, "shards") == "1,000 shards"
+
+
+def test_a_log_gets_a_line_of_progress_now_and_then(monkeypatch, capsys):
+    with terminal.Bar() as bar:
+        bar.start("Training", 4)
+        bar.advance(1)
+        monkeypatch.setattr(terminal, "_LOG_EVERY_S", 0)
+        bar.advance(1)
+    assert capsys.readouterr().err == "Training: 50%\n"

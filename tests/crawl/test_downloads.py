@@ -3,10 +3,12 @@
 import os
 import subprocess
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from pipelines.crawl.downloads import DownloadedVideoJob
+from pipelines.crawl.scratch import clear_abandoned_downloads, scratch_folder
 from storage.dataset import Dataset
 from storage.steward.erase import erase
 from storage.steward.plan import plan_erasure
@@ -144,3 +146,13 @@ def test_the_command_previews_then_crawls(site, operator, interview):
     assert site.asked("media") == [] and not (operator.folder / "data set").exists()
     assert "Added" in operator.command(*arguments)
     assert operator.outcomes() == {"a": "built", "b": "refused"}
+
+
+def test_a_killed_runs_copy_of_a_buckets_video_is_cleared_and_a_live_one_kept():
+    bucket = SimpleNamespace()  # any store that is not a folder
+    with scratch_folder(bucket) as live:
+        (left := live.with_name("run-killed")).mkdir()
+        left.with_suffix(".lock").touch()
+        (left / "video.mp4").touch()
+        clear_abandoned_downloads(bucket)
+        assert live.is_dir() and not left.exists()

@@ -151,3 +151,17 @@ def test_sface_on_lfw_proves_the_alignment(tmp_path):
     lines = (folder := SHARED / "faces" / "lfw_test").joinpath("pairs.txt").read_text().splitlines()
     (tmp_path / "pairs.txt").write_text("\n".join(lines[1::4]))
     assert Evaluation("sface").of_pairs(tmp_path / "pairs.txt", folder).figures.accuracy >= 0.99
+
+
+def test_held_out_people_are_paired_and_are_not_called_training_data(model, tmp_path):
+    pairs = write_people(tmp_path / "twelve", people=12)
+    data = import_people(pairs.parent, tmp_path / "data", **{"dataset.validation_share": 0.5})
+    rows = Dataset(data).snapshot().samples(["split"])["split"].to_pylist()
+    held_out = rows.count("validation") // 3
+    result = json.loads(facemill("evaluate", model, "--dataset", data, "--trained-on", data, "--json"))
+    assert (result["pairs"], result["matches"], result["overlap"]) == (6 * held_out, 3 * held_out, [])
+    assert result["accuracy"] > 0.9
+
+    trained, validating = Evaluation(model, trained_on=data).of_pairs(pairs).notes
+    assert trained.startswith(f"Overlap: {12 - held_out} of") and validating.startswith(f"{held_out} of")
+    assert "--dataset DIR" in facemill("evaluate", model, expect=2)

@@ -96,3 +96,12 @@ def test_a_model_is_fetched_checked_and_cached(tmp_path, monkeypatch):
     path.write_bytes(b"rotted")
     with pytest.raises(FacemillError, match="not the published model"):
         registry.locate("yunet")
+
+
+@pytest.mark.shared
+def test_the_tuned_detector_finds_what_opencv_finds():
+    image = still(0)
+    expected = cv2.FaceDetectorYN.create(str(registry.locate("yunet")), "", image.shape[1::-1], 0.6).detect(image)[1]
+    (face,) = load_detector("yunet").detect(image, 0.6)
+    found = [*face.box_xyxy[:2], *(face.box_xyxy[2:] - face.box_xyxy[:2]), *face.landmarks.ravel(), face.confidence]
+    assert np.allclose(found, expected[0], atol=0.01)

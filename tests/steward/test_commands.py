@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 
 from facemill.cli import app
 from facemill.demo import render_interview
+from storage.errors import UsageError
 from storage.shards import read_images
 from storage.steward.approvals import approve, unannounced
 from storage.steward.checks import today
@@ -99,3 +101,30 @@ def test_the_erase_command_finishes_after_real_kills(dataset):
         invoke(*command)
     assert traces(dataset, doomed, ["lovelace"]) == []
     assert len(keys(dataset)) == 6
+
+
+def test_erase_finds_a_file_by_any_path_and_says_what_is_left_to_do(dataset, tmp_path):
+    (video := tmp_path / "talk.mp4").touch()
+    approve(add(dataset, A, origin=str(video)), "kim")
+    with pytest.raises(UsageError, match=re.escape(f"--source '{video}'")):
+        invoke("erase", dataset.location, "--source", "talk.mp4")
+    said = invoke("erase", dataset.location, "--source", tmp_path / "sub/../talk.mp4", "--yes")
+    assert f"yours to delete: 1, such as {video}" in said and "approved snapshot 1 can no longer" in said
+
+
+def test_an_erasure_holds_against_a_real_build_beside_it(dataset, tmp_path):
+    pytest.importorskip("yuface")
+    videos = [tmp_path / f"{name}.mp4" for name in ("Lovelace", "other")]
+    for number, video in enumerate(videos):
+        render_interview(video, number)
+    facemill("build", videos[0], "--dataset", dataset.location)
+    images = list(read_images(dataset.store, dataset.head().samples()))
+    rebuild = [*FACEMILL, "build", *videos, "--dataset", dataset.location, "--crops", "aligned,wide", "--workers", "1"]
+    with subprocess.Popen(rebuild, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as build:
+        while not dataset.store.sizes("staging") and build.poll() is None:
+            time.sleep(0.01)
+        invoke("erase", dataset.location, "--source", videos[0], "--yes")
+    stored = b"".join(dataset.store.read(path) for path in dataset.store.sizes(""))
+    assert images and not any(image in stored for image in images)
+    assert traces(dataset, names=["lovelace"]) == [] and verify(dataset.head(), 1) == []
+    assert [source.origin for source in dataset.head().sources().values() if source.samples] == [str(videos[1])]

@@ -21,6 +21,7 @@ from training import extra
 from training.devices import to_batch
 from training.models.load import load_backbone
 from training.runs import open_run, read_record
+from training.settings import TrainSettings
 from training.train import train
 
 
@@ -111,3 +112,15 @@ def test_without_the_extra_the_remedy_is_named(monkeypatch):
     monkeypatch.setattr(extra, "find_spec", lambda name: None if name == "torch" else importlib.util.find_spec(name))
     with pytest.raises(FacemillError, match=r"torch is not installed.*\[train\]"):
         extra.require_train_extra()
+
+
+def test_a_refused_run_is_no_use_of_the_data_and_a_stopped_one_may_be_replaced(tmp_path):
+    dataset, out = make_dataset(tmp_path / "faces"), tmp_path / "run"
+    with pytest.raises(UsageError, match="diu needs"):
+        train("diu", dataset.location, out, TrainSettings(), None, Progress())
+    assert uses(dataset) == []
+    with open_run("diu", dataset.location, out, {"epochs": 100}):
+        (out / "tensorboard").mkdir()
+    with pytest.raises(UsageError, match="refused"), open_run("diu", dataset.location, out, {"epochs": 1}):
+        raise UsageError("refused")
+    assert len(uses(dataset)) == 1  # the second run may have been copied elsewhere
