@@ -105,7 +105,7 @@ class Bar(Progress):
 
     def advance(self, amount: float) -> None:
         self._bar.advance(self._task, amount)
-        if not err.is_terminal and time.monotonic() - self._logged_at >= _LOG_EVERY_S:
+        if time.monotonic() - self._logged_at >= _LOG_EVERY_S and not err.is_terminal:
             self._logged_at, task = time.monotonic(), self._bar.tasks[-1]
             warn(f"{task.description}: {task.percentage:.0f}%" if task.total else task.description)
 

@@ -15,7 +15,7 @@ from pipelines.report import Report
 from pipelines.workers import allowed_cores
 from storage.admit import Admission, admit, is_settled
 from storage.commit import Draft, commit
-from storage.dataset import Dataset
+from storage.dataset import Dataset, Snapshot
 from storage.funnel import total
 from storage.progress import Progress
 from storage.records import Provenance, Source
@@ -131,15 +131,14 @@ class Intake:
 
     def supply_licence(self, licence: str, operation: str) -> None:
         """Give a licence to the stored sources asked about so far that have none. One on record may be a steward's."""
-        ledger = self.base.ledger(["source_id", "licence", "outcome"]).to_pydict()
-        bare = {id_ for id_, held, outcome in zip(*ledger.values(), strict=True) if not held and outcome != "erased"}
 
-        def change(draft: Draft) -> None:
-            sources = [s for s in draft.snapshot.sources(ids).values() if not s.licence and s.outcome != "erased"]
-            draft.put_sources(source.model_copy(update={"licence": licence}) for source in sources)
+        def bare(snapshot: Snapshot) -> set[str]:
+            rows = zip(*snapshot.ledger(["source_id", "licence", "outcome"]).to_pydict().values(), strict=True)
+            return {id_ for id_, held, outcome in rows if not held and outcome != "erased"} & self._asked
 
-        if ids := bare & self._asked:
-            commit(self.dataset, operation, change)
+        if ids := bare(self.base):
+            stated = {"licence": licence}
+            commit(self.dataset, operation, lambda draft: draft.set_fields(dict.fromkeys(bare(draft.base), stated)))
             self.report.notes.append(f"Sources whose licence is now recorded: {len(ids):,}.")
 
     def run(self, jobs: Iterable[Job], executor: Executor, provenance: Provenance, label: str) -> Report:

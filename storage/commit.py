@@ -6,7 +6,7 @@ number that it does not list can never become part of the dataset, so it is safe
 
 import re
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import count, groupby
 from typing import Any
@@ -18,7 +18,7 @@ from storage.dataset import Dataset, Snapshot, manifest_path
 from storage.errors import DamagedError
 from storage.funnel import total
 from storage.records import Corrections, ModelUse, Shard, Source
-from storage.schema import LEDGER, among, read_file, read_table, stack, write_table
+from storage.schema import LEDGER, among, read_file, read_table, stack, with_column, write_table
 from storage.shards import packed_size, thin_shard, write_shard
 
 SOURCES_PER_PAGE = 5000
@@ -60,6 +60,22 @@ class Draft:
             less=[old[id_].funnel for id_ in touched if id_ in old],
         )
         self._update(ledger=[page for page in pages if page not in stale] + written, funnel=funnel)
+
+    def set_fields(self, changes: Mapping[str, Mapping[str, object]]) -> None:
+        """Change plain fields, such as terms, of any number of ledger rows by id. Erased rows stay as they are."""
+        pages = []
+        for page in self.snapshot.manifest.ledger:
+            if not changes.keys().isdisjoint(self.base.dataset.source_ids(page)):
+                rows = before = read_table(self.store, page.path)
+                states = zip(rows["source_id"].to_pylist(), rows["outcome"].to_pylist(), strict=True)
+                own = [{} if outcome == "erased" else changes.get(id_, {}) for id_, outcome in states]
+                for name in {name for fields in own for name in fields}:
+                    values = zip(own, rows[name].to_pylist(), strict=True)
+                    rows = with_column(rows, name, [fields.get(name, value) for fields, value in values])
+                if not rows.equals(before):
+                    page = write_table(self.store, f"{self._stem('ledger')}.parquet", rows)
+            pages.append(page)
+        self._update(ledger=pages)
 
     def append(self, rows: pa.Table, shard_bytes: int, sources: Iterable[Source] = ()) -> None:
         """Add located samples, filling the last shard first, and with them the ledger rows in `sources`."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from storage.plurals import agreeing
 
@@ -21,8 +21,8 @@ class Drop(BaseModel):
 
 
 class Funnel(BaseModel):
-    counts: dict[str, int] = {}
-    drops: list[Drop] = []
+    counts: dict[str, int] = Field(default_factory=dict)
+    drops: list[Drop] = Field(default_factory=list)
 
     def count(self, unit: str, number: int = 1) -> None:
         self.counts[unit] = self.counts.get(unit, 0) + number

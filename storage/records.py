@@ -62,10 +62,10 @@ class Source(Record):
     """Left empty, it is chosen at the commit."""
     fingerprint: bytes = b""
     """64-bit hashes of a video's pictures, by which a re-upload is recognised."""
-    copy_of: list[str] = []
+    copy_of: list[str] = Field(default_factory=list)
 
     samples: int = 0
-    identities: list[str] = []
+    identities: list[str] = Field(default_factory=list)
     funnel: Funnel = Field(default_factory=Funnel)
 
 

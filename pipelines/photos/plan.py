@@ -1,7 +1,7 @@
 """From listed photos to the work that a dataset still needs of them."""
 
 import json
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,21 +32,18 @@ class Plan:
     def __init__(self, intake: Intake, photos: Sequence[Photo], kind: str, place: dict[str, str]) -> None:
         self._intake, self._place, self._people = intake, place, People(intake.base)
         by_origin = {printable(photo.path): photo for photo in photos}
-        sources = intake.identify([photo.path for photo in photos], kind)
         self._found: list[tuple[Photo, Source]] = []
-        for source in sources:
+        sources = deque(intake.identify([photo.path for photo in photos], kind))
+        while sources:  # each is let go as its copy is made, since a row takes 3 kB
+            source = sources.popleft()
             if (photo := by_origin[source.origin]).sha256 in ("", source.content_sha256):
-                self._found.append((photo, source))
+                self._found.append((photo, source.model_copy(update=self._terms(source.source_id) | photo.terms)))
             else:
                 self._report(source, "it is not the picture that its sidecar describes; copy it again", "failed")
 
     def shots(self, recipe: str, refused: frozenset[str] = frozenset()) -> list[Shot]:
         """Each distinct photo that has one clear label, but for the `refused` people's. The report has the rest."""
-        found = [
-            (photo, source.model_copy(update=self._terms(source.source_id) | photo.terms))
-            for photo, source in self._found
-            if photo.person not in refused
-        ]
+        found = [(photo, source) for photo, source in self._found if photo.person not in refused]
         by_person, by_content = defaultdict(list), defaultdict(list)
         for photo, source in found:
             by_person[photo.person].append(source)
@@ -85,10 +82,13 @@ class Plan:
 
         def change(draft: Draft) -> None:
             for_all = {"collection": collection} if collection else {}
-            draft.put_sources(
-                source.model_copy(update=updates[id_] | {"details": _text(json.loads(source.details) | for_all)})
-                for id_, source in draft.snapshot.sources(updates).items()
-                if source.outcome != "erased"
+            rows = zip(*draft.base.ledger(["source_id", "details"]).to_pydict().values(), strict=True)
+            draft.set_fields(
+                {
+                    id_: updates[id_] | {"details": _text(json.loads(details or "{}") | for_all)}
+                    for id_, details in rows
+                    if id_ in updates
+                }
             )
 
         if updates:

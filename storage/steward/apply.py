@@ -17,6 +17,7 @@ from storage.splits import reunite
 from storage.steward.decisions import Decision, close, decide, entries, pending, standing
 
 REJECTED = "rejected by a steward"
+_OF_WHOLE_SOURCES = ("reject_source", "licence")
 
 
 class Applied(Record):
@@ -36,7 +37,7 @@ def apply_decisions(dataset: Dataset, who: str) -> Applied:
     def change(draft: Draft) -> None:
         log = entries(dataset, draft.base.manifest.corrections.applied)
         due[:] = standing([entry for entry in log if entry.number <= last])
-        known = draft.base.sources({id_ for decision in due for id_ in decision.recipes})
+        known = draft.base.sources({id_ for d in due if d.action not in _OF_WHOLE_SOURCES for id_ in d.recipes})
         applied[:] = [decision for decision in due if _is_current(decision, known, draft.base)]
         if due:
             _carry_out(draft, applied, last)
@@ -63,7 +64,7 @@ def holders(snapshot: Snapshot, identities: Collection[str]) -> set[str]:
 
 
 def _is_current(decision: Decision, known: Mapping[str, Source], base: Snapshot) -> bool:
-    if decision.action in ("reject_source", "licence"):
+    if decision.action in _OF_WHOLE_SOURCES:
         return True
     # A video's tracklets and people are numbered afresh by each build. A photo's ids come from its content.
     if any(known[id_].kind == "video" and known[id_].recipe != recipe for id_, recipe in decision.recipes.items()):
@@ -82,14 +83,15 @@ def _carry_out(draft: Draft, decisions: Sequence[Decision], last: int) -> None:
     before = draft.base.sources(touched)
     draft.rewrite(touched, editor.edit)
 
-    licences = {id_: decision.licence for decision in decisions if decision.licence for id_ in decision.targets}
     refused = {id_ for decision in decisions if decision.action == "reject_source" for id_ in decision.targets}
     updated = []
-    for id_, source in draft.snapshot.sources(touched | licences.keys()).items():
-        update: dict[str, object] = {"licence": licences.get(id_, source.licence)}
-        if id_ in touched:
-            drop = Drop(unit="samples", reason=REJECTED, setting="", count=before[id_].samples - source.samples)
-            update |= {"pinned": True, "retry": False, "funnel": total([source.funnel, Funnel(drops=[drop])])}
+    for id_, source in draft.snapshot.sources(touched).items():
+        drop = Drop(unit="samples", reason=REJECTED, setting="", count=before[id_].samples - source.samples)
+        update: dict[str, object] = {
+            "pinned": True,
+            "retry": False,
+            "funnel": total([source.funnel, Funnel(drops=[drop])]),
+        }
         if id_ in refused:
             update |= {"outcome": "refused", "reason": REJECTED}
         if source.identities and editor.split_off.issuperset(source.identities):
@@ -97,6 +99,7 @@ def _carry_out(draft: Draft, decisions: Sequence[Decision], last: int) -> None:
         if source.outcome != "erased":
             updated.append(source.model_copy(update=update))
     draft.put_sources(updated)
+    draft.set_fields({id_: {"licence": d.licence} for d in decisions if d.licence for id_ in d.targets})
     draft.correct(Corrections(applied=last, merged=editor.merged, rejected_variants=sorted(editor.rejected_variants)))
     # Stored sources all have a split, so the shares for new ones play no part.
     move_sources(draft, reunite(draft.snapshot, DatasetSettings()))

@@ -149,10 +149,10 @@ def test_the_command_previews_then_crawls(site, operator, interview):
 
 
 def test_a_killed_runs_copy_of_a_buckets_video_is_cleared_and_a_live_one_kept():
-    bucket = SimpleNamespace()  # any store that is not a folder
-    with scratch_folder(bucket) as live:
+    remote = SimpleNamespace()  # any store that is not a folder
+    with scratch_folder(remote) as live:
         (left := live.with_name("run-killed")).mkdir()
         left.with_suffix(".lock").touch()
         (left / "video.mp4").touch()
-        clear_abandoned_downloads(bucket)
+        clear_abandoned_downloads(remote)
         assert live.is_dir() and not left.exists()
