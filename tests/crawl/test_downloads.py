@@ -120,7 +120,7 @@ def test_after_a_kill_and_a_changed_list_there_are_no_duplicates_gaps_or_leftove
     operator.crawl(urls=[urls[name] for name in "ecba"])
     assert operator.outcomes() == dict.fromkeys("abce", "empty")
     assert operator.downloads() == {}
-    assert verify(operator.dataset.head(), 1, lambda _: None) == []
+    assert verify(operator.dataset.head(), 1) == []
 
 
 @pytest.mark.xdist_group("s3")

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from facemill.cli import app
-from facemill.demo import render_interview
+from facemill.demo import FPS, render_interview, scene, talking, write_video
 from storage.errors import UsageError
 from storage.shards import read_images
 from storage.steward.approvals import approve, unannounced
@@ -115,8 +115,8 @@ def test_erase_finds_a_file_by_any_path_and_says_what_is_left_to_do(dataset, tmp
 def test_an_erasure_holds_against_a_real_build_beside_it(dataset, tmp_path):
     pytest.importorskip("yuface")
     videos = [tmp_path / f"{name}.mp4" for name in ("Lovelace", "other")]
-    for number, video in enumerate(videos):
-        render_interview(video, number)
+    render_interview(videos[0])
+    write_video(videos[1], (scene(9, (talking(1, n / FPS), 0, 60, 240)) for n in range(4 * FPS)))
     facemill("build", videos[0], "--dataset", dataset.location)
     images = list(read_images(dataset.store, dataset.head().samples()))
     rebuild = [*FACEMILL, "build", *videos, "--dataset", dataset.location, "--crops", "aligned,wide", "--workers", "1"]

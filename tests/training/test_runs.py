@@ -116,8 +116,8 @@ def test_without_the_extra_the_remedy_is_named(monkeypatch):
 
 def test_a_refused_run_is_no_use_of_the_data_and_a_stopped_one_may_be_replaced(tmp_path):
     dataset, out = make_dataset(tmp_path / "faces"), tmp_path / "run"
-    with pytest.raises(UsageError, match="diu needs"):
-        train("diu", dataset.location, out, TrainSettings(), None, Progress())
+    with pytest.raises(UsageError, match="not a label"):
+        train("finetune", dataset.location, out, TrainSettings(finetune={"label": "age"}), None, Progress())
     assert uses(dataset) == []
     with open_run("diu", dataset.location, out, {"epochs": 100}):
         (out / "tensorboard").mkdir()
