@@ -65,6 +65,7 @@ def _options(
 
 def main() -> None:
     start_lean()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (FacemillError, OSError) as error:

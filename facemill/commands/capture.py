@@ -141,7 +141,7 @@ def report(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: Json
 
     summaries = summarise(Dataset(dataset).snapshot(snapshot))
     if json:
-        typer.echo(to_json(summaries, indent=2).decode())
+        typer.echo(to_json(summaries, indent=2))
     elif summaries:
         show_table(HEADER, (summary.row() for summary in summaries))
     else:

@@ -22,7 +22,7 @@ def status(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: Json
 
     state = status(Dataset(dataset).snapshot(snapshot))
     if json:
-        typer.echo(state.model_dump_json(indent=2))
+        typer.echo(state.model_dump_json(indent=2).encode())
         return
     say(f"Snapshot {state.snapshot} of {state.dataset} ({state.operation}, {state.created:%Y-%m-%d %H:%M} UTC)", "bold")
     models = [(role, f"{use.name} ({use.licence})" if use.licence else use.name) for role, use in state.models.items()]

@@ -106,7 +106,7 @@ def diff(
         raise UsageError(f"{opened.location} has only one snapshot. `facemill status` shows what it holds.")
     change = diff(opened.recorded(old), after)
     if json:
-        typer.echo(change.model_dump_json(indent=2))
+        typer.echo(change.model_dump_json(indent=2).encode())
         return
     say(f"From snapshot {old} to {after.number}: {change.samples_before:,} -> {change.samples_after:,} samples", "bold")
     rows = [(name, ", ".join(f"{n:+,} {value}" for value, n in by.items())) for name, by in change.counts.items() if by]

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -87,3 +88,9 @@ def test_a_log_gets_a_line_of_progress_now_and_then(monkeypatch, capsys):
         monkeypatch.setattr(terminal, "_LOG_EVERY_S", 0)
         bar.advance(1)
     assert capsys.readouterr().err == "Training: 50%\n"
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    dataset, ascii_only = make_dataset(tmp_path / "Zoë").location, {"PYTHONIOENCODING": "ascii"}
+    assert "Zo\\xeb" in facemill("status", dataset, env=ascii_only)
+    assert json.loads(facemill("status", dataset, "--json", env=ascii_only))["dataset"] == dataset
