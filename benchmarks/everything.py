@@ -1,4 +1,4 @@
-"""The time and memory of every command and flow, at a tenth of the usual input, at that, and at ten times that.
+"""The time and memory of every command and flow, at a tenth of the usual input and at ten times the usual.
 
 A command is timed from its start to its exit. A flow is timed from its submission to a running `facemill serve` to its
 end. Memory is the largest resident size of any one process, looked at five times a second, without Prefect's server.
@@ -162,7 +162,7 @@ def measure(scale: float, only: list[str]) -> Iterator[tuple[str, tuple[float, f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scales", type=float, nargs="+", default=[0.1, 1, 10])
+    parser.add_argument("--scales", type=float, nargs="+", default=[0.1, 10])
     parser.add_argument("--only", nargs="+", default=[*COMMANDS, *FLOWS], help="rows; some need those above them")
     options = parser.parse_args()
     dlib_models = Path(find_spec("face_recognition_models").origin).with_name("models")

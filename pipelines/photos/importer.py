@@ -46,7 +46,7 @@ def import_photos(
     if kept := _people_in_other_splits(shots, dataset.head()):
         report.notes.append(f"People who stay in their earlier split, as it may have been trained on: {kept:,}.")
     if report.samples and not all(shot.source.licence for shot in shots):
-        report.notes.append("Approval will ask for these photos' terms. To state them, import again with --licence.")
+        report.notes.append("Approval will ask for these photos' terms. `facemill licence` records them.")
     return report
 
 

@@ -50,7 +50,7 @@ def build(
         intake.report.notes += recipe.models.notes
     report = intake.run(jobs, executor, recipe.provenance("build"), f"Building {counted(len(jobs), 'videos')}")
     if report.samples and not settings.video.licence and ids_without_terms(dataset.head()):
-        report.notes.append("Approval will ask for these videos' terms. To state them, build again with --licence.")
+        report.notes.append("Approval will ask for these videos' terms. `facemill licence` records them.")
     return report
 
 

@@ -148,7 +148,7 @@ def test_a_licence_given_later_is_recorded_but_replaces_none(videos, tmp_path):
     film(tmp_path / "wall.mkv", lambda t: scene(0), 1)
     dataset = tmp_path / "d"
     said = facemill("build", videos / "c.mkv", videos / "d.mp4", tmp_path / "wall.mkv", "--dataset", dataset)
-    assert "build again with --licence" in said and "1  source empty" in said
+    assert "`facemill licence`" in said and "1  source empty" in said
     assert f"no usable face: 1, such as {tmp_path / 'wall.mkv'}" in said
     shards = Dataset(dataset).head().manifest.shards
     facemill("build", videos / "c.mkv", "--dataset", dataset, "--licence", "first")
