@@ -119,13 +119,18 @@ def write_stills(folder: Path, count: int, subjects: int = 20) -> None:
     (folder / "shots.csv").write_text("\n".join(rows))
 
 
+def seconds(work: Callable[[], object]) -> float:
+    os.sync()  # so that neither side waits for the other's files to reach the disk
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
 def compare(job: str, script: Callable[[Path], None], out: Path, *arguments: object) -> None:
     out.mkdir()
-    started = time.perf_counter()
-    script(out)
-    between = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "facemill", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
-    plain_s, ours_s = between - started, time.perf_counter() - between
+    command = [sys.executable, "-m", "facemill", *map(str, arguments)]
+    plain_s = seconds(partial(script, out))
+    ours_s = seconds(partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL))
     print(f"| {job} | {plain_s:.1f} | {ours_s:.1f} | {plain_s / ours_s:.1f}x |", flush=True)
 
 

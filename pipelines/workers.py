@@ -13,8 +13,6 @@ from typing import Protocol, Self, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-_MALLOC = {"MALLOC_TOP_PAD_": str(16 << 20), "MALLOC_MMAP_THRESHOLD_": str(30 << 20)}
-"""glibc then reuses the memory of one picture for the next, instead of returning it and faulting it in again."""
 
 
 class WorkerCrashedError(Exception):
@@ -64,8 +62,6 @@ class Processes:
     def __init__(self, count: int | None = None, preload: Sequence[str] = ()) -> None:
         self._context = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
         if os.name == "posix":
-            for name, value in _MALLOC.items():
-                os.environ.setdefault(name, value)
             self._context.set_forkserver_preload(["pipelines.single_thread", *preload])
             multiprocessing.forkserver.ensure_running()
         self.count = min(count or allowed_cores(), allowed_cores())
