@@ -82,6 +82,7 @@ class Reader:
                 self.damaged_s += max(start_s + self._part.duration_s - broken_at_s, 1 / self._video.rate)
             with suppress(av.FFmpegError):
                 yield from (frame for frame in codec.decode(None) if not frame.is_corrupt)
+            self.stretch = None  # it refers back to this reader, and the cycle would keep the decoder's frames alive
 
     def _stretches(self, container: InputContainer) -> Iterator[tuple[list[Packet], "Packet | None"]]:
         """Runs of packets, each with the keyframe that follows it, if one does."""

@@ -1,4 +1,5 @@
 import random
+import weakref
 from fractions import Fraction
 
 import av
@@ -6,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from facemill.demo import scene, write_video
 from pipelines.faces.search import scaled
 from pipelines.video.frames import Frame
 from pipelines.video.probe import probe
@@ -183,3 +185,13 @@ def test_every_awkward_file_is_decoded_whole_or_has_a_reason(tmp_path):
         assert (source.outcome, source.reason) == expected, name
     assert len(sources) == 12
     assert sources["phone_rot90_hlg10_editlist_vfr.mp4"].height == 1920
+
+
+def test_a_finished_reader_is_freed_without_the_collector(tmp_path):
+    write_video(tmp_path / "v.mp4", [scene(0)] * 10)
+    video, (part,) = probe(tmp_path / "v.mp4", LimitSettings())
+    reader = Reader(video, part, 5)
+    assert len(list(reader)) == 2
+    held = weakref.ref(reader)
+    del reader
+    assert held() is None
