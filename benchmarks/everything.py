@@ -121,6 +121,12 @@ def command(arguments: str, folder: Path) -> tuple[float, float]:
 
 
 def flow(name: str, server: int) -> tuple[float, float]:
+    def is_idle() -> bool:
+        with suppress(psutil.NoSuchProcess):
+            return all(child.memory_info().rss < 200e6 for child in psutil.Process(server).children(recursive=True))
+        return False
+
+    wait_until(is_idle)  # the run before may still be exiting
     with get_client(sync_client=True) as client:
         run = client.create_flow_run_from_deployment(client.read_deployment_by_name(name).id, parameters=FLOWS[name])
         looks = iter(range(sys.maxsize))
