@@ -93,7 +93,7 @@ def test_a_stored_photo_changes_hands_when_moved_but_not_when_copied(folder, dat
 
 
 def test_a_licence_can_be_stated_later_and_is_kept(folder, dataset):
-    assert "--licence" in run_import(folder, dataset).notes[-1]
+    assert "`facemill licence`" in run_import(folder, dataset).notes[-1]
     shards = Dataset(dataset).head().manifest.shards
     run_import(folder, dataset, licence="research")
     assert Dataset(dataset).head().manifest.shards == shards
