@@ -6,6 +6,7 @@ It takes about 40 minutes and 25 GB of the temporary folder. The spectral study 
 """
 
 import argparse
+import itertools
 import os
 import shlex
 import shutil
@@ -15,7 +16,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import flows  # noqa: F401  # first, to turn off Prefect's telemetry
@@ -30,8 +30,9 @@ from benchmarks.stills import SHARED
 from flows.server import connected, local_server
 from tests.crawl.site import PLUGINS, serving
 from tests.flows.support import free_port, stop, wait_until
+from tests.photos.support import DLIB_MODELS
+from tests.support import FACEMILL
 
-FACEMILL = [sys.executable, "-m", "facemill"]
 SETTINGS = """
 [crawl]
 search = "{search}"
@@ -129,7 +130,7 @@ def flow(name: str, server: int) -> tuple[float, float]:
     wait_until(is_idle)  # the run before may still be exiting
     with get_client(sync_client=True) as client:
         run = client.create_flow_run_from_deployment(client.read_deployment_by_name(name).id, parameters=FLOWS[name])
-        looks = iter(range(sys.maxsize))
+        looks = itertools.count()
 
         def wait() -> bool:
             time.sleep(0.2)
@@ -171,8 +172,7 @@ def main() -> None:
     parser.add_argument("--scales", type=float, nargs="+", default=[0.1, 10])
     parser.add_argument("--only", nargs="+", default=[*COMMANDS, *FLOWS], help="rows; some need those above them")
     options = parser.parse_args()
-    dlib_models = Path(find_spec("face_recognition_models").origin).with_name("models")
-    folders = [str(SHARED / "models"), str(dlib_models), os.environ.get("FACEMILL_MODELS", "")]
+    folders = [str(SHARED / "models"), DLIB_MODELS, os.environ.get("FACEMILL_MODELS", "")]
     os.environ.update(FACEMILL_MODELS=os.pathsep.join(folders), PYTHONPATH=PLUGINS, no_proxy="127.0.0.1")
     rows: dict[str, list[tuple[float, float]]] = {}
     for scale in options.scales:

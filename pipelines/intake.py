@@ -3,10 +3,10 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from pipelines.jobs import Executor, Job, Order
@@ -77,37 +77,44 @@ class Intake:
 
     def identify(self, files: Sequence[Path], kind: str) -> list[Source]:
         """A ledger row for each file that can be read, with its content hash. Untouched files are not read again."""
-        found: list[tuple[Path, os.stat_result, Callable[[], str]]] = []
+        found: list[tuple[Path, int, str, Future[str] | None]] = []
         sources = []
         self._progress.start("Identifying files", len(files))
-        with ExitStack() as stack:
-            pool = ThreadPoolExecutor(allowed_cores())
-            stack.callback(pool.shutdown, cancel_futures=True)  # Ctrl-C does not wait for the files still queued
+        pool = ThreadPoolExecutor(allowed_cores())
+        try:
             for path in files:
                 with self._reporting(path):
-                    stat = path.stat()
-                    if known := self._hashed.get(_stamp(stat)):
-                        found.append((path, stat, partial(str, known)))
-                    elif stat.st_size < _THREADED_BYTES:
-                        found.append((path, stat, partial(sha256_of, path)))
-                    else:
-                        found.append((path, stat, pool.submit(sha256_of, path).result))
-            for path, stat, get_sha256 in found:
+                    stamp = _stamp(stat := path.stat())
+                    threaded = stat.st_size >= _THREADED_BYTES and not self._hashed.get(stamp)
+                    found.append((path, stat.st_size, stamp, pool.submit(sha256_of, path) if threaded else None))
+            for path, size, stamp, hashing in found:
                 with self._reporting(path):
-                    sha256 = get_sha256()
-                    facts = {"content_sha256": sha256, "file_stamp": _stamp(stat), "size_bytes": stat.st_size}
-                    named = {"source_id": sha256[:16], "kind": kind, "origin": printable(path)}
-                    sources.append(Source.model_validate(named | facts))
+                    sha256 = hashing.result() if hashing else self._hashed.get(stamp) or sha256_of(path)
+                    sources.append(
+                        Source(
+                            source_id=sha256[:16],
+                            kind=kind,
+                            origin=printable(path),
+                            content_sha256=sha256,
+                            file_stamp=stamp,
+                            size_bytes=size,
+                        )
+                    )
                 self._progress.advance(1)
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C does not wait for the files still queued
         return sources
+
+    def fail(self, path: Path, reason: str) -> None:
+        """Report a file that never became a source."""
+        self.report.problems.append(Problem(source_id="", origin=printable(path), outcome="failed", reason=reason))
 
     @contextmanager
     def _reporting(self, path: Path) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            problem = Problem(source_id="", origin=printable(path), outcome="failed", reason=str(error.strerror))
-            self.report.problems.append(problem)
+            self.fail(path, str(error.strerror))
 
     def needs(self, source: Source) -> bool:
         """Whether to build a source with its `recipe`. If not, the report says why."""

@@ -33,7 +33,7 @@ class Draft:
         self.store = base.dataset.store
         self.token = uuid.uuid4().hex[:8]
         self.sources: dict[str, Source] = {}
-        """The ledger rows that have been put, as they now stand."""
+        """The ledger rows that have been put. `set_fields` does not change them here."""
         self._serial = count()
 
     def put_sources(self, sources: Iterable[Source], remove: Collection[str] = ()) -> None:

@@ -1,15 +1,12 @@
 """The commands that sign a dataset and show its history: licence, approve, log and diff."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from facemill.options import ByOption, DatasetArgument, JsonOption, SnapshotOption, WhyOption, acting_as
 from storage.errors import UsageError
 from storage.plurals import counted
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 

@@ -22,7 +22,7 @@ class Detector(Protocol):
 
 class YuNet:
     def __init__(self, device: Device) -> None:
-        self._session = open_session(tuned(locate("yunet"), MODELS["yunet"].sha256, "with_one_head"), device)
+        self._session = open_session(tuned(locate("yunet"), MODELS["yunet"].sha256, "with_merged_heads"), device)
 
     def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
         padded = _pad(image_bgr)

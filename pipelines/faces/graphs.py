@@ -31,7 +31,7 @@ def for_any_size(path: Path) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def with_one_head(path: Path) -> bytes:
+def with_merged_heads(path: Path) -> bytes:
     """YuNet for any size, with its twelve heads as three, and a row for each cell in each of three outputs.
 
     The four heads of a stride have 16 channels together, which take onnxruntime no longer than one of them does.
@@ -54,14 +54,15 @@ def with_one_head(path: Path) -> bytes:
         graph.node.append(helper.make_node(operator, inputs, outputs, **attributes))
 
     graph.initializer.append(numpy_helper.from_array(np.array([-1, 16]), "rows"))
-    for stride in (8, 16, 32):
+    strides = (8, 16, 32)
+    for stride in strides:
         last = [convolution_behind(f"{head}_{stride}") for head in ("cls", "obj", "bbox", "kps")]
         first = [makers[node.input[0]] for node in last]
         joined(first, first[0].input[0], f"mixed_{stride}")
         joined(last, f"mixed_{stride}", f"head_{stride}", group=16, pads=[1] * 4)
         add("Transpose", [f"head_{stride}"], [f"grid_{stride}"], perm=[0, 2, 3, 1])
         add("Reshape", [f"grid_{stride}", "rows"], [f"cells_{stride}"])
-    add("Concat", [f"cells_{stride}" for stride in (8, 16, 32)], ["cells"], axis=0)
+    add("Concat", [f"cells_{stride}" for stride in strides], ["cells"], axis=0)
     add("Split", ["cells"], ["logits", "boxes", "points"], axis=1, split=[2, 4, 10])
     add("Sigmoid", ["logits"], ["scores"])
     return bytes(

@@ -38,7 +38,7 @@ def open_session(model: bytes, device: Device) -> ort.InferenceSession:
 
 
 def tuned(
-    path: Path, sha256: str, rewrite: Literal["for_speed", "for_any_size", "with_one_head"] = "for_speed"
+    path: Path, sha256: str, rewrite: Literal["for_speed", "for_any_size", "with_merged_heads"] = "for_speed"
 ) -> bytes:
     """The model at `path` after a `rewrite` of `graphs`, which is slow to import. The stored result is checked."""
     cache, name = LocalStore(cache_folder()), f"tuned/{sha256[:32]}-{_TUNING_VERSION}-{ort.__version__}"

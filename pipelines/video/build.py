@@ -15,7 +15,6 @@ from storage.dataset import Dataset
 from storage.errors import UsageError
 from storage.plurals import counted
 from storage.progress import Progress
-from storage.status import Problem
 from storage.steward.checks import ids_without_terms
 
 VIDEO_SUFFIXES = (
@@ -37,10 +36,7 @@ def build(
             refuse_over(file.stat().st_size / 1e9, settings.limits.max_file_gb, "GB", "max_file_gb")
             by_origin[printable(file)] = file
         except (OverLimitError, OSError) as error:
-            reason = getattr(error, "strerror", None) or str(error)
-            intake.report.problems.append(
-                Problem(source_id="", origin=printable(file), outcome="failed", reason=reason)
-            )
+            intake.fail(file, getattr(error, "strerror", None) or str(error))
     sources = [s.model_copy(update=facts) for s in intake.identify(list(by_origin.values()), "video")]
     sources.sort(key=lambda source: (source.source_id, source.origin))
     jobs = [VideoJob(by_origin[source.origin], source, recipe) for source in sources if intake.needs(source)]

@@ -58,10 +58,10 @@ def erase(plan: Plan, who: str, why: str = "", progress: Progress = UNWATCHED) -
     return [_finish(dataset, erasure_id, progress) for erasure_id in due]
 
 
-def finish_erasures(dataset: Dataset, progress: Progress = UNWATCHED) -> list[Receipt]:
+def finish_erasures(dataset: Dataset) -> list[Receipt]:
     """Finish those that were interrupted, and sweep again after all the others."""
     sweep_again(dataset)
-    return [_finish(dataset, order.erasure_id, progress) for order in unfinished(dataset)]
+    return [_finish(dataset, order.erasure_id, UNWATCHED) for order in unfinished(dataset)]
 
 
 def sweep_again(dataset: Dataset) -> None:

@@ -102,9 +102,10 @@ class Evaluation:
                 "Give --pairs FILE, or other splits with --split."
             )
         used, places = np.unique([trial.first, trial.second], return_inverse=True)
-        vectors = reader.vectors(StoredFaces(snapshot, rows.take(used)), self.condition)
+        paired = rows.take(used)
+        vectors = reader.vectors(StoredFaces(snapshot, paired), self.condition)
         figures = verification(pair_cosines(vectors, *places.reshape(2, -1)), trial.same)
-        return self._of_stored(model, reader, figures, snapshot, [rows.take(used)])
+        return self._of_stored(model, reader, figures, snapshot, [paired])
 
     def _of_stored(
         self, model: Model, reader: Reader, figures: Figures, snapshot: Snapshot, tables: Sequence[pa.Table]
