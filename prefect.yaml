@@ -5,7 +5,7 @@ pull:
     directory: .
 deployments:
 - name: default
-  entrypoint: flows.build.build_tracklets
+  entrypoint: facemill.flows.build.build_tracklets
   tags:
   - cpu
   work_pool:
@@ -18,7 +18,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: nightly
-  entrypoint: flows.build.build_tracklets
+  entrypoint: facemill.flows.build.build_tracklets
   description: Crawl the names and channels of the settings, and build what is new.
   tags:
   - cpu
@@ -34,7 +34,7 @@ deployments:
   concurrency_limit: 1
   paused: false
 - name: default
-  entrypoint: flows.crawl.crawl_interviews
+  entrypoint: facemill.flows.crawl.crawl_interviews
   tags:
   - cpu
   work_pool:
@@ -47,7 +47,7 @@ deployments:
   concurrency_limit: 1
   paused: false
 - name: default
-  entrypoint: flows.photos.import_photos
+  entrypoint: facemill.flows.photos.import_photos
   tags:
   - cpu
   work_pool:
@@ -60,7 +60,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: flows.variants.synthesize_variants
+  entrypoint: facemill.flows.variants.synthesize_variants
   tags:
   - cpu
   work_pool:
@@ -73,7 +73,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: flows.captures.ingest_captures
+  entrypoint: facemill.flows.captures.ingest_captures
   tags:
   - cpu
   work_pool:
@@ -86,7 +86,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: scheduled
-  entrypoint: flows.steward.approve_snapshot
+  entrypoint: facemill.flows.steward.approve_snapshot
   tags:
   - cpu
   work_pool:
@@ -99,7 +99,7 @@ deployments:
   concurrency_limit: 1
   paused: false
 - name: daily
-  entrypoint: flows.steward.enforce_retention
+  entrypoint: facemill.flows.steward.enforce_retention
   tags:
   - cpu
   work_pool:
@@ -112,7 +112,7 @@ deployments:
   concurrency_limit: 1
   paused: false
 - name: default
-  entrypoint: flows.steward.collect_garbage
+  entrypoint: facemill.flows.steward.collect_garbage
   tags:
   - cpu
   work_pool:
@@ -125,7 +125,7 @@ deployments:
   concurrency_limit: 1
   paused: false
 - name: default
-  entrypoint: flows.trigger.start_training
+  entrypoint: facemill.flows.trigger.start_training
   tags:
   - cpu
   work_pool:
@@ -143,7 +143,7 @@ deployments:
   concurrency_limit: 1
   paused: false
 - name: default
-  entrypoint: flows.train.train_contrastive
+  entrypoint: facemill.flows.train.train_contrastive
   tags:
   - gpu
   work_pool:
@@ -156,7 +156,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: flows.train.train_finetune
+  entrypoint: facemill.flows.train.train_finetune
   tags:
   - gpu
   work_pool:
@@ -169,7 +169,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: flows.train.train_defface
+  entrypoint: facemill.flows.train.train_defface
   tags:
   - gpu
   work_pool:
@@ -182,7 +182,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: flows.train.train_diu
+  entrypoint: facemill.flows.train.train_diu
   tags:
   - gpu
   work_pool:
@@ -195,7 +195,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: flows.studies.train_msida
+  entrypoint: facemill.flows.studies.train_msida
   tags:
   - gpu
   work_pool:
@@ -208,7 +208,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: flows.studies.train_spectral_study
+  entrypoint: facemill.flows.studies.train_spectral_study
   tags:
   - gpu
   work_pool:

@@ -13,14 +13,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pipelines.crawl.build import dry_run
-from pipelines.crawl.settings import CrawlSettings
-from pipelines.settings import BuildSettings
-from pipelines.workers import allowed_cores
-from storage.commit import commit
-from storage.dataset import Dataset
-from storage.progress import Progress
-from storage.records import Source
+from facemill.common.progress import Progress
+from facemill.pipelines.crawl.build import dry_run
+from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.pipelines.settings import BuildSettings
+from facemill.pipelines.workers import allowed_cores
+from facemill.storage.commit import commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Source
 from tests.crawl.site import PLUGINS, serving
 
 SHARED = Path(__file__).parents[2] / "shared"

@@ -10,17 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.faces.crops import align, decode_jpeg, encode_jpeg
-from pipelines.faces.detectors import load_detector
-from pipelines.faces.embedder import load_embedder
-from pipelines.faces.face import Floats, Image
-from pipelines.faces.quality import measure
-from pipelines.photos.central import central_face
-from pipelines.photos.cropper import whole_face
-from pipelines.photos.still import Still
-from pipelines.variants.kinds import kinds_of
-from pipelines.variants.settings import VariantSettings
-from training.evaluation.metrics import cosines, verification
+from facemill.pipelines.faces.crops import align, decode_jpeg, encode_jpeg
+from facemill.pipelines.faces.detectors import load_detector
+from facemill.pipelines.faces.embedder import load_embedder
+from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.quality import measure
+from facemill.pipelines.photos.central import central_face
+from facemill.pipelines.photos.cropper import whole_face
+from facemill.pipelines.photos.still import Still
+from facemill.pipelines.variants.kinds import kinds_of
+from facemill.pipelines.variants.settings import VariantSettings
+from facemill.training.evaluation.metrics import cosines, verification
 
 FACES = Path(__file__).parents[2] / "shared" / "faces"
 SETTINGS = {

@@ -19,13 +19,13 @@ import cv2
 import numpy as np
 import onnx
 
-from pipelines.faces.crops import alignment
-from pipelines.faces.runtime import open_session
-from pipelines.registry import MODELS
-from pipelines.workers import allowed_cores
-from training.evaluation.metrics import unit
-from training.evaluation.pair_files import read_pairs
-from training.evaluation.protocols import score_pairs
+from facemill.pipelines.faces.crops import alignment
+from facemill.pipelines.faces.runtime import open_session
+from facemill.pipelines.registry import MODELS
+from facemill.pipelines.workers import allowed_cores
+from facemill.training.evaluation.metrics import unit
+from facemill.training.evaluation.pair_files import read_pairs
+from facemill.training.evaluation.protocols import score_pairs
 
 SHARED = Path(__file__).parents[2] / "shared"
 LFW = SHARED / "faces" / "lfw_test"

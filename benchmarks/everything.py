@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import flows  # noqa: F401  # first, to turn off Prefect's telemetry
+import facemill.flows  # noqa: F401  # first, to turn off Prefect's telemetry
 
 # isort: split
 import psutil
@@ -27,7 +27,7 @@ from prefect.settings import PREFECT_HOME, temporary_settings
 
 from benchmarks.inputs import Inputs
 from benchmarks.stills import SHARED
-from flows.server import connected, local_server
+from facemill.flows.server import connected, local_server
 from tests.crawl.site import PLUGINS, serving
 from tests.flows.support import free_port, stop, wait_until
 from tests.photos.support import DLIB_MODELS

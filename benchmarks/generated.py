@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 import pyarrow as pa
 
-from storage.commit import Draft, commit
-from storage.dataset import Dataset
-from storage.records import Source
-from storage.schema import LOCATED
-from storage.settings import DatasetSettings
-from storage.shards import packed_size
-from storage.splits import split_of
+from facemill.storage.commit import Draft, commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Source
+from facemill.storage.schema import LOCATED
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.shards import packed_size
+from facemill.storage.splits import split_of
 
 SAMPLES_PER_SHARD = 9000  # what 64 MB holds of real 112 px crops
 PEOPLE, TRACKLETS = 2, 10  # of each source

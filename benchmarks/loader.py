@@ -15,19 +15,19 @@ import numpy as np
 import webdataset
 
 from facemill.demo import talking
-from pipelines.faces.crops import TEMPLATE
-from pipelines.faces.face import Face
-from pipelines.faces.picture import ArrayPicture
-from pipelines.faces.samples import face_samples
-from pipelines.faces.settings import CropSettings
-from storage.admit import admit
-from storage.commit import commit
-from storage.dataset import Dataset, Snapshot
-from storage.records import Provenance, Source
-from storage.settings import DatasetSettings
-from storage.staging import Stage
-from training.loader import Images, codes, select
-from training.sampling import batches
+from facemill.pipelines.faces.crops import TEMPLATE
+from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.faces.samples import face_samples
+from facemill.pipelines.faces.settings import CropSettings
+from facemill.storage.admit import admit
+from facemill.storage.commit import commit
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.records import Provenance, Source
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.staging import Stage
+from facemill.training.loader import Images, codes, select
+from facemill.training.sampling import batches
 
 BATCH = 256
 PER_SOURCE = 100

@@ -14,11 +14,11 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import scipy.linalg
 
-from pipelines.faces.face import Floats
-from training.evaluation.metrics import Flags, Indices, cosines, verification
-from training.evaluation.projection import Projection
-from training.studies.subspaces import fit_msida
-from training.study_settings import MsidaSettings
+from facemill.pipelines.faces.face import Floats
+from facemill.training.evaluation.metrics import Flags, Indices, cosines, verification
+from facemill.training.evaluation.projection import Projection
+from facemill.training.studies.subspaces import fit_msida
+from facemill.training.study_settings import MsidaSettings
 
 LAYERS, TEST_PAIRS, _STEP = 4, 500, 250
 

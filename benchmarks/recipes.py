@@ -16,14 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
-from flows.settings import load_settings
-from storage.dataset import Dataset
-from storage.progress import Progress
-from training.evaluation.conditions import Condition
-from training.evaluation.encoders import OnnxEncoder, load_model
-from training.evaluation.protocols import identify, verify
-from training.settings import RecipeName
-from training.train import train
+from facemill.common.progress import Progress
+from facemill.flows.settings import load_settings
+from facemill.storage.dataset import Dataset
+from facemill.training.evaluation.conditions import Condition
+from facemill.training.evaluation.encoders import OnnxEncoder, load_model
+from facemill.training.evaluation.protocols import identify, verify
+from facemill.training.settings import RecipeName
+from facemill.training.train import train
 
 SHARED = Path(__file__).parents[2] / "shared"
 FACES = SHARED / "faces"

@@ -19,17 +19,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.generated import SAMPLES_PER_SHARD, generate
-from pipelines.intake import Intake
-from pipelines.jobs import LocalExecutor
-from pipelines.settings import BuildSettings
-from pipelines.video.build import build
-from pipelines.video.recipe import Recipe
-from pipelines.workers import Processes
-from storage.commit import SOURCES_PER_PAGE, Draft, commit
-from storage.dataset import Dataset
-from storage.progress import Progress
-from storage.records import File, Shard, Source
-from storage.schema import LEDGER, read_table, with_column, write_table
+from facemill.common.progress import Progress
+from facemill.pipelines.intake import Intake
+from facemill.pipelines.jobs import LocalExecutor
+from facemill.pipelines.settings import BuildSettings
+from facemill.pipelines.video.build import build
+from facemill.pipelines.video.recipe import Recipe
+from facemill.pipelines.workers import Processes
+from facemill.storage.commit import SOURCES_PER_PAGE, Draft, commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import File, Shard, Source
+from facemill.storage.schema import LEDGER, read_table, with_column, write_table
 from tests.support import stage_source
 
 EACH = 100  # samples of a source, and pairs of hashes in its fingerprint

@@ -21,9 +21,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.generated import generate
-from storage.dataset import Dataset
-from storage.steward.erase import erase
-from storage.steward.plan import plan_erasure
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.erase import erase
+from facemill.storage.steward.plan import plan_erasure
 
 
 def run(*command: object) -> None:

@@ -23,9 +23,9 @@ import numpy as np
 from PIL import Image
 from skimage.transform import SimilarityTransform
 
-from pipelines.faces.crops import TEMPLATE
-from pipelines.photos.labels import SPECTRA
-from pipelines.registry import locate
+from facemill.pipelines.faces.crops import TEMPLATE
+from facemill.pipelines.photos.labels import SPECTRA
+from facemill.pipelines.registry import locate
 
 SHARED = Path(__file__).parents[2] / "shared"
 LFW = sorted((SHARED / "faces/lfw_test").glob("*/*.jpg"))

@@ -20,7 +20,7 @@ import psutil
 import pyarrow.parquet as pq
 
 from benchmarks.footage import CASES, SHARED, footage
-from storage.dataset import Dataset
+from facemill.storage.dataset import Dataset
 
 BASELINES = [sys.executable, "-B", SHARED / "tools/baselines.py"]
 # Nobody would start Python again for each of many clips, so the baseline is given them in one process.

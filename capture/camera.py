@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from PIL import Image
 
-from capture.records import Exposure
-from storage.errors import FacemillError, UsageError
+from facemill.capture.records import Exposure
+from facemill.common.errors import FacemillError, UsageError
 
 _SETTLE_FRAMES = 60
 _STEADY_FRAMES = 6  # more than the few frames by which controls lag

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageFilter
 
-from capture.settings import RecordSettings
+from facemill.capture.settings import RecordSettings
 
 _SIDE_PX = 112
 

@@ -4,15 +4,15 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from capture.landmarks import disagreement, points68
-from pipelines.faces.face import Floats
-from pipelines.photos.central import Central
-from pipelines.photos.cropper import PhotoCropper
-from pipelines.photos.job import DroppedError
-from pipelines.photos.plan import Shot
-from pipelines.photos.regions import POINTS_KEY
-from pipelines.photos.still import Still, UnreadableError
-from storage.sample import Sample
+from facemill.capture.landmarks import disagreement, points68
+from facemill.pipelines.faces.face import Floats
+from facemill.pipelines.photos.central import Central
+from facemill.pipelines.photos.cropper import PhotoCropper
+from facemill.pipelines.photos.job import DroppedError
+from facemill.pipelines.photos.plan import Shot
+from facemill.pipelines.photos.regions import POINTS_KEY
+from facemill.pipelines.photos.still import Still, UnreadableError
+from facemill.storage.sample import Sample
 
 BORROWED_KEY = "landmarks_borrowed"
 

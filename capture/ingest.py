@@ -5,27 +5,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from capture.cropper import CaptureCropper
-from capture.listing import list_captures
-from capture.settings import CaptureSettings
-from capture.splits import captures_in, in_closed_set, is_closed_set, split_as_paper, split_by_people
-from pipelines.faces.models import choose_models
-from pipelines.faces.settings import CropName
-from pipelines.intake import Intake
-from pipelines.jobs import Executor
-from pipelines.photos.cropper import FACE_SETTINGS, PhotoCropper
-from pipelines.photos.folder import Folder
-from pipelines.photos.job import stills_jobs
-from pipelines.photos.plan import Plan, Shot
-from pipelines.photos.settings import PhotoSettings
-from pipelines.recipe_hash import recipe_of
-from pipelines.registry import MODELS, locate
-from pipelines.report import Report
-from pipelines.settings import BuildSettings
-from storage.commit import commit
-from storage.dataset import Dataset
-from storage.progress import Progress
-from storage.records import Provenance
+from facemill.capture.cropper import CaptureCropper
+from facemill.capture.listing import list_captures
+from facemill.capture.settings import CaptureSettings
+from facemill.capture.splits import captures_in, in_closed_set, is_closed_set, split_as_paper, split_by_people
+from facemill.common.progress import Progress
+from facemill.pipelines.faces.models import choose_models
+from facemill.pipelines.faces.settings import CropName
+from facemill.pipelines.intake import Intake
+from facemill.pipelines.jobs import Executor
+from facemill.pipelines.photos.cropper import FACE_SETTINGS, PhotoCropper
+from facemill.pipelines.photos.folder import Folder
+from facemill.pipelines.photos.job import stills_jobs
+from facemill.pipelines.photos.plan import Plan, Shot
+from facemill.pipelines.photos.settings import PhotoSettings
+from facemill.pipelines.recipe_hash import recipe_of
+from facemill.pipelines.registry import MODELS, locate
+from facemill.pipelines.report import Report
+from facemill.pipelines.settings import BuildSettings
+from facemill.storage.commit import commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Provenance
 
 VERSION = "capture 1"
 OPERATION = "capture ingest"

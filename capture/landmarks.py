@@ -6,10 +6,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pipelines.faces.crops import alignment
-from pipelines.faces.face import Face, Floats
-from pipelines.faces.picture import Picture, warp
-from pipelines.registry import locate
+from facemill.pipelines.faces.crops import alignment
+from facemill.pipelines.faces.face import Face, Floats
+from facemill.pipelines.faces.picture import Picture, warp
+from facemill.pipelines.registry import locate
 
 _WINDOW_PX, _MARGIN_PX = 224, 40
 _BOX = (16, 28, 96, 108)

@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from capture.records import Consent, Sidecar, read_record
-from capture.settings import CaptureSettings
-from capture.sheet import NoConsentError, Sheets
-from pipelines.intake import printable
-from pipelines.photos.folder import Folder
-from pipelines.photos.labels import CONSENT_FILE, Photo, read_labels
-from storage.errors import UsageError
-from storage.records import Outcome
-from storage.status import Problem
+from facemill.capture.records import Consent, Sidecar, read_record
+from facemill.capture.settings import CaptureSettings
+from facemill.capture.sheet import NoConsentError, Sheets
+from facemill.common.errors import UsageError
+from facemill.pipelines.intake import printable
+from facemill.pipelines.photos.folder import Folder
+from facemill.pipelines.photos.labels import CONSENT_FILE, Photo, read_labels
+from facemill.storage.records import Outcome
+from facemill.storage.status import Problem
 
 _CAMERA_FACTS = {"sensor", "tuning_file", "exposure", "faults"}
 

@@ -5,13 +5,13 @@ from datetime import datetime
 from itertools import groupby
 from typing import Protocol
 
-from capture.camera import Camera
-from capture.checks import faults
-from capture.records import Consent, Sidecar
-from capture.session import Session, Step, steps
-from capture.settings import RecordSettings
-from pipelines.sheets import parse_date
-from storage.errors import UsageError
+from facemill.capture.camera import Camera
+from facemill.capture.checks import faults
+from facemill.capture.records import Consent, Sidecar
+from facemill.capture.session import Session, Step, steps
+from facemill.capture.settings import RecordSettings
+from facemill.common.errors import UsageError
+from facemill.pipelines.sheets import parse_date
 
 _FILTERS = {
     "visible": "Fit the visible filter, which blocks infrared",

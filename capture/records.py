@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from storage.errors import UsageError
-from storage.text import read_text
+from facemill.common.errors import UsageError
+from facemill.common.text import read_text
 
 
 class Consent(BaseModel):

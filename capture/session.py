@@ -9,10 +9,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from capture.records import Consent, Sidecar, read_record
-from pipelines.photos.labels import CONSENT_FILE, POSES, SPECTRA
-from storage.errors import UsageError
-from storage.store import LocalStore
+from facemill.capture.records import Consent, Sidecar, read_record
+from facemill.common.errors import UsageError
+from facemill.pipelines.photos.labels import CONSENT_FILE, POSES, SPECTRA
+from facemill.storage.store import LocalStore
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from storage.settings import Section
+from facemill.common.settings import Section
 
 
 class RecordSettings(Section):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
 from pathlib import Path
 
-from capture.records import Consent
-from pipelines.photos.folder import Folder, loosely
-from pipelines.photos.labels import COLUMNS, Photo, read_labels
-from pipelines.sheets import NoHeaderError, Row, folded, read_sheet
+from facemill.capture.records import Consent
+from facemill.pipelines.photos.folder import Folder, loosely
+from facemill.pipelines.photos.labels import COLUMNS, Photo, read_labels
+from facemill.pipelines.sheets import NoHeaderError, Row, folded, read_sheet
 
 _COLUMNS = {name: others for name, others in COLUMNS.items() if name != "split"} | {
     "name": ("id",),

@@ -2,14 +2,14 @@
 
 import json
 
-from pipelines.photos.closed_set import COLUMNS, closed_set_splits
-from storage.admit import move_sources
-from storage.commit import Draft
-from storage.dataset import Snapshot
-from storage.records import Source
-from storage.schema import among
-from storage.settings import DatasetSettings
-from storage.splits import split_of
+from facemill.pipelines.photos.closed_set import COLUMNS, closed_set_splits
+from facemill.storage.admit import move_sources
+from facemill.storage.commit import Draft
+from facemill.storage.dataset import Snapshot
+from facemill.storage.records import Source
+from facemill.storage.schema import is_in
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.splits import split_of
 
 _CLOSED_SET = {"protocol": "closed-set"}
 
@@ -34,7 +34,7 @@ def in_closed_set(source: Source, split: str) -> Source:
 def split_as_paper(draft: Draft) -> None:
     sources = captures_in(draft.snapshot)
     samples = draft.snapshot.samples(COLUMNS)
-    splits = closed_set_splits(samples.filter(among(samples, "source_id", set(sources))))
+    splits = closed_set_splits(samples.filter(is_in(samples, "source_id", set(sources))))
     _store(draft, sources, [in_closed_set(source, splits.get(id_, "train")) for id_, source in sources.items()])
 
 

@@ -6,11 +6,11 @@ from statistics import median
 
 from pydantic import BaseModel
 
-from capture.cropper import BORROWED_KEY
-from capture.splits import captures_in
-from pipelines.photos.labels import POSES, SPECTRA
-from storage.dataset import Snapshot
-from storage.schema import among
+from facemill.capture.cropper import BORROWED_KEY
+from facemill.capture.splits import captures_in
+from facemill.pipelines.photos.labels import POSES, SPECTRA
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import is_in
 
 HEADER = ("spectrum", "images", "people", "detection failures", "rate", "borrowed", "missing poses", "dynamic range")
 
@@ -37,8 +37,8 @@ class SpectrumSummary(BaseModel):
 def summarise(snapshot: Snapshot) -> list[SpectrumSummary]:
     sources = captures_in(snapshot)
     table = snapshot.samples(["source_id", "identity_id", "spectrum", "pose", "variant", "dynamic_range", "details"])
-    table = table.filter(among(table, "source_id", set(sources)))
-    shots = {row["source_id"]: row for row in table.filter(among(table, "variant", ["original"])).to_pylist()}
+    table = table.filter(is_in(table, "source_id", set(sources)))
+    shots = {row["source_id"]: row for row in table.filter(is_in(table, "variant", ["original"])).to_pylist()}
     kept, discarded, everyone = defaultdict(list), defaultdict[str, int](int), set()
     for shot in shots.values():
         kept[shot["spectrum"]].append(shot)

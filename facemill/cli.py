@@ -19,8 +19,8 @@ from facemill.commands import (
     steward,
     train,
 )
+from facemill.common.errors import FacemillError, UsageError
 from facemill.startup import start_lean
-from storage.errors import FacemillError, UsageError
 
 app = typer.Typer(
     help="Turn videos, captures and photo folders into face datasets that can be audited and erased from.",

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import pyarrow as pa
 
-from pipelines.faces.crops import decode_jpeg, encode_jpeg
-from storage.dataset import Snapshot
-from storage.shards import read_images
+from facemill.pipelines.faces.crops import decode_jpeg, encode_jpeg
+from facemill.storage.dataset import Snapshot
+from facemill.storage.shards import read_images
 
 _CELL_PX, _LABEL_PX, _COLUMNS, _ROWS = 112, 150, 10, 60
 

@@ -12,7 +12,7 @@ import av
 import cv2
 import numpy as np
 
-from pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.face import Floats, Image
 
 WIDTH, HEIGHT, FPS = 640, 360, 25
 _TILE_PX = 256

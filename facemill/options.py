@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
 
 if TYPE_CHECKING:
-    from flows.settings import Settings
+    from facemill.flows.settings import Settings
 
 DatasetArgument = Annotated[str, typer.Argument(metavar="DIR", help="The dataset: a folder, or s3://bucket/prefix.")]
 DatasetOption = Annotated[
@@ -42,7 +42,7 @@ WhyOption = Annotated[str, typer.Option("--why", metavar="TEXT", help="A reason,
 
 
 def acting_as(by: str | None) -> str:
-    from storage.steward.journal import current_user
+    from facemill.storage.steward.journal import current_user
 
     return current_user() if by is None else by
 
@@ -53,7 +53,7 @@ def settings_from(
     """The file, then `--set`, then the options in `named` that were given, by the dotted key of each."""
     import tomllib
 
-    from flows.settings import load_settings
+    from facemill.flows.settings import load_settings
 
     overrides: dict[str, Any] = {}
     for assignment in assignments or ():

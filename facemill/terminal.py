@@ -10,12 +10,12 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
-from storage.progress import Progress
+from facemill.common.progress import Progress
 
 if TYPE_CHECKING:
-    from pipelines.report import Report
-    from storage.funnel import Funnel
-    from storage.status import Problem
+    from facemill.pipelines.report import Report
+    from facemill.storage.funnel import Funnel
+    from facemill.storage.status import Problem
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LISTED = 20

@@ -1,8 +1,8 @@
 """Telling Prefect of approvals."""
 
-from flows import events
-from storage.dataset import Dataset
-from storage.steward.approvals import APPROVED_EVENT, mark_announced, unannounced
+from facemill.flows import events
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.approvals import APPROVED_EVENT, mark_announced, unannounced
 
 
 def announce(dataset: Dataset) -> str:

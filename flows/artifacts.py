@@ -7,9 +7,9 @@ import httpx
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
-from pipelines.report import Report
-from storage.dataset import Dataset
-from storage.status import status
+from facemill.pipelines.report import Report
+from facemill.storage.dataset import Dataset
+from facemill.storage.status import status
 
 LISTED_PROBLEMS = 200
 _MARKUP = re.compile(r"[\\`*_~\[\]<>|&#!:@+=-]|(?<=www)\.|^\d+(?=[.)])", re.IGNORECASE)

@@ -1,11 +1,11 @@
 """The flow `build-tracklets`, and its nightly run."""
 
-from flows.deployments import Deployment
-from flows.running import DEFAULTS, close_with, facemill_flow, running
-from flows.settings import Settings
-from pipelines.report import Report
-from storage.dataset import Dataset
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
+from facemill.flows.deployments import Deployment
+from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.settings import Settings
+from facemill.pipelines.report import Report
+from facemill.storage.dataset import Dataset
 
 
 @facemill_flow("build-tracklets")
@@ -23,8 +23,8 @@ def build_tracklets(
         crawl: Also crawl the names and channels of the crawl settings.
         settings: Changes to the deployment's settings.
     """
-    from pipelines.crawl import build
-    from pipelines.video.in_worker import PRELOAD
+    from facemill.pipelines.crawl import build
+    from facemill.pipelines.video.in_worker import PRELOAD
 
     if not sources and not crawl:
         raise UsageError("There is nothing to build. Give `sources`, or set `crawl`.")

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from flows.artifacts import markdown_table, publish
-from flows.deployments import Deployment
-from flows.running import DEFAULTS, close_with, facemill_flow, running
-from flows.settings import Settings
-from pipelines.report import Report
-from storage.dataset import Dataset
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
+from facemill.flows.artifacts import markdown_table, publish
+from facemill.flows.deployments import Deployment
+from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.settings import Settings
+from facemill.pipelines.report import Report
+from facemill.storage.dataset import Dataset
 
 
 @facemill_flow("ingest-captures")
@@ -20,11 +20,11 @@ def ingest_captures(dataset: str, folder: str, settings: Settings = DEFAULTS) ->
         folder: Recorded sessions, or pictures with a CSV.
         settings: Changes to the deployment's settings.
     """
-    from capture.ingest import ingest
-    from capture.summary import HEADER, summarise
+    from facemill.capture.ingest import ingest
+    from facemill.capture.summary import HEADER, summarise
 
     target = Dataset(dataset)
-    with running(settings, preload=["capture.cropper"]) as (executor, progress):
+    with running(settings, preload=["facemill.capture.cropper"]) as (executor, progress):
         report, refused = ingest(Path(folder), target, settings, settings.photos, settings.capture, executor, progress)
     rows = [summary.row() for summary in summarise(target.head())]
     publish("captures-by-spectrum", "Captures by spectrum", markdown_table(HEADER, rows))

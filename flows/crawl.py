@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from flows.artifacts import markdown_table, publish
-from flows.deployments import Deployment
-from flows.progress import RunProgress
-from flows.running import DEFAULTS, close_with, facemill_flow, running
-from flows.settings import Settings
-from pipelines.crawl.settings import CrawlSettings
-from pipelines.report import Report
-from storage.dataset import Dataset
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
+from facemill.flows.artifacts import markdown_table, publish
+from facemill.flows.deployments import Deployment
+from facemill.flows.progress import RunProgress
+from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.settings import Settings
+from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.pipelines.report import Report
+from facemill.storage.dataset import Dataset
 
 _LISTED_VIDEOS = 1000
 
@@ -32,8 +32,8 @@ def crawl_interviews(
         dry_run: Only list what would be taken.
         settings: Changes to the deployment's settings.
     """
-    from pipelines.crawl import build
-    from pipelines.video.in_worker import PRELOAD
+    from facemill.pipelines.crawl import build
+    from facemill.pipelines.video.in_worker import PRELOAD
 
     crawl = settings.crawl.aimed_at(Path(names) if names else None, urls)
     if dry_run:
@@ -44,7 +44,7 @@ def crawl_interviews(
 
 
 def _preview(dataset: Dataset, settings: Settings, crawl: CrawlSettings) -> Report:
-    from pipelines.crawl.build import dry_run
+    from facemill.pipelines.crawl.build import dry_run
 
     with RunProgress() as progress:
         taken, report = dry_run(dataset, settings, crawl, progress)

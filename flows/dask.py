@@ -9,12 +9,12 @@ from distributed import Future, KilledWorker
 from distributed.client import FutureCancelledError
 from prefect_dask.task_runners import DaskTaskRunner
 
-from flows.executors import Errand, carry_out, staged_of
-from pipelines.jobs import Order
-from pipelines.workers import Inline, in_order
-from storage.errors import FacemillError
-from storage.progress import Progress
-from storage.staging import Staged
+from facemill.common.errors import FacemillError
+from facemill.common.progress import Progress
+from facemill.flows.executors import TaskArguments, run_task, staged_of
+from facemill.pipelines.jobs import Task
+from facemill.pipelines.workers import Inline, in_order
+from facemill.storage.staging import Staged
 
 
 class DaskExecutor:
@@ -23,26 +23,26 @@ class DaskExecutor:
     def __init__(self, runner: DaskTaskRunner) -> None:
         self._runner = runner
 
-    def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
+    def map(self, tasks: Iterable[Task], progress: Progress) -> Iterator[Staged]:
         if not (threads := sum(self._runner.client.nthreads().values())):  # type: ignore[no-untyped-call]
             progress.note(f"The Dask scheduler at {self._runner.address} has no workers. Waiting for one.")
-        submitted: deque[Order] = deque()
+        submitted: deque[Task] = deque()
 
-        def submit(order: Order) -> Any:
-            submitted.append(order)
-            return _Attempt(self._submit(order))
+        def submit(task: Task) -> Any:
+            submitted.append(task)
+            return _Attempt(self._submit(task))
 
-        for staged in in_order(submit, orders, max(64, 16 * threads)):
-            order = submitted.popleft()
+        for staged in in_order(submit, tasks, max(64, 16 * threads)):
+            task = submitted.popleft()
             # Dask blames every task that a dead worker held, so a suspect runs once more, apart from the others.
-            staged = staged or _Attempt(self._submit(order)).result()
+            staged = staged or _Attempt(self._submit(task)).result()
             if staged is None:
-                progress.note(f"{order.job.label} keeps killing its Dask worker.")
-            progress.advance(order.job.weight)
-            yield staged or order.crashed()
+                progress.note(f"{task.job.label} keeps killing its Dask worker.")
+            progress.advance(task.job.weight)
+            yield staged or task.crashed()
 
-    def _submit(self, order: Order) -> Future[Any]:
-        return self._runner.submit(carry_out, {"errand": Errand(order, Inline(), Progress())}).wrapped_future
+    def _submit(self, task: Task) -> Future[Any]:
+        return self._runner.submit(run_task, {"arguments": TaskArguments(task, Inline(), Progress())}).wrapped_future
 
 
 class _Attempt:

@@ -10,9 +10,9 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.events import DeploymentEventTrigger
 from pydantic import ValidationError
 
-from flows.settings import Settings
-from storage.dataset import Dataset
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
+from facemill.flows.settings import Settings
+from facemill.storage.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,17 @@ class Deployment:
 
 
 def all_deployments(settings: Settings) -> list[Deployment]:
-    from flows import build, captures, crawl, photos, steward, studies, train, trigger, variants  # each imports this
+    from facemill.flows import (  # each imports this
+        build,
+        captures,
+        crawl,
+        photos,
+        steward,
+        studies,
+        train,
+        trigger,
+        variants,
+    )
 
     modules = (build, crawl, photos, variants, captures, steward, trigger, train, studies)
     return [deployment for module in modules for deployment in module.deployments(settings)]

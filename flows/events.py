@@ -11,8 +11,8 @@ from prefect.events import Event
 from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 from pydantic_core import from_json, to_json
 
-from flows.server import find_server
-from storage.store import LocalStore
+from facemill.flows.server import find_server
+from facemill.storage.store import LocalStore
 
 _OUTBOX = "facemill-outbox"
 

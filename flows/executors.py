@@ -1,4 +1,4 @@
-"""Executors that make each job a Prefect task. A task is given an order and returns a small record, never pixels."""
+"""Executors that make each job a Prefect task. Each returns a small record, never pixels."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
@@ -10,30 +10,30 @@ from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from flows.artifacts import one_line
-from pipelines.jobs import Order
-from pipelines.workers import Processes, Workers, in_order
-from storage.errors import FacemillError
-from storage.progress import Progress
-from storage.staging import Staged
+from facemill.common.errors import FacemillError
+from facemill.common.progress import Progress
+from facemill.flows.artifacts import one_line
+from facemill.pipelines.jobs import Task
+from facemill.pipelines.workers import Processes, Workers, in_order
+from facemill.storage.staging import Staged
 
 
-class Errand:
+class TaskArguments:
     """A task's one argument. It is no dataclass or tuple, so Prefect and Dask pass it on without taking it apart."""
 
-    def __init__(self, order: Order, workers: Workers, progress: Progress) -> None:
-        self.order, self.workers, self.progress = order, workers, progress
+    def __init__(self, task: Task, workers: Workers, progress: Progress) -> None:
+        self.task, self.workers, self.progress = task, workers, progress
 
 
 def _label(parameters: dict[str, Any]) -> str:
-    return one_line(parameters["errand"].order.job.label)
+    return one_line(parameters["arguments"].task.job.label)
 
 
 # The ledger decides what is done again, so Prefect keeps no results and no cache.
 @task(name="job", task_run_name=_label, cache_policy=NO_CACHE, persist_result=False)  # type: ignore[arg-type]
-def carry_out(errand: Errand) -> State[Any]:
+def run_task(arguments: TaskArguments) -> State[Any]:
     try:
-        staged = errand.order.carry_out(errand.workers, errand.progress)
+        staged = arguments.task.run(arguments.workers, arguments.progress)
     except (FacemillError, OSError) as error:
         return Failed(message=one_line(error), data=error)
     for source in staged.sources:
@@ -54,8 +54,10 @@ class ThreadExecutor:
     def __init__(self, runner: ThreadPoolTaskRunner[Any], processes: Processes) -> None:
         self._runner, self._processes = runner, processes
 
-    def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
-        def submit(order: Order) -> Future[State[Any]]:
-            return self._runner.submit(carry_out, {"errand": Errand(order, self._processes, progress)}).wrapped_future
+    def map(self, tasks: Iterable[Task], progress: Progress) -> Iterator[Staged]:
+        def submit(task: Task) -> Future[State[Any]]:
+            return self._runner.submit(
+                run_task, {"arguments": TaskArguments(task, self._processes, progress)}
+            ).wrapped_future
 
-        return map(staged_of, in_order(submit, orders, 16 * self._processes.count))
+        return map(staged_of, in_order(submit, tasks, 16 * self._processes.count))

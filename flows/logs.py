@@ -6,7 +6,7 @@ import httpx
 from prefect.utilities.services import ServiceErrorThresholdExceeded
 from websockets.exceptions import ConnectionClosed
 
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
 
 _OF_RUNS = ("flow_runs", "task_runs", "engine")
 _OF_THE_CONNECTION = (

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from flows.deployments import Deployment
-from flows.running import DEFAULTS, close_with, facemill_flow, running
-from flows.settings import Settings
-from pipelines.report import Report
-from storage.dataset import Dataset
+from facemill.flows.deployments import Deployment
+from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.settings import Settings
+from facemill.pipelines.report import Report
+from facemill.storage.dataset import Dataset
 
 
 @facemill_flow("import-photos")
@@ -18,9 +18,9 @@ def import_photos(dataset: str, folder: str, settings: Settings = DEFAULTS) -> R
         folder: One subfolder of photos for each person.
         settings: Changes to the deployment's settings. See `photos` for labels and the licence.
     """
-    from pipelines.photos import importer
+    from facemill.pipelines.photos import importer
 
-    with running(settings, preload=["pipelines.photos.cropper"]) as (executor, progress):
+    with running(settings, preload=["facemill.pipelines.photos.cropper"]) as (executor, progress):
         report = importer.import_photos(Path(folder), Dataset(dataset), settings, settings.photos, executor, progress)
     return close_with(report)
 

@@ -13,12 +13,12 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.settings import get_current_settings
 from prefect.workers.process import ProcessWorker
 
-from flows.deployments import Deployment
-from flows.events import deliver
-from flows.server import connected
-from flows.settings import Settings
-from storage.errors import FacemillError, UsageError
-from storage.text import read_text
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.text import read_text
+from facemill.flows.deployments import Deployment
+from facemill.flows.events import deliver
+from facemill.flows.server import connected
+from facemill.flows.settings import Settings
 
 PROJECT_FILE = Path("prefect.yaml")
 _HEADING = "# Written by `facemill deploy` from the flows and the settings. Change those, and run it again.\n"

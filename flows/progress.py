@@ -10,8 +10,8 @@ import httpx
 from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
-from flows.artifacts import markdown_text, one_line
-from storage.progress import Progress
+from facemill.common.progress import Progress
+from facemill.flows.artifacts import markdown_text, one_line
 
 _EVERY_S = 5
 

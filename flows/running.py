@@ -12,16 +12,16 @@ from prefect.states import Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.utilities.callables import call_with_parameters, get_call_parameters
 
-from flows.artifacts import LISTED_PROBLEMS, one_line, publish_report
-from flows.executors import ThreadExecutor
-from flows.logs import drop_explained_tracebacks
-from flows.progress import RunProgress
-from flows.settings import Settings, load_settings
-from pipelines.jobs import Executor
-from pipelines.report import Report
-from pipelines.workers import Processes
-from storage.errors import FacemillError, UsageError
-from storage.progress import Progress
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.flows.artifacts import LISTED_PROBLEMS, one_line, publish_report
+from facemill.flows.executors import ThreadExecutor
+from facemill.flows.logs import drop_explained_tracebacks
+from facemill.flows.progress import RunProgress
+from facemill.flows.settings import Settings, load_settings
+from facemill.pipelines.jobs import Executor
+from facemill.pipelines.report import Report
+from facemill.pipelines.workers import Processes
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -58,7 +58,7 @@ def running(settings: Settings, preload: Sequence[str] = ()) -> Iterator[tuple[E
         if address := settings.schedule.dask_address:
             if not find_spec("prefect_dask"):
                 raise UsageError("schedule.dask_address needs Dask: pip install 'facemill[dask]'")
-            from flows.dask import dask_executor
+            from facemill.flows.dask import dask_executor
 
             yield stack.enter_context(dask_executor(address)), progress
         else:

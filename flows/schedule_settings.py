@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from storage.settings import Section
+from facemill.common.settings import Section
 
 
 class ScheduleSettings(Section):

@@ -13,7 +13,7 @@ import httpx
 from prefect import get_client
 from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
 
 _START_LIMIT_S = 300
 

@@ -13,11 +13,11 @@ from prefect.runner import Runner
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
-from flows.deployments import Deployment
-from flows.events import deliver
-from flows.server import connected, is_up, local_server
-from flows.settings import Settings
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
+from facemill.flows.deployments import Deployment
+from facemill.flows.events import deliver
+from facemill.flows.server import connected, is_up, local_server
+from facemill.flows.settings import Settings
 
 _POLL_S = 2
 _PATIENCE_S = 30

@@ -7,17 +7,17 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from capture.settings import CaptureSettings
-from flows.schedule_settings import ScheduleSettings
-from pipelines.crawl.settings import CrawlSettings
-from pipelines.photos.settings import PhotoSettings
-from pipelines.settings import BuildSettings
-from pipelines.variants.settings import VariantSettings
-from storage.errors import UsageError
-from storage.steward.settings import StewardSettings
-from storage.text import read_text
-from training.settings import TrainSettings
-from training.study_settings import StudySettings
+from facemill.capture.settings import CaptureSettings
+from facemill.common.errors import UsageError
+from facemill.common.text import read_text
+from facemill.flows.schedule_settings import ScheduleSettings
+from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.pipelines.photos.settings import PhotoSettings
+from facemill.pipelines.settings import BuildSettings
+from facemill.pipelines.variants.settings import VariantSettings
+from facemill.storage.steward.settings import StewardSettings
+from facemill.training.settings import TrainSettings
+from facemill.training.study_settings import StudySettings
 
 DEFAULT_FILE = Path("facemill.toml")
 

@@ -2,20 +2,20 @@
 
 from prefect import get_run_logger
 
-from flows.announce import announce
-from flows.artifacts import markdown_table, one_line, publish
-from flows.deployments import Deployment
-from flows.progress import RunProgress
-from flows.running import DEFAULTS, facemill_flow
-from flows.settings import Settings
-from pipelines.crawl.scratch import clear_abandoned_downloads
-from pipelines.workers import allowed_cores
-from storage.dataset import Dataset
-from storage.steward import retention
-from storage.steward.approvals import Approval, approval_of, sign
-from storage.steward.checks import run_checks
-from storage.steward.erase import Receipt, finish_erasures
-from storage.steward.gc import Freed, collect
+from facemill.flows.announce import announce
+from facemill.flows.artifacts import markdown_table, one_line, publish
+from facemill.flows.deployments import Deployment
+from facemill.flows.progress import RunProgress
+from facemill.flows.running import DEFAULTS, facemill_flow
+from facemill.flows.settings import Settings
+from facemill.pipelines.crawl.scratch import clear_abandoned_downloads
+from facemill.pipelines.workers import allowed_cores
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward import retention
+from facemill.storage.steward.approvals import Approval, approval_of, sign
+from facemill.storage.steward.checks import run_checks
+from facemill.storage.steward.erase import Receipt, finish_erasures
+from facemill.storage.steward.gc import Freed, collect
 
 SCHEDULE = "schedule"
 

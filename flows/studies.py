@@ -5,15 +5,15 @@ from collections.abc import Callable
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from flows.artifacts import markdown_table, markdown_text, publish
-from flows.deployments import Deployment
-from flows.progress import RunProgress
-from flows.running import DEFAULTS, facemill_flow
-from flows.settings import Settings
-from flows.train import publish_metrics
-from training.extra import require_train_extra
-from training.runs import RunRecord
-from training.studies.tables import read_tables
+from facemill.flows.artifacts import markdown_table, markdown_text, publish
+from facemill.flows.deployments import Deployment
+from facemill.flows.progress import RunProgress
+from facemill.flows.running import DEFAULTS, facemill_flow
+from facemill.flows.settings import Settings
+from facemill.flows.train import publish_metrics
+from facemill.training.extra import require_train_extra
+from facemill.training.runs import RunRecord
+from facemill.training.studies.tables import read_tables
 
 
 @facemill_flow("train-msida")
@@ -28,7 +28,7 @@ def train_msida(dataset: str, out: str, snapshot: int | None = None, settings: S
     """
     require_train_extra()
 
-    from training.studies.msida import run_msida
+    from facemill.training.studies.msida import run_msida
 
     with RunProgress() as progress:
         record = run_msida(dataset, out, settings.study, settings.train, settings.models, progress, snapshot)
@@ -47,7 +47,7 @@ def train_spectral_study(dataset: str, out: str, snapshot: int | None = None, se
     """
     require_train_extra()
 
-    from training.studies.spectral import run_spectral_study
+    from facemill.training.studies.spectral import run_spectral_study
 
     with RunProgress() as progress:
         record = run_spectral_study(dataset, out, settings.study, settings.train, progress, snapshot, _as_task)

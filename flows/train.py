@@ -1,13 +1,13 @@
 """A flow for each training recipe, for the GPU pool."""
 
-from flows.artifacts import markdown_table, markdown_text, publish
-from flows.deployments import Deployment
-from flows.progress import RunProgress
-from flows.running import DEFAULTS, facemill_flow
-from flows.settings import Settings
-from training.extra import require_train_extra
-from training.runs import RunRecord, metric_rows
-from training.settings import RecipeName
+from facemill.flows.artifacts import markdown_table, markdown_text, publish
+from facemill.flows.deployments import Deployment
+from facemill.flows.progress import RunProgress
+from facemill.flows.running import DEFAULTS, facemill_flow
+from facemill.flows.settings import Settings
+from facemill.training.extra import require_train_extra
+from facemill.training.runs import RunRecord, metric_rows
+from facemill.training.settings import RecipeName
 
 
 @facemill_flow("train-contrastive")
@@ -81,7 +81,7 @@ def deployments(settings: Settings) -> list[Deployment]:
 def _train(recipe: RecipeName, dataset: str, out: str, snapshot: int | None, settings: Settings) -> None:
     require_train_extra()
 
-    from training.train import train
+    from facemill.training.train import train
 
     with RunProgress() as progress:
         record = train(recipe, dataset, out, settings.train, snapshot, progress)

@@ -13,13 +13,13 @@ from prefect.client.schemas.objects import DeploymentStatus
 from prefect.events import DeploymentEventTrigger
 from prefect.exceptions import ObjectNotFound
 
-from flows.artifacts import markdown_table, one_line, publish
-from flows.deployments import Deployment
-from flows.running import DEFAULTS, facemill_flow
-from flows.settings import Settings
-from storage.dataset import Dataset, Snapshot
-from storage.errors import FacemillError
-from storage.steward.approvals import APPROVED_EVENT, approval_of, last_approved
+from facemill.common.errors import FacemillError
+from facemill.flows.artifacts import markdown_table, one_line, publish
+from facemill.flows.deployments import Deployment
+from facemill.flows.running import DEFAULTS, facemill_flow
+from facemill.flows.settings import Settings
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.steward.approvals import APPROVED_EVENT, approval_of, last_approved
 
 COMPLETED = "completed"
 _POLL_S = 2

@@ -1,10 +1,10 @@
 """The flow `synthesize-variants`."""
 
-from flows.deployments import Deployment
-from flows.running import DEFAULTS, close_with, facemill_flow, running
-from flows.settings import Settings
-from pipelines.report import Report
-from storage.dataset import Dataset
+from facemill.flows.deployments import Deployment
+from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.settings import Settings
+from facemill.pipelines.report import Report
+from facemill.storage.dataset import Dataset
 
 
 @facemill_flow("synthesize-variants")
@@ -15,9 +15,9 @@ def synthesize_variants(dataset: str, settings: Settings = DEFAULTS) -> Report:
         dataset: The dataset: a folder, or s3://bucket/prefix.
         settings: Changes to the deployment's settings. `variants` says what to make.
     """
-    from pipelines.variants.augment import augment
+    from facemill.pipelines.variants.augment import augment
 
-    with running(settings, preload=["pipelines.variants.job"]) as (executor, progress):
+    with running(settings, preload=["facemill.pipelines.variants.job"]) as (executor, progress):
         report = augment(Dataset(dataset), settings, settings.variants, executor, progress)
     return close_with(report)
 

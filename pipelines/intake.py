@@ -9,20 +9,20 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from pipelines.jobs import Executor, Job, Order
-from pipelines.registry import sha256_of
-from pipelines.report import Report
-from pipelines.workers import allowed_cores
-from storage.admit import Admission, admit, is_settled
-from storage.commit import Draft, commit
-from storage.dataset import Dataset, Snapshot
-from storage.funnel import total
-from storage.progress import Progress
-from storage.records import Provenance, Source
-from storage.settings import DatasetSettings
-from storage.staging import discard, waiting
-from storage.status import Problem
-from storage.steward.erased import load_erased
+from facemill.common.progress import Progress
+from facemill.pipelines.jobs import Executor, Job, Task
+from facemill.pipelines.registry import sha256_of
+from facemill.pipelines.report import Report
+from facemill.pipelines.workers import allowed_cores
+from facemill.storage.admit import Admission, admit, is_settled
+from facemill.storage.commit import Draft, commit
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.funnel import total
+from facemill.storage.records import Provenance, Source
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.staging import discard, waiting
+from facemill.storage.status import Problem
+from facemill.storage.steward.erased import load_erased
 
 _STATE = ("recipe", "outcome", "retry", "pinned")
 _PROBLEMS = ("failed", "partial", "refused", "gone", "erased")
@@ -155,7 +155,7 @@ class Intake:
         tail = self.base.manifest.shards[-1].tar.size_bytes if self.base.manifest.shards else 0
         size = sum(result.size_bytes for result in self._pending) + (tail if tail < 0.8 * shard_bytes else 0)
         due = time.monotonic() + _MAX_WAIT_S
-        for result in executor.map((Order(job, self.dataset, provenance) for job in jobs), self._progress):
+        for result in executor.map((Task(job, self.dataset, provenance) for job in jobs), self._progress):
             self._pending.append(result)
             size += result.size_bytes
             if size >= shard_bytes or time.monotonic() > due:

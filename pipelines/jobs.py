@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
-from pipelines.workers import Processes, WorkerCrashedError, Workers, in_order
-from storage.dataset import Dataset
-from storage.progress import Progress
-from storage.records import Provenance, Source
-from storage.staging import Stage, Staged
+from facemill.common.progress import Progress
+from facemill.pipelines.workers import Processes, WorkerCrashedError, Workers, in_order
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Provenance, Source
+from facemill.storage.staging import Stage, Staged
 
 
 @dataclass(frozen=True)
-class Bench:
+class JobContext:
     """What a job works with."""
 
     dataset: Dataset
@@ -44,7 +44,7 @@ class Job(ABC):
         return 1
 
     @abstractmethod
-    def run(self, bench: Bench) -> Staged:
+    def run(self, context: JobContext) -> Staged:
         """Bad input becomes a source with an outcome and a reason. An exception stops the whole run."""
 
     @abstractmethod
@@ -53,14 +53,14 @@ class Job(ABC):
 
 
 @dataclass(frozen=True)
-class Order:
+class Task:
     """A job, and where its result goes."""
 
     job: Job
     dataset: Dataset
     provenance: Provenance
 
-    def carry_out(self, workers: Workers, progress: Progress) -> Staged:
+    def run(self, workers: Workers, progress: Progress) -> Staged:
         done = 0.0
 
         def advance(share: float) -> None:
@@ -69,7 +69,7 @@ class Order:
             done = min(1, done + share)
 
         try:
-            staged = self.job.run(Bench(self.dataset, self._stage(), workers, advance))
+            staged = self.job.run(JobContext(self.dataset, self._stage(), workers, advance))
         except WorkerCrashedError:
             staged = self.crashed()
         advance(1)
@@ -88,8 +88,8 @@ class Order:
 
 
 class Executor(Protocol):
-    def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
-        """Results in the order given, taking orders only a little ahead of them."""
+    def map(self, tasks: Iterable[Task], progress: Progress) -> Iterator[Staged]:
+        """Results in the order given, taking tasks only a little ahead of them."""
 
 
 class LocalExecutor:
@@ -98,10 +98,10 @@ class LocalExecutor:
     def __init__(self, processes: Processes) -> None:
         self._processes = processes
 
-    def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
+    def map(self, tasks: Iterable[Task], progress: Progress) -> Iterator[Staged]:
         count = self._processes.count
         threads = ThreadPoolExecutor(2 * count)
         try:
-            yield from in_order(lambda o: threads.submit(o.carry_out, self._processes, progress), orders, 16 * count)
+            yield from in_order(lambda task: threads.submit(task.run, self._processes, progress), tasks, 16 * count)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)

@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Mapping
 
-from storage.records import ModelUse
-from storage.settings import Section
+from facemill.common.settings import Section
+from facemill.storage.records import ModelUse
 
 
 def recipe_of(version: str, sections: Mapping[str, Section], models: Mapping[str, ModelUse]) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import platformdirs
 
-from storage.errors import FacemillError
-from storage.records import ModelUse
-from storage.store import LocalStore
+from facemill.common.errors import FacemillError
+from facemill.storage.records import ModelUse
+from facemill.storage.store import LocalStore
 
 
 class ModelUnavailableError(FacemillError):

@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
-from storage.funnel import Funnel
-from storage.plurals import agreeing, counted
-from storage.status import Problem
+from facemill.common.plurals import agreeing, counted
+from facemill.storage.funnel import Funnel
+from facemill.storage.status import Problem
 
 
 class Report(BaseModel):

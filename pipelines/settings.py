@@ -2,9 +2,10 @@
 
 from pydantic import Field
 
-from pipelines.faces.settings import CropSettings, ModelSettings
-from pipelines.video.settings import LimitSettings, VideoSettings
-from storage.settings import DatasetSettings, Section
+from facemill.common.settings import Section
+from facemill.pipelines.faces.settings import CropSettings, ModelSettings
+from facemill.pipelines.video.settings import LimitSettings, VideoSettings
+from facemill.storage.settings import DatasetSettings
 
 
 class BuildSettings(Section):

@@ -11,8 +11,8 @@ from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
 
-from storage.errors import UsageError
-from storage.text import read_text
+from facemill.common.errors import UsageError
+from facemill.common.text import read_text
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50

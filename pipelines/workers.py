@@ -62,7 +62,7 @@ class Processes:
     def __init__(self, count: int | None = None, preload: Sequence[str] = ()) -> None:
         self._context = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
         if os.name == "posix":
-            self._context.set_forkserver_preload(["pipelines.single_thread", *preload])
+            self._context.set_forkserver_preload(["facemill.pipelines.single_thread", *preload])
             multiprocessing.forkserver.ensure_running()
         self.count = min(count or allowed_cores(), allowed_cores())
         self._threads = ThreadPoolExecutor(self.count)
@@ -104,7 +104,7 @@ class Processes:
 
 def _follow_parent() -> None:
     """Leave Ctrl-C to the parent, and end when it ends, even by `kill -9`."""
-    import pipelines.single_thread  # noqa: F401
+    import facemill.pipelines.single_thread  # noqa: F401
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.commit import Draft
-from storage.records import Source
-from storage.schema import LOCATED, among, read_table, stack, with_column
-from storage.settings import DatasetSettings
-from storage.splits import assign_splits, link_copies, reunite
-from storage.staging import Staged
-from storage.steward.erased import Erased, load_erased
+from facemill.storage.commit import Draft
+from facemill.storage.records import Source
+from facemill.storage.schema import LOCATED, is_in, read_table, stack, with_column
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.splits import assign_splits, link_copies, reunite
+from facemill.storage.staging import Staged
+from facemill.storage.steward.erased import Erased, load_erased
 
 UNFINISHED = ("failed", "refused", "gone")
 
@@ -51,12 +51,12 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
             admission.lost += wanted.values()
             continue
         if again := wanted.keys() & arriving.keys():
-            originals = [rows.filter(pc.invert(among(rows, "source_id", again))) for rows in originals]
+            originals = [rows.filter(pc.invert(is_in(rows, "source_id", again))) for rows in originals]
         arriving |= wanted
         if result.samples and (wanted or not result.sources):
             rows = read_table(draft.store, result.table)
-            originals.append(rows.filter(among(rows, "source_id", set(wanted))))
-            variants.append(rows.filter(pc.invert(among(rows, "source_id", {s.source_id for s in result.sources}))))
+            originals.append(rows.filter(is_in(rows, "source_id", set(wanted))))
+            variants.append(rows.filter(pc.invert(is_in(rows, "source_id", {s.source_id for s in result.sources}))))
 
     sources = _refuse_erased_copies(draft, link_copies(draft.snapshot, list(arriving.values())), erased)
     splits = assign_splits(draft.snapshot, sources, settings) if sources else {}
@@ -65,13 +65,13 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     draft.rewrite(replaced, lambda rows: rows.slice(0, 0))
 
     rows = stack(originals, LOCATED)
-    rows = rows.filter(among(rows, "source_id", {s.source_id for s in sources if s.outcome != "erased"}))
+    rows = rows.filter(is_in(rows, "source_id", {s.source_id for s in sources if s.outcome != "erased"}))
     if merged := draft.base.manifest.corrections.merged:
         rows = with_column(rows, "identity_id", [merged.get(id_, id_) for id_ in rows["identity_id"].to_pylist()])
     pairs = zip(rows["source_id"].to_pylist(), rows["split"].to_pylist(), strict=True)
     rows = with_column(rows, "split", [split or splits[id_] for id_, split in pairs])
     rows = pa.concat_tables([rows, _follow_parents(draft, stack(variants, LOCATED))])
-    rows = rows.filter(pc.invert(among(rows, "identity_id", erased.reach.identities)))
+    rows = rows.filter(pc.invert(is_in(rows, "identity_id", erased.reach.identities)))
     fresh = [s.model_copy(update={"split": splits[s.source_id], "samples": 0, "identities": []}) for s in sources]
     draft.append(rows, round(settings.shard_mb * 1e6), fresh)
     if sources:
@@ -124,7 +124,7 @@ def _follow_parents(draft: Draft, variants: pa.Table) -> pa.Table:
     keys = stored["key"].combine_chunks()
     variants = variants.take(pc.index_in(pc.unique(variants["key"]), variants["key"].combine_chunks()))
     variants = variants.filter(pc.and_not(pc.is_in(variants["parent_key"], keys), pc.is_in(variants["key"], keys)))
-    variants = variants.filter(pc.invert(among(variants, "key", draft.base.manifest.corrections.rejected_variants)))
+    variants = variants.filter(pc.invert(is_in(variants, "key", draft.base.manifest.corrections.rejected_variants)))
     parents = pc.index_in(variants["parent_key"], keys)
     for column in ("tracklet_id", "identity_id", "split"):
         variants = with_column(variants, column, stored[column].take(parents))

@@ -14,12 +14,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.dataset import Dataset, Snapshot, manifest_path
-from storage.errors import DamagedError
-from storage.funnel import total
-from storage.records import Corrections, ModelUse, Shard, Source
-from storage.schema import LEDGER, among, read_file, read_table, stack, with_column, write_table
-from storage.shards import packed_size, thin_shard, write_shard
+from facemill.common.errors import DamagedError
+from facemill.storage.dataset import Dataset, Snapshot, manifest_path
+from facemill.storage.funnel import total
+from facemill.storage.records import Corrections, ModelUse, Shard, Source
+from facemill.storage.schema import LEDGER, is_in, read_file, read_table, stack, with_column, write_table
+from facemill.storage.shards import packed_size, thin_shard, write_shard
 
 SOURCES_PER_PAGE = 5000
 DATA_FILE = re.compile(r"(?:shards|ledger)/(\d{6,})-\d{4,}-[0-9a-f]{8}\.(?:tar|parquet)(?:\.[0-9a-f]{8}\.tmp)?")
@@ -50,7 +50,7 @@ class Draft:
         stale += [page for page in pages[-1:] if page.rows < SOURCES_PER_PAGE and page not in stale]
         rows = stack([read_table(self.store, page.path) for page in stale], LEDGER)
         added = pa.Table.from_pylist([source.model_dump() for source in changed.values()], LEDGER)
-        rows = pa.concat_tables([rows.filter(pc.invert(among(rows, "source_id", touched))), added])
+        rows = pa.concat_tables([rows.filter(pc.invert(is_in(rows, "source_id", touched))), added])
         written = [
             write_table(self.store, f"{self._stem('ledger')}.parquet", rows.slice(start, SOURCES_PER_PAGE))
             for start in range(0, rows.num_rows, SOURCES_PER_PAGE)
@@ -107,7 +107,7 @@ class Draft:
                 shards.append(shard)
                 continue
             before = read_table(self.store, shard.table.path)
-            others = before.filter(pc.invert(among(before, "source_id", set(source_ids))))
+            others = before.filter(pc.invert(is_in(before, "source_id", set(source_ids))))
             after = pa.concat_tables([others, edited.filter(pc.equal(edited["file"], shard.tar.path))])
             after = after.take(pc.sort_indices(after["offset"]))
             kept = pc.is_in(before["offset"], after["offset"].combine_chunks())

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from storage.errors import DamagedError, FacemillError, NoDatasetError, UsageError
-from storage.records import FORMAT_VERSION, File, Manifest, Shard, Source
-from storage.schema import LEDGER, LOCATED, among, read_table, stack
-from storage.store import open_store
+from facemill.common.errors import DamagedError, FacemillError, NoDatasetError, UsageError
+from facemill.storage.records import FORMAT_VERSION, File, Manifest, Shard, Source
+from facemill.storage.schema import LEDGER, LOCATED, is_in, read_table, stack
+from facemill.storage.store import open_store
 
 _MANIFEST = re.compile(r"snapshots/(\d{6,})\.json")
 
@@ -102,7 +102,7 @@ class Snapshot:
         return (read_table(self.dataset.store, shard.table.path, columns) for shard in self.manifest.shards)
 
     def samples(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """All located samples. `storage.shards.read_images` gives their pictures."""
+        """All located samples. `facemill.storage.shards.read_images` gives their pictures."""
         return stack(list(self.tables(columns)), LOCATED, columns)
 
     def shards_of(self, source_ids: Collection[str]) -> list[Shard]:
@@ -111,7 +111,7 @@ class Snapshot:
 
     def samples_of(self, source_ids: Collection[str]) -> pa.Table:
         tables = [read_table(self.dataset.store, shard.table.path) for shard in self.shards_of(source_ids)]
-        return stack([table.filter(among(table, "source_id", set(source_ids))) for table in tables], LOCATED)
+        return stack([table.filter(is_in(table, "source_id", set(source_ids))) for table in tables], LOCATED)
 
     def ledger(self, columns: Sequence[str] | None = None) -> pa.Table:
         pages = [read_table(self.dataset.store, page.path, columns) for page in self.manifest.ledger]
@@ -124,6 +124,6 @@ class Snapshot:
         for page in self.manifest.ledger:
             if wanted is None or not wanted.isdisjoint(self.dataset.source_ids(page)):
                 table = read_table(self.dataset.store, page.path)
-                table = table if wanted is None else table.filter(among(table, "source_id", wanted))
+                table = table if wanted is None else table.filter(is_in(table, "source_id", wanted))
                 found |= {row["source_id"]: Source(**row) for row in table.to_pylist(maps_as_pydicts="strict")}
         return found

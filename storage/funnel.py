@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel, Field
 
-from storage.plurals import agreeing
+from facemill.common.plurals import agreeing
 
 
 class Drop(BaseModel):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from storage.funnel import Funnel
+from facemill.storage.funnel import Funnel
 
 FORMAT_VERSION = 1
 

@@ -16,7 +16,7 @@ from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
 
 _CONFIG = Config(connect_timeout=10, max_pool_connections=64, retries={"mode": "standard"})
 _KEYS_PER_DELETE = 1000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(slots=True, kw_only=True)
 class Sample:
-    """The columns of `storage.schema.SAMPLES`, and the JPEG itself. `docs/format.md` describes each."""
+    """The columns of `facemill.storage.schema.SAMPLES`, and the JPEG itself. `docs/format.md` describes each."""
 
     image: bytes
     key: str = ""

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from storage.errors import DamagedError
-from storage.records import FORMAT_VERSION, File
-from storage.store import Store
+from facemill.common.errors import DamagedError
+from facemill.storage.records import FORMAT_VERSION, File
+from facemill.storage.store import Store
 
 _VERSION = {"facemill.format_version": str(FORMAT_VERSION)}
 _TEXT, _REAL, _REALS = pa.string(), pa.float64(), pa.list_(pa.float64())
@@ -110,7 +110,7 @@ def stack(tables: Sequence[pa.Table], schema: pa.Schema, columns: Sequence[str] 
     return pa.concat_tables(tables) if tables else schema.empty_table().select(columns or schema.names)
 
 
-def among(table: pa.Table, column: str, values: Sequence[str] | set[str] | frozenset[str]) -> pa.ChunkedArray:
+def is_in(table: pa.Table, column: str, values: Sequence[str] | set[str] | frozenset[str]) -> pa.ChunkedArray:
     """A mask of the rows whose `column` holds one of `values`."""
     return pc.is_in(table[column], pa.array(list(values), _TEXT))
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import to_json
 
-from storage.errors import DamagedError
-from storage.records import Shard
-from storage.schema import SAMPLES, read_file, read_table, with_column, write_file, write_table
-from storage.store import Store
+from facemill.common.errors import DamagedError
+from facemill.storage.records import Shard
+from facemill.storage.schema import SAMPLES, read_file, read_table, with_column, write_file, write_table
+from facemill.storage.store import Store
 
 BLOCK = tarfile.BLOCKSIZE
 END = bytes(2 * BLOCK)

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.copies import PAIR_BYTES, Catalogue, find_copies, pairs_of
-from storage.dataset import Snapshot
-from storage.records import Source
-from storage.schema import among
-from storage.settings import DatasetSettings
+from facemill.storage.copies import PAIR_BYTES, Catalogue, find_copies, pairs_of
+from facemill.storage.dataset import Snapshot
+from facemill.storage.records import Source
+from facemill.storage.schema import is_in
+from facemill.storage.settings import DatasetSettings
 
 SPLITS = ("train", "validation", "test")
 
@@ -92,9 +92,9 @@ def _relatives(snapshot: Snapshot, arriving: Sequence[Source]) -> pa.Table:
     ids = {id_ for source in arriving for id_ in (source.source_id, *source.copy_of)}
     groups = {source.group for source in arriving}
     while True:
-        rows = ledger.filter(pc.or_(among(ledger, "source_id", ids), among(ledger, "group", groups - {""})))
+        rows = ledger.filter(pc.or_(is_in(ledger, "source_id", ids), is_in(ledger, "group", groups - {""})))
         more = {*rows["source_id"].to_pylist(), *pc.list_flatten(rows["copy_of"]).to_pylist()}
-        more |= set(copies.filter(among(copies, "source_id", ids))["by"].to_pylist())
+        more |= set(copies.filter(is_in(copies, "source_id", ids))["by"].to_pylist())
         if more <= ids and groups.issuperset(rows["group"].to_pylist()):
             return rows
         ids, groups = ids | more, groups.union(rows["group"].to_pylist())

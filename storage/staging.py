@@ -10,14 +10,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from storage.dataset import Dataset
-from storage.funnel import Funnel
-from storage.records import Provenance, Record, Source
-from storage.sample import Sample
-from storage.schema import LOCATED, SAMPLES, write_table
-from storage.shards import packed_size
-from storage.splits import link_copies
-from storage.steward.erased import Erased, load_erased
+from facemill.storage.dataset import Dataset
+from facemill.storage.funnel import Funnel
+from facemill.storage.records import Provenance, Record, Source
+from facemill.storage.sample import Sample
+from facemill.storage.schema import LOCATED, SAMPLES, write_table
+from facemill.storage.shards import packed_size
+from facemill.storage.splits import link_copies
+from facemill.storage.steward.erased import Erased, load_erased
 
 STAGED_FILE = re.compile(r"(staging/([0-9a-z_]+)-[0-9a-f]{12})/(?:\d+\.bin|samples\.parquet|result\.json)(?:\..+)?")
 

@@ -5,12 +5,12 @@ from datetime import datetime
 
 import pyarrow.compute as pc
 
-from storage.dataset import Snapshot
-from storage.funnel import Funnel
-from storage.plurals import counted
-from storage.records import ModelUse, Record
-from storage.schema import among
-from storage.shards import COUNTED, tally
+from facemill.common.plurals import counted
+from facemill.storage.dataset import Snapshot
+from facemill.storage.funnel import Funnel
+from facemill.storage.records import ModelUse, Record
+from facemill.storage.schema import is_in
+from facemill.storage.shards import COUNTED, tally
 
 LISTED_PROBLEMS = 100
 
@@ -55,7 +55,7 @@ class Status(Record):
 def status(snapshot: Snapshot) -> Status:
     manifest, store = snapshot.manifest, snapshot.dataset.store
     ledger = snapshot.ledger([*Problem.model_fields, "identities", "copy_of"])
-    problems = ledger.filter(among(ledger, "outcome", ["failed", "partial", "gone"])).select(list(Problem.model_fields))
+    problems = ledger.filter(is_in(ledger, "outcome", ["failed", "partial", "gone"])).select(list(Problem.model_fields))
     counts: dict[str, Counter[str]] = {column: Counter() for column in COUNTED}
     for shard in manifest.shards:
         for column, counter in counts.items():

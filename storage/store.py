@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
 
 _ADDRESS = re.compile(r"(s3|\w+(?=://)):/+([^/]*)(.*)", re.IGNORECASE)  # `Path` leaves one slash of s3://
 
@@ -138,6 +138,6 @@ def open_store(location: str | Path) -> Store:
         raise UsageError(f"{location} is neither a folder nor of the form s3://bucket/prefix.")
     if not find_spec("boto3"):
         raise UsageError(f"{location} needs the S3 client: pip install 'facemill[s3]'")
-    from storage.s3 import S3Store
+    from facemill.storage.s3 import S3Store
 
     return S3Store(bucket, "/".join(filter(None, prefix.split("/"))))

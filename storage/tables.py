@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
 
 
 def spreadsheet_cell(value: object) -> object:

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.dataset import Snapshot
-from storage.errors import DamagedError, UsageError
-from storage.progress import UNWATCHED, Progress
-from storage.records import File, Shard
-from storage.schema import read_table
-from storage.shards import BLOCK, tally
-from storage.store import Store
+from facemill.common.errors import DamagedError, UsageError
+from facemill.common.progress import UNWATCHED, Progress
+from facemill.storage.dataset import Snapshot
+from facemill.storage.records import File, Shard
+from facemill.storage.schema import read_table
+from facemill.storage.shards import BLOCK, tally
+from facemill.storage.store import Store
 
 _CHUNK = 4096 * BLOCK
 _NAME, _SIZE = slice(0, 100), slice(124, 135)

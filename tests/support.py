@@ -9,18 +9,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipelines.faces.crops import TEMPLATE
-from pipelines.faces.face import Face
-from pipelines.faces.picture import ArrayPicture
-from pipelines.faces.samples import face_samples
-from pipelines.faces.settings import CropSettings
-from storage.admit import admit
-from storage.commit import commit
-from storage.dataset import Dataset
-from storage.records import Provenance, Source
-from storage.settings import DatasetSettings
-from storage.shards import read_images
-from storage.staging import Stage, discard
+from facemill.pipelines.faces.crops import TEMPLATE
+from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.faces.samples import face_samples
+from facemill.pipelines.faces.settings import CropSettings
+from facemill.storage.admit import admit
+from facemill.storage.commit import commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Provenance, Source
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.shards import read_images
+from facemill.storage.staging import Stage, discard
 
 SHARED = Path(__file__).parents[2] / "shared"
 FACEMILL = [sys.executable, "-m", "facemill"]

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipelines.variants.pixels import Curve
-from pipelines.variants.settings import CurveSettings
+from facemill.pipelines.variants.pixels import Curve
+from facemill.pipelines.variants.settings import CurveSettings
 
 _GREY_SHARE = 0.2
 

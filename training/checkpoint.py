@@ -11,8 +11,8 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from storage.errors import DamagedError
-from storage.store import LocalStore
+from facemill.common.errors import DamagedError
+from facemill.storage.store import LocalStore
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, distributed
 from torch.nn import functional
 
-from pipelines.faces.face import Image
-from storage.errors import FacemillError
-from training.loader import Images, Indices
+from facemill.common.errors import FacemillError
+from facemill.pipelines.faces.face import Image
+from facemill.training.loader import Images, Indices
 
 T = TypeVar("T")
 

@@ -11,16 +11,16 @@ import torch
 from onnx import helper
 from torch import Tensor
 
-from pipelines.faces.embedder import THRESHOLD_KEY
-from pipelines.faces.runtime import open_session
-from storage.errors import FacemillError
-from storage.store import LocalStore
-from training.checkpoint import save_tensors
-from training.models.backbone import Backbone
-from training.models.load import ARCHITECTURE_KEY
-from training.models.onnx_net import OnnxNet
-from training.recipes.base import Recipe
-from training.runs import ONNX_FILE, WEIGHTS_FILE, RunRecord
+from facemill.common.errors import FacemillError
+from facemill.pipelines.faces.embedder import THRESHOLD_KEY
+from facemill.pipelines.faces.runtime import open_session
+from facemill.storage.store import LocalStore
+from facemill.training.checkpoint import save_tensors
+from facemill.training.models.backbone import Backbone
+from facemill.training.models.load import ARCHITECTURE_KEY
+from facemill.training.models.onnx_net import OnnxNet
+from facemill.training.recipes.base import Recipe
+from facemill.training.runs import ONNX_FILE, WEIGHTS_FILE, RunRecord
 
 
 def export(recipe: Recipe, record: RunRecord, threshold: float, example: Tensor, folder: Path) -> None:

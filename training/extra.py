@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
 
 _MODULES = ("torch", "matplotlib", "onnxscript", "safetensors", "scipy", "tensorboard", "timm")
 

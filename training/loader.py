@@ -13,12 +13,12 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.faces.face import Image
-from storage.dataset import Snapshot
-from storage.errors import DamagedError, UsageError
-from storage.schema import among, read_file
-from storage.shards import tally
-from storage.store import LocalStore
+from facemill.common.errors import DamagedError, UsageError
+from facemill.pipelines.faces.face import Image
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import is_in, read_file
+from facemill.storage.shards import tally
+from facemill.storage.store import LocalStore
 
 Indices = npt.NDArray[np.int64]
 
@@ -38,7 +38,7 @@ def select(snapshot: Snapshot, columns: Sequence[str] | None = None, **equals: s
         raise _removed(snapshot) from error
     for column, wanted in equals.items():
         values = [wanted] if isinstance(wanted, str) else wanted
-        if not (kept := rows.filter(among(rows, column, values))).num_rows:
+        if not (kept := rows.filter(is_in(rows, column, values))).num_rows:
             held = ", ".join(f"{count:,} '{value}'" for value, count in tally(rows[column]).items()) or "no samples"
             raise UsageError(
                 f"Snapshot {snapshot.number} of {snapshot.dataset.location} has no usable samples whose {column} is "

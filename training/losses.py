@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.settings import MarginLoss
+from facemill.training.settings import MarginLoss
 
 MARGINS: dict[MarginLoss, float] = {"adaface": 0.4, "arcface": 0.5, "cosface": 0.35}
 _EPSILON = 1e-3

@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from storage.settings import flatten
-from storage.store import LocalStore
-from training.checkpoint import History
-from training.runs import REPORT_FILE, Run, RunRecord, metric_rows
-from training.validation import Scores
+from facemill.common.settings import flatten
+from facemill.storage.store import LocalStore
+from facemill.training.checkpoint import History
+from facemill.training.runs import REPORT_FILE, Run, RunRecord, metric_rows
+from facemill.training.validation import Scores
 
 _BLUE, _ORANGE = "#1f6fb2", "#d9730d"
 

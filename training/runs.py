@@ -10,12 +10,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from storage.dataset import Dataset, Snapshot
-from storage.errors import DamagedError, FacemillError, UsageError
-from storage.records import Record
-from storage.settings import flatten
-from storage.steward.uses import forget_use, record_use
-from storage.store import LocalStore
+from facemill.common.errors import DamagedError, FacemillError, UsageError
+from facemill.common.settings import flatten
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.records import Record
+from facemill.storage.steward.uses import forget_use, record_use
+from facemill.storage.store import LocalStore
 
 RECORD_FILE = "run.json"
 WEIGHTS_FILE = "model.safetensors"

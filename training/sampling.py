@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from training.loader import Indices
+from facemill.training.loader import Indices
 
 
 def batches(items: Indices, size: int, rng: np.random.Generator) -> list[Indices]:

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
-from pipelines.faces.settings import CropName
-from pipelines.variants.settings import CurveSettings
-from storage.settings import Section, as_names
+from facemill.common.settings import Section, as_names
+from facemill.pipelines.faces.settings import CropName
+from facemill.pipelines.variants.settings import CurveSettings
 
 RecipeName = Literal["contrastive", "finetune", "defface", "diu"]
 TriggeredName = Literal[RecipeName, "msida", "spectral-study"]

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from pipelines.faces.settings import CropName
-from storage.settings import Section, as_list
+from facemill.common.settings import Section, as_list
+from facemill.pipelines.faces.settings import CropName
 
 Mode = Literal["frozen", "fine-tuned"]
 StudyOptimizer = Literal["adam", "sgd", "adagrad"]

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 from torch import Tensor, nn
 
-from training.loader import Indices
+from facemill.training.loader import Indices
 
 
 class Task(nn.Module):

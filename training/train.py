@@ -6,23 +6,23 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from pipelines.registry import sha256_of
-from storage.dataset import Dataset, Snapshot
-from storage.progress import Progress
-from training.checkpoint import CHECKPOINT_FILE
-from training.devices import from_first_rank, pick_device, process_group, rank, to_batch
-from training.export import export
-from training.models.backbone import Backbone
-from training.models.load import model_file
-from training.recipes.base import Recipe
-from training.recipes.contrastive import Contrastive
-from training.recipes.defface import Defface
-from training.recipes.diu import Diu
-from training.recipes.finetune import Finetune
-from training.report import write_report
-from training.runs import Run, RunRecord, open_run
-from training.settings import RecipeName, TrainSettings
-from training.trainer import fit
+from facemill.common.progress import Progress
+from facemill.pipelines.registry import sha256_of
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.training.checkpoint import CHECKPOINT_FILE
+from facemill.training.devices import from_first_rank, pick_device, process_group, rank, to_batch
+from facemill.training.export import export
+from facemill.training.models.backbone import Backbone
+from facemill.training.models.load import model_file
+from facemill.training.recipes.base import Recipe
+from facemill.training.recipes.contrastive import Contrastive
+from facemill.training.recipes.defface import Defface
+from facemill.training.recipes.diu import Diu
+from facemill.training.recipes.finetune import Finetune
+from facemill.training.report import write_report
+from facemill.training.runs import Run, RunRecord, open_run
+from facemill.training.settings import RecipeName, TrainSettings
+from facemill.training.trainer import fit
 
 _RECIPES: dict[RecipeName, Callable[[Snapshot, TrainSettings], Recipe]] = {
     "contrastive": Contrastive,

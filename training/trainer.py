@@ -15,15 +15,15 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 
-from pipelines.workers import allowed_cores
-from storage.errors import FacemillError
-from storage.progress import Progress
-from training.checkpoint import History, State
-from training.devices import pick_device, rank, world_size
-from training.loader import Indices
-from training.runs import CURVES_FOLDER
-from training.settings import Schedule, TrainSettings
-from training.task import Task
+from facemill.common.errors import FacemillError
+from facemill.common.progress import Progress
+from facemill.pipelines.workers import allowed_cores
+from facemill.training.checkpoint import History, State
+from facemill.training.devices import pick_device, rank, world_size
+from facemill.training.loader import Indices
+from facemill.training.runs import CURVES_FOLDER
+from facemill.training.settings import Schedule, TrainSettings
+from facemill.training.task import Task
 
 _STEPS_BETWEEN_READINGS = 20  # reading a loss makes the CPU wait for the GPU
 

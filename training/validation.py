@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.faces.face import Floats
-from training.evaluation.metrics import Flags, best_threshold, error_rates
-from training.evaluation.pairs import draw_pairs
-from training.loader import Indices
+from facemill.pipelines.faces.face import Floats
+from facemill.training.evaluation.metrics import Flags, best_threshold, error_rates
+from facemill.training.evaluation.pairs import draw_pairs
+from facemill.training.loader import Indices
 
 PAIRS = 10_000
 MAX_SAMPLES = 2000

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from facemill.commands.crawl import KeepVideosOption, LicencesOption
+from facemill.common.errors import UsageError
 from facemill.options import (
     ConfigOption,
     CropsOption,
@@ -18,7 +19,6 @@ from facemill.options import (
     WorkersOption,
     settings_from,
 )
-from storage.errors import UsageError
 
 app = typer.Typer()
 
@@ -47,14 +47,14 @@ def build(
     set_: SetOption = None,
 ) -> None:
     """Turn videos into face tracklets, and add them to a dataset."""
-    from pipelines.video.in_worker import PRELOAD
-    from pipelines.workers import Processes
+    from facemill.pipelines.video.in_worker import PRELOAD
+    from facemill.pipelines.workers import Processes
 
     with Processes(workers, PRELOAD) as processes:  # the workers start up while this process does
+        from facemill.pipelines.crawl.build import build_sources
+        from facemill.pipelines.jobs import LocalExecutor
+        from facemill.storage.dataset import Dataset
         from facemill.terminal import Bar, close_with
-        from pipelines.crawl.build import build_sources
-        from pipelines.jobs import LocalExecutor
-        from storage.dataset import Dataset
 
         named = {
             "video.licence": licence,
@@ -80,13 +80,13 @@ def demo(
     """Render a synthetic interview, build it, and write a contact sheet. Needs no input."""
     from facemill.contact_sheet import contact_sheet
     from facemill.demo import render_interview
+    from facemill.flows.settings import Settings
+    from facemill.pipelines.jobs import LocalExecutor
+    from facemill.pipelines.video.build import build
+    from facemill.pipelines.video.in_worker import PRELOAD
+    from facemill.pipelines.workers import Processes
+    from facemill.storage.dataset import Dataset
     from facemill.terminal import Bar, close_with, say
-    from flows.settings import Settings
-    from pipelines.jobs import LocalExecutor
-    from pipelines.video.build import build
-    from pipelines.video.in_worker import PRELOAD
-    from pipelines.workers import Processes
-    from storage.dataset import Dataset
 
     dataset, video = Dataset(folder), folder.expanduser() / "interview.mp4"
     say("Rendering a synthetic interview from two public-domain portraits (NASA, US Navy).")

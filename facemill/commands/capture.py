@@ -71,9 +71,9 @@ def record(
     set_: SetOption = None,
 ) -> None:
     """On a Raspberry Pi: record a subject's consent and shots. Run it again to resume."""
-    from capture import recorder
-    from capture.camera import Camera
-    from capture.session import Session
+    from facemill.capture import recorder
+    from facemill.capture.camera import Camera
+    from facemill.capture.session import Session
 
     named = {"capture.record.extra_frontal": extra_frontal, "capture.record.sensor": sensor}
     settings = settings_from(config, set_, named).capture.record
@@ -104,14 +104,14 @@ def ingest(
     set_: SetOption = None,
 ) -> None:
     """Add the shots of subjects who have consented."""
-    from pipelines.workers import Processes
+    from facemill.pipelines.workers import Processes
 
-    with Processes(workers, preload=["capture.cropper"]) as processes:
-        from capture.ingest import ingest
-        from capture.summary import HEADER, summarise
+    with Processes(workers, preload=["facemill.capture.cropper"]) as processes:
+        from facemill.capture.ingest import ingest
+        from facemill.capture.summary import HEADER, summarise
+        from facemill.pipelines.jobs import LocalExecutor
+        from facemill.storage.dataset import Dataset
         from facemill.terminal import Bar, close_with, show_table
-        from pipelines.jobs import LocalExecutor
-        from storage.dataset import Dataset
 
         named = {
             "capture.labels": labels,
@@ -135,9 +135,9 @@ def report(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: Json
     """Show the images, people, detection failures, missing poses and dynamic range of each spectrum."""
     from pydantic_core import to_json
 
-    from capture.summary import HEADER, summarise
+    from facemill.capture.summary import HEADER, summarise
+    from facemill.storage.dataset import Dataset
     from facemill.terminal import say, show_table
-    from storage.dataset import Dataset
 
     summaries = summarise(Dataset(dataset).snapshot(snapshot))
     if json:

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from facemill.common.errors import UsageError
+from facemill.common.plurals import counted
 from facemill.options import ConfigOption, DatasetOption, SetOption, WorkersOption, settings_from
-from storage.errors import UsageError
-from storage.plurals import counted
 
 if TYPE_CHECKING:
-    from pipelines.report import Report
-    from storage.records import Source
+    from facemill.pipelines.report import Report
+    from facemill.storage.records import Source
 
 app = typer.Typer()
 
@@ -51,12 +51,12 @@ def crawl(
     settings = settings_from(config, set_, {f"crawl.{key}": value for key, value in named.items()})
     aimed = settings.crawl.aimed_at(names, urls)
 
+    from facemill.pipelines.crawl import build
+    from facemill.pipelines.jobs import LocalExecutor
+    from facemill.pipelines.video.in_worker import PRELOAD
+    from facemill.pipelines.workers import Processes
+    from facemill.storage.dataset import Dataset
     from facemill.terminal import Bar, close_with
-    from pipelines.crawl import build
-    from pipelines.jobs import LocalExecutor
-    from pipelines.video.in_worker import PRELOAD
-    from pipelines.workers import Processes
-    from storage.dataset import Dataset
 
     if dry_run:
         with Bar() as bar:
@@ -99,8 +99,8 @@ def names_from_wikipedia(
     set_: SetOption = None,
 ) -> None:
     """Write the adults of a Wikipedia category to a names file, for you to review."""
+    from facemill.pipelines.crawl.wikipedia import people_in, write_names
     from facemill.terminal import Bar, say, show_table, warn
-    from pipelines.crawl.wikipedia import people_in, write_names
 
     settings = settings_from(config, set_, {"crawl.contact": contact})
     if out.exists():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from facemill.common.plurals import counted
 from facemill.options import (
     ByOption,
     ConfigOption,
@@ -15,12 +16,11 @@ from facemill.options import (
     acting_as,
     settings_from,
 )
-from storage.plurals import counted
 
 if TYPE_CHECKING:
-    from storage.dataset import Dataset
-    from storage.steward.erase import Receipt
-    from storage.steward.plan import Plan
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.steward.erase import Receipt
+    from facemill.storage.steward.plan import Plan
 
 app = typer.Typer()
 
@@ -42,12 +42,12 @@ def erase(
     why: WhyOption = "",
 ) -> None:
     """Remove faces from every snapshot, for good, and refuse them from now on. Options may be repeated."""
+    from facemill.pipelines.crawl.scratch import clear_abandoned_downloads
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.steward.approvals import last_approved
+    from facemill.storage.steward.erase import erase
+    from facemill.storage.steward.plan import plan_erasure
     from facemill.terminal import Bar, warn
-    from pipelines.crawl.scratch import clear_abandoned_downloads
-    from storage.dataset import Dataset
-    from storage.steward.approvals import last_approved
-    from storage.steward.erase import erase
-    from storage.steward.plan import plan_erasure
 
     opened = Dataset(dataset)
     plan = plan_erasure(opened, sources=source or (), people=person or (), subjects=subject or (), names=name or ())
@@ -67,11 +67,11 @@ def erase(
 @app.command("enforce-retention")
 def enforce_retention(dataset: DatasetArgument, yes: YesOption = False, by: ByOption = None) -> None:
     """Erase the sources whose consent has expired."""
+    from facemill.pipelines.crawl.scratch import clear_abandoned_downloads
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.steward.plan import plan_retention
+    from facemill.storage.steward.retention import enforce_retention
     from facemill.terminal import Bar, say
-    from pipelines.crawl.scratch import clear_abandoned_downloads
-    from storage.dataset import Dataset
-    from storage.steward.plan import plan_retention
-    from storage.steward.retention import enforce_retention
 
     opened = Dataset(dataset)
     if (plan := plan_retention(opened)).sources:
@@ -96,10 +96,10 @@ def gc(
     set_: SetOption = None,
 ) -> None:
     """Free the files that no kept snapshot needs. Approved and trained-on snapshots are kept."""
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.steward.erase import finish_erasures
+    from facemill.storage.steward.gc import collect
     from facemill.terminal import say
-    from storage.dataset import Dataset
-    from storage.steward.erase import finish_erasures
-    from storage.steward.gc import collect
 
     opened, settings = Dataset(dataset), settings_from(config, set_, {"steward.keep_last": keep_last})
     if not dry_run:
@@ -118,8 +118,8 @@ def _amount(samples: int, sources: int) -> str:
 
 def _show_plan(plan: "Plan", yes: bool) -> None:
     """Without `yes` the command ends here, and not with 0, so that no script takes a preview for an erasure."""
+    from facemill.storage.steward.uses import uses_of
     from facemill.terminal import say, show_table, warn
-    from storage.steward.uses import uses_of
 
     parts = {entry.source_id: f"whole (repeats {entry.copy_of[0]})" for entry in plan.sources if entry.copy_of}
     parts |= dict.fromkeys(plan.reach.trimmed, "this person only")
@@ -142,8 +142,8 @@ def _show_plan(plan: "Plan", yes: bool) -> None:
 
 
 def _show_receipts(dataset: "Dataset", receipts: Sequence["Receipt"]) -> None:
+    from facemill.storage.steward.erased import receipt_path
     from facemill.terminal import say, show_table, warn
-    from storage.steward.erased import receipt_path
 
     for receipt in receipts:
         sources = len(receipt.sources) + len(receipt.trimmed)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from facemill.common.errors import UsageError
 from facemill.options import (
     ConfigOption,
     DetectorOption,
@@ -15,10 +16,9 @@ from facemill.options import (
     WorkersOption,
     settings_from,
 )
-from storage.errors import UsageError
 
 if TYPE_CHECKING:
-    from training.evaluation.evaluate import Result
+    from facemill.training.evaluation.evaluate import Result
 
 app = typer.Typer()
 
@@ -80,11 +80,11 @@ def evaluate(
 
     from pydantic_core import to_json
 
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.splits import SPLITS
     from facemill.terminal import Bar, warn
-    from storage.dataset import Dataset
-    from storage.splits import SPLITS
-    from training.evaluation.conditions import Condition
-    from training.evaluation.evaluate import Evaluation
+    from facemill.training.evaluation.conditions import Condition
+    from facemill.training.evaluation.evaluate import Evaluation
 
     splits = SPLITS if split == "all" else [name.strip() for name in split.split(",")]
     if not set(splits) <= set(SPLITS):
@@ -110,7 +110,7 @@ def evaluate(
 
 def _show(result: "Result") -> None:
     from facemill.terminal import say, show_table
-    from training.evaluation.metrics import Verification
+    from facemill.training.evaluation.metrics import Verification
 
     figures, condition = result.figures, result.condition
     if isinstance(figures, Verification):

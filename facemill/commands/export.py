@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from facemill.common.errors import UsageError
+from facemill.common.plurals import counted
 from facemill.options import DatasetArgument, SnapshotOption
-from storage.errors import UsageError
-from storage.plurals import counted
 
 app = typer.Typer()
 
@@ -41,10 +41,10 @@ def export(
     snapshot: SnapshotOption = None,
 ) -> None:
     """Write a copy for other programs, with verification pairs, Croissant metadata, a datasheet and credits."""
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.export.export import export
+    from facemill.storage.export.request import Request
     from facemill.terminal import Bar, say, show_table, warn
-    from storage.dataset import Dataset
-    from storage.export.export import export
-    from storage.export.request import Request
 
     if "://" in out:
         raise UsageError(f"{out} is not a folder on this machine. Export to one, and upload that.")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from facemill.common.plurals import counted
 from facemill.options import DatasetArgument, JsonOption, SnapshotOption
-from storage.plurals import counted
 
 app = typer.Typer()
 
@@ -16,9 +16,9 @@ OutOption = Annotated[Path, typer.Option("--out", metavar="FILE", help="A .parqu
 @app.command()
 def status(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: JsonOption = False) -> None:
     """Show what a dataset holds, and which sources failed."""
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.status import status
     from facemill.terminal import say, show_drops, show_problems, show_table
-    from storage.dataset import Dataset
-    from storage.status import status
 
     state = status(Dataset(dataset).snapshot(snapshot))
     if json:
@@ -34,10 +34,10 @@ def status(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: Json
 @app.command()
 def samples(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption = None) -> None:
     """Write the table of samples."""
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.schema import LOCATED
+    from facemill.storage.tables import save_table
     from facemill.terminal import say
-    from storage.dataset import Dataset
-    from storage.schema import LOCATED
-    from storage.tables import save_table
 
     say(f"Wrote {counted(save_table(Dataset(dataset).snapshot(snapshot).tables(), LOCATED, out), 'samples')} to {out}.")
 
@@ -45,10 +45,10 @@ def samples(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption =
 @app.command()
 def sources(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption = None) -> None:
     """Write the ledger of sources. It holds names and titles."""
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.schema import LEDGER
+    from facemill.storage.tables import save_table
     from facemill.terminal import say
-    from storage.dataset import Dataset
-    from storage.schema import LEDGER
-    from storage.tables import save_table
 
     columns = [name for name in LEDGER.names if name not in ("fingerprint", "file_stamp")]
     ledger = Dataset(dataset).snapshot(snapshot).ledger(columns)
@@ -58,10 +58,10 @@ def sources(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption =
 @app.command()
 def verify(dataset: DatasetArgument, snapshot: SnapshotOption = None) -> None:
     """Check every hash, count and offset, and name what is damaged."""
+    from facemill.pipelines.workers import allowed_cores
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.verify import verify
     from facemill.terminal import Bar, say, warn
-    from pipelines.workers import allowed_cores
-    from storage.dataset import Dataset
-    from storage.verify import verify
 
     checked = Dataset(dataset).snapshot(snapshot)
     manifest = checked.manifest

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from facemill.common.errors import UsageError
 from facemill.options import (
     ConfigOption,
     CropsOption,
@@ -16,7 +17,6 @@ from facemill.options import (
     WorkersOption,
     settings_from,
 )
-from storage.errors import UsageError
 
 app = typer.Typer()
 
@@ -48,13 +48,13 @@ def import_(
     set_: SetOption = None,
 ) -> None:
     """Add the central face of each photo in a folder."""
-    from pipelines.workers import Processes
+    from facemill.pipelines.workers import Processes
 
-    with Processes(workers, preload=["pipelines.photos.cropper"]) as processes:
+    with Processes(workers, preload=["facemill.pipelines.photos.cropper"]) as processes:
+        from facemill.pipelines.jobs import LocalExecutor
+        from facemill.pipelines.photos.importer import import_photos
+        from facemill.storage.dataset import Dataset
         from facemill.terminal import Bar, close_with
-        from pipelines.jobs import LocalExecutor
-        from pipelines.photos.importer import import_photos
-        from storage.dataset import Dataset
 
         named = {
             "photos.aligned": aligned or None,
@@ -91,15 +91,15 @@ def augment(
     set_: SetOption = None,
 ) -> None:
     """Add low-light and low-resolution variants of a dataset's samples."""
-    from pipelines.workers import Processes
+    from facemill.pipelines.workers import Processes
 
     if preset and model == "sensor":
         raise UsageError("--preset names a DeFFace curve, so it does not go with --model sensor.")
-    with Processes(workers, preload=["pipelines.variants.job"]) as processes:
+    with Processes(workers, preload=["facemill.pipelines.variants.job"]) as processes:
+        from facemill.pipelines.jobs import LocalExecutor
+        from facemill.pipelines.variants.augment import augment
+        from facemill.storage.dataset import Dataset
         from facemill.terminal import Bar, close_with
-        from pipelines.jobs import LocalExecutor
-        from pipelines.variants.augment import augment
-        from storage.dataset import Dataset
 
         named = {
             "variants.low_light": bool(low_light or model or preset) or None,

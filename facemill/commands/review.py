@@ -26,10 +26,10 @@ def review(
     import webbrowser
     from contextlib import suppress
 
+    from facemill.common.errors import NoDatasetError
     from facemill.review.door import Door
+    from facemill.storage.store import open_store
     from facemill.terminal import say
-    from storage.errors import NoDatasetError
-    from storage.store import open_store
 
     if not (store := open_store(dataset)).sizes("snapshots"):
         raise NoDatasetError(store.url())
@@ -43,7 +43,7 @@ def review(
 
         from facemill.review.desk import Desk
         from facemill.review.server import ReviewServer
-        from storage.dataset import Dataset
+        from facemill.storage.dataset import Dataset
 
         with ReviewServer(Desk(Dataset(dataset), acting_as(by)), door) as server:
             server.serve_forever()
@@ -59,8 +59,8 @@ def report(
 ) -> None:
     """Write a snapshot's summary as one HTML file to send on, without faces or names unless asked."""
     from facemill.review.report import write_report
+    from facemill.storage.dataset import Dataset
     from facemill.terminal import Bar, say
-    from storage.dataset import Dataset
 
     source = Dataset(dataset).snapshot(snapshot)
     with Bar() as bar:

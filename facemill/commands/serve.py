@@ -7,8 +7,8 @@ import typer
 from facemill.options import ConfigOption, SetOption, WorkersOption, settings_from
 
 if TYPE_CHECKING:
-    from flows.deployments import Deployment
-    from flows.settings import Settings
+    from facemill.flows.deployments import Deployment
+    from facemill.flows.settings import Settings
 
 app = typer.Typer()
 
@@ -30,10 +30,10 @@ def serve(
     """Serve every Prefect deployment until Ctrl-C. Starts a local server unless PREFECT_API_URL names one."""
     settings = settings_from(config, set_, {"schedule.dataset": dataset, "schedule.workers": workers})
 
+    from facemill.flows import serving
+    from facemill.flows.deployments import all_deployments
+    from facemill.pipelines.crawl.names import read_names
     from facemill.terminal import say
-    from flows import serving
-    from flows.deployments import all_deployments
-    from pipelines.crawl.names import read_names
 
     def ready(url: str) -> None:
         _show(deployments, settings)
@@ -55,9 +55,9 @@ def deploy(dataset: DefaultDatasetOption = None, config: ConfigOption = None, se
 
     import shlex
 
+    from facemill.flows import pools
+    from facemill.flows.deployments import all_deployments
     from facemill.terminal import say
-    from flows import pools
-    from flows.deployments import all_deployments
 
     deployments = all_deployments(settings)
     pools.deploy(deployments, settings)

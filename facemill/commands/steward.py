@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from facemill.common.errors import UsageError
+from facemill.common.plurals import counted
 from facemill.options import ByOption, DatasetArgument, JsonOption, SnapshotOption, WhyOption, acting_as
-from storage.errors import UsageError
-from storage.plurals import counted
 
 app = typer.Typer()
 
@@ -23,10 +23,10 @@ def licence(
     why: WhyOption = "",
 ) -> None:
     """Record the terms under which sources are used."""
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.steward.apply import record_licence
+    from facemill.storage.steward.checks import ids_without_terms
     from facemill.terminal import say
-    from storage.dataset import Dataset
-    from storage.steward.apply import record_licence
-    from storage.steward.checks import ids_without_terms
 
     opened = Dataset(dataset)
     if not (ids := source or ids_without_terms(opened.snapshot())):
@@ -41,11 +41,11 @@ def approve(
     dataset: DatasetArgument, snapshot: SnapshotOption = None, by: ByOption = None, why: WhyOption = ""
 ) -> None:
     """Check a snapshot, sign it, and tell Prefect that it may be trained on."""
+    from facemill.pipelines.workers import allowed_cores
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.steward.approvals import approval_of, sign
+    from facemill.storage.steward.checks import run_checks
     from facemill.terminal import Bar, say, show_table, warn
-    from pipelines.workers import allowed_cores
-    from storage.dataset import Dataset
-    from storage.steward.approvals import approval_of, sign
-    from storage.steward.checks import run_checks
 
     chosen = Dataset(dataset).snapshot(snapshot)
     with Bar() as bar:
@@ -57,7 +57,7 @@ def approve(
     approval = sign(chosen, checks, acting_as(by), why)
     say(f"Snapshot {chosen.number} ({chosen.sha256[:12]}) {state} approved by {approval.who}.", "bold")
 
-    from flows.announce import announce
+    from facemill.flows.announce import announce
 
     say(announce(chosen.dataset))
 
@@ -71,9 +71,9 @@ def log(
     """Show the history: snapshots, decisions, approvals, exports, training runs and erasures."""
     from pydantic_core import to_json
 
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.steward.history import history
     from facemill.terminal import show_table
-    from storage.dataset import Dataset
-    from storage.steward.history import history
 
     events = history(Dataset(dataset), limit)
     if json:
@@ -91,10 +91,10 @@ def diff(
     json: JsonOption = False,
 ) -> None:
     """Show what changed between two snapshots."""
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.steward.approvals import last_approved
+    from facemill.storage.steward.diff import diff
     from facemill.terminal import say, show_table, warn
-    from storage.dataset import Dataset
-    from storage.steward.approvals import last_approved
-    from storage.steward.diff import diff
 
     opened = Dataset(dataset)
     after = opened.recorded(new) if new else opened.snapshot()

@@ -10,8 +10,8 @@ from facemill.commands.train_options import PresetOption, RunOption, SeedOption,
 from facemill.options import ConfigOption, DatasetOption, SetOption, SnapshotOption, settings_from
 
 if TYPE_CHECKING:
-    from flows.settings import Settings
-    from training.runs import RunRecord
+    from facemill.flows.settings import Settings
+    from facemill.training.runs import RunRecord
 
 app = typer.Typer()
 
@@ -57,7 +57,7 @@ def msida(
     settings = _settings(config, set_, "msida", own, weights, preset=preset, seed=seed, device=device)
 
     from facemill.terminal import Bar
-    from training.studies.msida import run_msida
+    from facemill.training.studies.msida import run_msida
 
     with Bar() as bar:
         record = run_msida(dataset, out, settings.study, settings.train, settings.models, bar, snapshot)
@@ -91,7 +91,7 @@ def spectral_study(
     settings = _settings(config, set_, "spectral", own, weights, preset=preset, seed=seed, device=device)
 
     from facemill.terminal import Bar
-    from training.studies.spectral import run_spectral_study
+    from facemill.training.studies.spectral import run_spectral_study
 
     with Bar() as bar:
         record = run_spectral_study(dataset, out, settings.study, settings.train, bar, snapshot)
@@ -101,7 +101,7 @@ def spectral_study(
 def _settings(
     config: Path | None, set_: list[str] | None, study: str, own: dict[str, Any], weights: str | None, **train: object
 ) -> "Settings":
-    from training.extra import require_train_extra
+    from facemill.training.extra import require_train_extra
 
     named = {f"study.{study}.{key}": value for key, value in own.items()} | {"study.weights": weights}
     settings = settings_from(config, set_, named | {f"train.{key}": value for key, value in train.items()})
@@ -111,7 +111,7 @@ def _settings(
 
 def _show(record: "RunRecord", out: str) -> None:
     from facemill.terminal import say, show_table, warn
-    from training.studies.tables import read_tables
+    from facemill.training.studies.tables import read_tables
 
     table = read_tables(out)[0]
     say(table.title, "bold")

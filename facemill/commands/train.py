@@ -10,7 +10,7 @@ from facemill.commands.train_options import PresetOption, RunOption, SeedOption,
 from facemill.options import ConfigOption, DatasetOption, SetOption, SnapshotOption, settings_from
 
 if TYPE_CHECKING:
-    from training.settings import RecipeName
+    from facemill.training.settings import RecipeName
 
 app = typer.Typer()
 recipes = typer.Typer(
@@ -129,16 +129,16 @@ def _train(
     own: dict[str, Any],
     **common: object,
 ) -> None:
+    from facemill.storage.dataset import Dataset
     from facemill.terminal import Bar
-    from storage.dataset import Dataset
-    from training.extra import require_train_extra
+    from facemill.training.extra import require_train_extra
 
     named = common | {f"{recipe}.{key}": value for key, value in own.items()}
     settings = settings_from(config, set_, {f"train.{key}": value for key, value in named.items()})
     require_train_extra()
     Dataset(dataset).snapshot(snapshot)  # a mistyped path should not wait for torch to load
 
-    from training.train import train
+    from facemill.training.train import train
 
     with Bar() as bar:
         record = train(recipe, dataset, out, settings.train, snapshot, bar)

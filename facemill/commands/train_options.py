@@ -8,7 +8,7 @@ import typer
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from training.runs import RunRecord
+    from facemill.training.runs import RunRecord
 
 RunOption = Annotated[
     str, typer.Option("--out", metavar="RUN", help="The run's folder. An unfinished run there is resumed.")
@@ -25,7 +25,7 @@ TrainDeviceOption = Annotated[
 
 def show_run(record: "RunRecord", out: "str | Path") -> None:
     from facemill.terminal import say, show_table, warn
-    from training.runs import metric_rows
+    from facemill.training.runs import metric_rows
 
     show_table(("", ""), metric_rows(record))
     for note in record.notes:

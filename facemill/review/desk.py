@@ -11,14 +11,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, Json
 from pydantic_core import to_json
 
+from facemill.common.errors import FacemillError
+from facemill.pipelines.workers import allowed_cores
 from facemill.review.summary import SECTIONS, dataset_name, section, templates
 from facemill.review.view import View
-from pipelines.workers import allowed_cores
-from storage.dataset import Dataset
-from storage.errors import FacemillError
-from storage.steward.apply import apply_decisions
-from storage.steward.approvals import approvals, approve
-from storage.steward.decisions import Action, decide, pending, undo
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.apply import apply_decisions
+from facemill.storage.steward.approvals import approvals, approve
+from facemill.storage.steward.decisions import Action, decide, pending, undo
 
 _STATIC = files("facemill.review") / "static"
 _TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml"}
@@ -115,7 +115,7 @@ class Desk:
             elif path == "apply":
                 message = self._apply()
             elif path == "approve" and ask.snapshot:
-                from flows.announce import announce
+                from facemill.flows.announce import announce
 
                 approve(self.dataset.snapshot(ask.snapshot), self._who, ask.why, allowed_cores())
                 message = f"Snapshot {ask.snapshot} is approved. {announce(self.dataset)}"

@@ -3,7 +3,7 @@
 import secrets
 import socket
 
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
 
 
 class Door:

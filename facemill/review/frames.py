@@ -7,13 +7,13 @@ from typing import Any
 import av
 import numpy as np
 
-from pipelines.faces.crops import encode_jpeg
-from pipelines.faces.picture import Picture, warp
-from pipelines.photos.still import Still
-from pipelines.video.container import open_video, packets_of
-from pipelines.video.errors import BadVideoError
-from pipelines.video.frames import Frame, display_of
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
+from facemill.pipelines.faces.crops import encode_jpeg
+from facemill.pipelines.faces.picture import Picture, warp
+from facemill.pipelines.photos.still import Still
+from facemill.pipelines.video.container import open_video, packets_of
+from facemill.pipelines.video.errors import BadVideoError
+from facemill.pipelines.video.frames import Frame, display_of
 
 _SIDE_PX = 640
 

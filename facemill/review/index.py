@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.review.plots import MEASURED, Counts, count_measures
-from storage.dataset import Snapshot
-from storage.schema import LOCATED, among, read_table, stack
-from storage.store import Store
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import LOCATED, is_in, read_table, stack
+from facemill.storage.store import Store
 
 SHOWN = ["key", "source_id", "identity_id", "tracklet_id", "parent_key", "time_s", "doubt", "split", "crop", "variant"]
 SHOWN += ["spectrum", "pose", "lighting", "file", "offset", "size"]
@@ -51,7 +51,7 @@ class Index:
         """People by number: all, or those in `source_ids` together with those whose label holds `label`."""
         people = np.arange(len(self.ids))
         if source_ids is not None:
-            kept = among(self._links, "source_id", set(source_ids))
+            kept = is_in(self._links, "source_id", set(source_ids))
             kept = pc.or_(kept, pc.match_substring(self._links["identity_id"], label)) if label else kept
             people = np.unique(self._person[kept.to_numpy()])
         keys = {"doubt": -self.doubt, "most": -self.samples, "fewest": self.samples, "source": np.zeros(len(self.ids))}

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 
+from facemill.common.errors import UsageError
 from facemill.review.summary import SECTIONS, dataset_name, section, templates
 from facemill.review.view import View
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from storage.steward.uses import record_use
-from storage.store import LocalStore
+from facemill.storage.dataset import Snapshot
+from facemill.storage.steward.uses import record_use
+from facemill.storage.store import LocalStore
 
 LISTED_SOURCES, LISTED_PEOPLE, FACES_EACH = 500, 50, 10
 _MARK = b'<meta name="generator" content="facemill report">'

@@ -10,9 +10,9 @@ from urllib.parse import parse_qsl
 
 from pydantic import ValidationError
 
+from facemill.common.errors import FacemillError, UsageError
 from facemill.review.desk import Ask, Desk, Reply
 from facemill.review.door import Door
-from storage.errors import FacemillError, UsageError
 
 MAX_BODY_BYTES = 16_000_000
 _HOSTS = ("127.0.0.1", "localhost")

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.dataset import Snapshot
-from storage.schema import among
-from storage.steward.checks import today
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import is_in
+from facemill.storage.steward.checks import today
 
 _SEARCHED = ["source_id", "title", "person", "searched_name", "origin", "author", "licence", "outcome"]
 _OTHERS = ["kind", "reason", "samples", "consent_reference", "consent_scope", "consent_expires", "copy_of"]
@@ -25,7 +25,7 @@ class Sources:
         licence, consent = (pc.not_equal(rows[name], "").to_numpy() for name in ("licence", "consent_reference"))
         terms = np.select([expired, consent, licence], [0, 1, 2], 3)
         held = rows["samples"].to_numpy() > 0
-        troubled = among(rows, "outcome", ["failed", "partial", "gone"]).to_numpy()
+        troubled = is_in(rows, "outcome", ["failed", "partial", "gone"]).to_numpy()
         urgency = np.select([held & (terms % 3 == 0), troubled, held], [0, 1, 2], 3)
         rows = rows.append_column("terms", pa.array(["expired", "consent", "licence", "none"]).take(terms))
         self.rows = rows.take(np.argsort(urgency, kind="stable"))
@@ -37,7 +37,7 @@ class Sources:
         return self.rows.filter(reduce(pc.or_, found))
 
     def by_id(self, source_ids: Collection[str]) -> dict[str, dict[str, Any]]:
-        rows = self.rows.filter(among(self.rows, "source_id", set(source_ids)))
+        rows = self.rows.filter(is_in(self.rows, "source_id", set(source_ids)))
         return {row["source_id"]: row for row in rows.to_pylist()}
 
     def terms(self) -> list[tuple[str, str, int]]:

@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from facemill.review.plots import plots
 from facemill.review.view import View
-from storage.status import status
-from storage.steward.approvals import approvals
-from storage.steward.checks import run_checks
+from facemill.storage.status import status
+from facemill.storage.steward.approvals import approvals
+from facemill.storage.steward.checks import run_checks
 
 templates = Environment(
     loader=PackageLoader("facemill.review"), autoescape=True, undefined=StrictUndefined, trim_blocks=True

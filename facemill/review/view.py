@@ -9,15 +9,15 @@ from typing import Any, Generic, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from facemill.common.errors import UsageError
 from facemill.review.index import Digest, Index, Integers
 from facemill.review.sheets import STRIP, Row, sheet, strip
 from facemill.review.sources import Sources
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from storage.schema import read_table
-from storage.shards import read_images
-from storage.steward.approvals import approvals
-from storage.steward.diff import Diff, diff
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import read_table
+from facemill.storage.shards import read_images
+from facemill.storage.steward.approvals import approvals
+from facemill.storage.steward.diff import Diff, diff
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote_plus, urlsplit
 
-from pipelines.crawl.settings import CrawlSettings, is_url
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
+from facemill.pipelines.crawl.settings import CrawlSettings, is_url
 
 # YouTube's own filters, as its results page encodes them: videos only, with or without Creative Commons only.
 _OPEN_VIDEOS = "https://www.youtube.com/results?search_query={query}&sp=EgQQATAB"

@@ -3,17 +3,17 @@
 from collections import Counter
 from typing import Any
 
-from pipelines.crawl.addresses import host_of, without_password
-from pipelines.crawl.history import History, Known
-from pipelines.crawl.leads import Lead
-from pipelines.crawl.manners import Manners
-from pipelines.crawl.rules import Refusal
-from pipelines.crawl.trouble import FetchError
-from pipelines.report import Report
-from storage.funnel import Funnel, total
-from storage.progress import Progress
-from storage.records import Source
-from storage.status import Problem
+from facemill.common.progress import Progress
+from facemill.pipelines.crawl.addresses import host_of, without_password
+from facemill.pipelines.crawl.history import History, Known
+from facemill.pipelines.crawl.leads import Lead
+from facemill.pipelines.crawl.manners import Manners
+from facemill.pipelines.crawl.rules import Refusal
+from facemill.pipelines.crawl.trouble import FetchError
+from facemill.pipelines.report import Report
+from facemill.storage.funnel import Funnel, total
+from facemill.storage.records import Source
+from facemill.storage.status import Problem
 
 _MAX_ATTEMPTS = 10
 

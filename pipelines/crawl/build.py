@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipelines.crawl.settings import CrawlSettings, is_url
-from pipelines.jobs import Executor
-from pipelines.report import Report
-from pipelines.settings import BuildSettings
-from pipelines.video.build import build
-from storage.dataset import Dataset
-from storage.errors import UsageError
-from storage.funnel import total
-from storage.progress import Progress
-from storage.records import Source
+from facemill.common.errors import UsageError
+from facemill.common.progress import Progress
+from facemill.pipelines.crawl.settings import CrawlSettings, is_url
+from facemill.pipelines.jobs import Executor
+from facemill.pipelines.report import Report
+from facemill.pipelines.settings import BuildSettings
+from facemill.pipelines.video.build import build
+from facemill.storage.dataset import Dataset
+from facemill.storage.funnel import total
+from facemill.storage.records import Source
 
 if TYPE_CHECKING:
-    from pipelines.crawl.crawler import Targets
+    from facemill.pipelines.crawl.crawler import Targets
 
 
 def build_sources(
@@ -34,8 +34,8 @@ def build_sources(
     if not urls:
         return build(paths, dataset, settings, executor, progress)
 
-    from pipelines.crawl.crawler import Targets, harvest
-    from pipelines.crawl.rules import Rules
+    from facemill.pipelines.crawl.crawler import Targets, harvest
+    from facemill.pipelines.crawl.rules import Rules
 
     targets = Targets([], urls, Rules(crawl, settings.limits, listed=True, own_licence=settings.video.licence))
     targets.check()
@@ -47,7 +47,7 @@ def crawl(
     dataset: Dataset, settings: BuildSettings, crawl: CrawlSettings, executor: Executor, progress: Progress
 ) -> Report:
     """Search for `crawl.names`, go through `crawl.urls`, and build what may be taken."""
-    from pipelines.crawl.crawler import harvest
+    from facemill.pipelines.crawl.crawler import harvest
 
     return combined(harvest(_targets(settings, crawl), dataset, settings, executor, progress))
 
@@ -56,15 +56,15 @@ def dry_run(
     dataset: Dataset, settings: BuildSettings, crawl: CrawlSettings, progress: Progress
 ) -> tuple[list[Source], Report]:
     """What `crawl` would download, and its account of the rest."""
-    from pipelines.crawl.crawler import preview
+    from facemill.pipelines.crawl.crawler import preview
 
     return preview(_targets(settings, crawl), dataset, progress)
 
 
 def _targets(settings: BuildSettings, crawl: CrawlSettings) -> "Targets":
-    from pipelines.crawl.crawler import Targets
-    from pipelines.crawl.names import read_names
-    from pipelines.crawl.rules import Rules
+    from facemill.pipelines.crawl.crawler import Targets
+    from facemill.pipelines.crawl.names import read_names
+    from facemill.pipelines.crawl.rules import Rules
 
     if not crawl.has_targets:
         raise UsageError("There is nothing to crawl. Give --names FILE or --url URL (crawl.names or crawl.urls).")

@@ -11,12 +11,12 @@ from yt_dlp import YoutubeDL
 from yt_dlp.networking import HEADRequest, Request
 from yt_dlp.networking.exceptions import HTTPError, SSLError, TransportError
 
-from pipelines.crawl.addresses import host_of, is_within
-from pipelines.crawl.manners import Manners
-from pipelines.crawl.runtime import RUNTIMES
-from pipelines.crawl.settings import CrawlSettings, is_url
-from pipelines.crawl.trouble import FetchError, explain
-from pipelines.registry import cache_folder
+from facemill.pipelines.crawl.addresses import host_of, is_within
+from facemill.pipelines.crawl.manners import Manners
+from facemill.pipelines.crawl.runtime import RUNTIMES
+from facemill.pipelines.crawl.settings import CrawlSettings, is_url
+from facemill.pipelines.crawl.trouble import FetchError, explain
+from facemill.pipelines.registry import cache_folder
 
 Info = dict[str, Any]
 """yt-dlp's record of a video or a list."""

@@ -6,30 +6,30 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import cast
 
-from pipelines.crawl.addresses import checked, host_of, is_within, search_url
-from pipelines.crawl.books import Books
-from pipelines.crawl.client import Client, NoRoomError
-from pipelines.crawl.downloads import DownloadedVideoJob, Shelf
-from pipelines.crawl.history import History
-from pipelines.crawl.leads import Lead
-from pipelines.crawl.manners import Manners
-from pipelines.crawl.recheck import recheck
-from pipelines.crawl.rules import Rules
-from pipelines.crawl.runtime import require_runtime
-from pipelines.crawl.scout import Scout
-from pipelines.crawl.scratch import scratch_folder
-from pipelines.crawl.settings import is_url
-from pipelines.crawl.trouble import FetchError
-from pipelines.intake import Intake, id_of
-from pipelines.jobs import Executor, Job, Order
-from pipelines.report import Report
-from pipelines.settings import BuildSettings
-from pipelines.video.recipe import Recipe
-from storage.dataset import Dataset
-from storage.errors import UsageError
-from storage.progress import Progress
-from storage.records import Source
-from storage.staging import Staged
+from facemill.common.errors import UsageError
+from facemill.common.progress import Progress
+from facemill.pipelines.crawl.addresses import checked, host_of, is_within, search_url
+from facemill.pipelines.crawl.books import Books
+from facemill.pipelines.crawl.client import Client, NoRoomError
+from facemill.pipelines.crawl.downloads import DownloadedVideoJob, Shelf
+from facemill.pipelines.crawl.history import History
+from facemill.pipelines.crawl.leads import Lead
+from facemill.pipelines.crawl.manners import Manners
+from facemill.pipelines.crawl.recheck import recheck
+from facemill.pipelines.crawl.rules import Rules
+from facemill.pipelines.crawl.runtime import require_runtime
+from facemill.pipelines.crawl.scout import Scout
+from facemill.pipelines.crawl.scratch import scratch_folder
+from facemill.pipelines.crawl.settings import is_url
+from facemill.pipelines.crawl.trouble import FetchError
+from facemill.pipelines.intake import Intake, id_of
+from facemill.pipelines.jobs import Executor, Job, Task
+from facemill.pipelines.report import Report
+from facemill.pipelines.settings import BuildSettings
+from facemill.pipelines.video.recipe import Recipe
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Source
+from facemill.storage.staging import Staged
 
 _MAKE_ROOM = cast(Job, object())
 """In place of a job: finish those under way, and so free the disk, before asking for another."""
@@ -107,10 +107,10 @@ class _Harvester:
         self._downloaded: dict[str, str] = {}
         self._finished = False
 
-    def map(self, orders: Iterable[Order], progress: Progress) -> Iterator[Staged]:
-        orders = iter(orders)
+    def map(self, tasks: Iterable[Task], progress: Progress) -> Iterator[Staged]:
+        tasks = iter(tasks)
         while not self._finished:
-            for staged in self._executor.map(takewhile(lambda order: order.job is not _MAKE_ROOM, orders), progress):
+            for staged in self._executor.map(takewhile(lambda task: task.job is not _MAKE_ROOM, tasks), progress):
                 for source in staged.sources:
                     self._shelf.release(source.source_id)
                 yield staged

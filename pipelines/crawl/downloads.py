@@ -7,13 +7,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from pipelines.crawl.scratch import scratch_folder
-from pipelines.jobs import Bench, Job
-from pipelines.video.job import VideoJob
-from pipelines.video.recipe import Recipe
-from storage.records import Source
-from storage.staging import Staged
-from storage.store import LocalStore, Store
+from facemill.pipelines.crawl.scratch import scratch_folder
+from facemill.pipelines.jobs import Job, JobContext
+from facemill.pipelines.video.job import VideoJob
+from facemill.pipelines.video.recipe import Recipe
+from facemill.storage.records import Source
+from facemill.storage.staging import Staged
+from facemill.storage.store import LocalStore, Store
 
 KEPT = "downloads/kept"
 _ABANDONED_AFTER_S = 2 * 86400  # a bucket has no locks that would tell
@@ -99,12 +99,12 @@ class DownloadedVideoJob(Job):
     def sources(self) -> list[Source]:
         return [self.source]
 
-    def run(self, bench: Bench) -> Staged:
-        store = bench.dataset.store
+    def run(self, context: JobContext) -> Staged:
+        store = context.dataset.store
         if isinstance(store, LocalStore):
-            return VideoJob(store.root / self.path, self.source, self.recipe).run(bench)
+            return VideoJob(store.root / self.path, self.source, self.recipe).run(context)
         with scratch_folder(store) as folder:
             file = folder / PurePosixPath(self.path).name
             with suppress(FileNotFoundError):  # an erasure may have removed it; the job reports a missing file
                 store.download(self.path, file)
-            return VideoJob(file, self.source, self.recipe).run(bench)
+            return VideoJob(file, self.source, self.recipe).run(context)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
 
-from pipelines.intake import id_of
-from storage.commit import Draft, commit
-from storage.dataset import Dataset
-from storage.records import Source
-from storage.staging import waiting
-from storage.steward.erased import has_scheme, load_erased, plain_name
+from facemill.pipelines.intake import id_of
+from facemill.storage.commit import Draft, commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Source
+from facemill.storage.staging import waiting
+from facemill.storage.steward.erased import has_scheme, load_erased, plain_name
 
 
 class Known(NamedTuple):

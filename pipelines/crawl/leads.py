@@ -7,13 +7,13 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
-from pipelines.crawl.addresses import without_password
-from pipelines.crawl.client import Info
-from pipelines.crawl.rules import Rules
-from pipelines.intake import id_of
-from pipelines.registry import sha256_of
-from storage.records import Source
-from storage.steward.erased import name_hash
+from facemill.pipelines.crawl.addresses import without_password
+from facemill.pipelines.crawl.client import Info
+from facemill.pipelines.crawl.rules import Rules
+from facemill.pipelines.intake import id_of
+from facemill.pipelines.registry import sha256_of
+from facemill.storage.records import Source
+from facemill.storage.steward.erased import name_hash
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 
-from pipelines.crawl.settings import Licence
+from facemill.pipelines.crawl.settings import Licence
 
 _DEED = re.compile(r"https?://(?:www\.)?creativecommons\.org/(?:licenses|publicdomain)/([a-z-]+)(?:/[\w./-]*)?")
 _DEEDS = {"zero": "cc0", "mark": "public domain", "publicdomain": "public domain"}

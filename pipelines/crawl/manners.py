@@ -6,12 +6,12 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from pipelines.crawl.settings import CrawlSettings
-from pipelines.crawl.trouble import FetchError
-from pipelines.intake import id_of
-from pipelines.registry import cache_folder
-from storage.progress import Progress
-from storage.store import LocalStore
+from facemill.common.progress import Progress
+from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.pipelines.crawl.trouble import FetchError
+from facemill.pipelines.intake import id_of
+from facemill.pipelines.registry import cache_folder
+from facemill.storage.store import LocalStore
 
 _FAILURES_IN_A_ROW = 10
 _WORTH_TELLING_S = 15

@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipelines.sheets import NoHeaderError, Row, folded, read_sheet
-from storage.errors import UsageError
-from storage.steward.erased import has_scheme, plain_name
-from storage.text import read_text
+from facemill.common.errors import UsageError
+from facemill.common.text import read_text
+from facemill.pipelines.sheets import NoHeaderError, Row, folded, read_sheet
+from facemill.storage.steward.erased import has_scheme, plain_name
 
 _COLUMNS = {
     "name": ["names", "full name", "person", "people", "celebrity", "celebrities", "speaker", "interviewee"],

@@ -2,11 +2,11 @@
 
 from datetime import date
 
-from pipelines.crawl.addresses import host_of, is_within
-from pipelines.crawl.scout import Scout
-from pipelines.crawl.trouble import FetchError
-from storage.progress import Progress
-from storage.steward.erased import load_erased
+from facemill.common.progress import Progress
+from facemill.pipelines.crawl.addresses import host_of, is_within
+from facemill.pipelines.crawl.scout import Scout
+from facemill.pipelines.crawl.trouble import FetchError
+from facemill.storage.steward.erased import load_erased
 
 
 def recheck(scout: Scout, progress: Progress) -> None:

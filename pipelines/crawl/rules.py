@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from pipelines.crawl.client import Info
-from pipelines.crawl.licences import recognise
-from pipelines.crawl.settings import CrawlSettings
-from pipelines.intake import id_of
-from pipelines.video.settings import LimitSettings
+from facemill.pipelines.crawl.client import Info
+from facemill.pipelines.crawl.licences import recognise
+from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.pipelines.intake import id_of
+from facemill.pipelines.video.settings import LimitSettings
 
 
 @dataclass(frozen=True)

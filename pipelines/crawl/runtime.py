@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from yt_dlp.globals import supported_js_runtimes
 
-from pipelines.crawl.addresses import host_of, is_within
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
+from facemill.pipelines.crawl.addresses import host_of, is_within
 
 RUNTIMES = ("deno", "node", "bun", "quickjs")
 _YOUTUBE = ("youtube.com", "youtu.be", "youtube-nocookie.com", "ytsearch")

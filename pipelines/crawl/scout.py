@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from pipelines.crawl.addresses import host_of, is_within, search_url, without_password
-from pipelines.crawl.books import Books
-from pipelines.crawl.client import Client, Info, is_list, is_reference
-from pipelines.crawl.history import History, Known
-from pipelines.crawl.leads import Lead
-from pipelines.crawl.rules import Refusal, Rules
-from pipelines.crawl.settings import is_url
-from pipelines.crawl.trouble import FetchError
-from pipelines.intake import id_of
-from storage.dataset import Dataset
-from storage.progress import Progress
-from storage.steward.erased import load_erased
+from facemill.common.progress import Progress
+from facemill.pipelines.crawl.addresses import host_of, is_within, search_url, without_password
+from facemill.pipelines.crawl.books import Books
+from facemill.pipelines.crawl.client import Client, Info, is_list, is_reference
+from facemill.pipelines.crawl.history import History, Known
+from facemill.pipelines.crawl.leads import Lead
+from facemill.pipelines.crawl.rules import Refusal, Rules
+from facemill.pipelines.crawl.settings import is_url
+from facemill.pipelines.crawl.trouble import FetchError
+from facemill.pipelines.intake import id_of
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.erased import load_erased
 
 _UNAPPROVED = Refusal("on a site that is not approved", "crawl.sites", passing=True)
 _LEFT = "Names and URLs left for the next run, because their site was stopped"

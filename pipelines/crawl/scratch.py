@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pipelines.registry import cache_folder
-from storage.store import LocalStore, Store
+from facemill.pipelines.registry import cache_folder
+from facemill.storage.store import LocalStore, Store
 
 
 @contextmanager

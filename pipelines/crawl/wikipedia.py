@@ -14,14 +14,14 @@ from urllib.parse import unquote
 
 import httpx
 
-from pipelines.crawl.addresses import host_of
-from pipelines.crawl.manners import Manners
-from pipelines.crawl.settings import CrawlSettings
-from pipelines.crawl.trouble import FetchError
-from storage.errors import FacemillError, UsageError
-from storage.progress import Progress
-from storage.store import LocalStore
-from storage.tables import spreadsheet_cell
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.pipelines.crawl.addresses import host_of
+from facemill.pipelines.crawl.manners import Manners
+from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.pipelines.crawl.trouble import FetchError
+from facemill.storage.store import LocalStore
+from facemill.storage.tables import spreadsheet_cell
 
 _ADULT_YEARS = 18
 _ENTITIES_PER_CALL = 50

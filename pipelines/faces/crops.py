@@ -7,9 +7,9 @@ from typing import cast
 import cv2
 import numpy as np
 
-from pipelines.faces.face import Face, Floats, Image
-from pipelines.faces.picture import Picture, source_corners, warp
-from pipelines.faces.settings import CropName, CropSettings
+from facemill.pipelines.faces.face import Face, Floats, Image
+from facemill.pipelines.faces.picture import Picture, source_corners, warp
+from facemill.pipelines.faces.settings import CropName, CropSettings
 
 TEMPLATE_PX = 112
 TEMPLATE = np.array(

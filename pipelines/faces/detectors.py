@@ -6,11 +6,11 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from pipelines.faces.face import Face, Floats, Image, strongest
-from pipelines.faces.runtime import open_session, tuned
-from pipelines.faces.settings import Device
-from pipelines.registry import MODELS, locate
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
+from facemill.pipelines.faces.face import Face, Floats, Image, strongest
+from facemill.pipelines.faces.runtime import open_session, tuned
+from facemill.pipelines.faces.settings import Device
+from facemill.pipelines.registry import MODELS, locate
 
 _STRIDES = (8, 16, 32)
 

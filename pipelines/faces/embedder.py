@@ -6,11 +6,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipelines.faces.face import Floats, Image
-from pipelines.faces.runtime import open_session, tuned
-from pipelines.faces.settings import Device
-from pipelines.registry import MODELS, locate
-from storage.errors import FacemillError, UsageError
+from facemill.common.errors import FacemillError, UsageError
+from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.runtime import open_session, tuned
+from facemill.pipelines.faces.settings import Device
+from facemill.pipelines.registry import MODELS, locate
 
 SFACE_THRESHOLD = 0.363
 THRESHOLD_KEY = "facemill.same_person_cosine"
@@ -45,7 +45,7 @@ def load_embedder(name: str, device: Device = "cpu") -> Embedder:
         return Embedder(tuned(locate(name), MODELS[name].sha256), device)
     if not Path(name).is_file():
         raise UsageError(f"The embedder '{name}' is neither sface, none nor a file.")
-    from pipelines.faces.graphs import for_speed
+    from facemill.pipelines.faces.graphs import for_speed
 
     try:  # never cached: a trained model is made from faces, and erasure does not reach the cache
         return Embedder(for_speed(Path(name)), device)

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from onnx.shape_inference import infer_shapes
 from onnx.utils import Extractor
 
-from pipelines.faces.face import Floats
+from facemill.pipelines.faces.face import Floats
 
 
 def for_any_size(path: Path) -> bytes:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, files, version
 from pathlib import Path
 
-from pipelines.faces.runtime import provider
-from pipelines.faces.settings import Device, ModelSettings
-from pipelines.registry import MODELS, ModelUnavailableError, locate, sha256_of
-from storage.errors import FacemillError, UsageError
-from storage.records import Manifest, ModelUse
+from facemill.common.errors import FacemillError, UsageError
+from facemill.pipelines.faces.runtime import provider
+from facemill.pipelines.faces.settings import Device, ModelSettings
+from facemill.pipelines.registry import MODELS, ModelUnavailableError, locate, sha256_of
+from facemill.storage.records import Manifest, ModelUse
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Protocol, cast
 import cv2
 import numpy as np
 
-from pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.face import Floats, Image
 
 _IDENTITY = np.eye(2, 3)
 

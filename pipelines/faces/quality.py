@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pipelines.faces.crops import TEMPLATE, TEMPLATE_PX
-from pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.crops import TEMPLATE, TEMPLATE_PX
+from facemill.pipelines.faces.face import Floats, Image
 
 INNER_FACE = np.s_[36:104, 26:86]
 """Brows to chin and cheek to cheek in an aligned crop: no hair and no background."""

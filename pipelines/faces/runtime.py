@@ -7,10 +7,10 @@ from typing import Literal
 
 import onnxruntime as ort
 
-from pipelines.faces.settings import Device
-from pipelines.registry import cache_folder
-from storage.errors import FacemillError
-from storage.store import LocalStore
+from facemill.common.errors import FacemillError
+from facemill.pipelines.faces.settings import Device
+from facemill.pipelines.registry import cache_folder
+from facemill.storage.store import LocalStore
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _TUNING_VERSION = 5
@@ -46,7 +46,7 @@ def tuned(
         stored = cache.read(name)
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
-    from pipelines.faces import graphs
+    from facemill.pipelines.faces import graphs
 
     model: bytes = getattr(graphs, rewrite)(path)
     with suppress(OSError):  # with a read-only home, the graph is tuned on every start

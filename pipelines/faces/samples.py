@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from pipelines.faces.crops import TEMPLATE_PX, Crop, align, encode_jpeg, make_crop
-from pipelines.faces.face import Face
-from pipelines.faces.picture import Picture
-from pipelines.faces.quality import Quality, estimate_pose, measure
-from pipelines.faces.settings import CropSettings
-from storage.sample import Sample
+from facemill.pipelines.faces.crops import TEMPLATE_PX, Crop, align, encode_jpeg, make_crop
+from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.picture import Picture
+from facemill.pipelines.faces.quality import Quality, estimate_pose, measure
+from facemill.pipelines.faces.settings import CropSettings
+from facemill.storage.sample import Sample
 
 
 def face_samples(

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pipelines.faces.detectors import Detector
-from pipelines.faces.face import Face, Image, iou, strongest
-from pipelines.faces.picture import Picture, warp
+from facemill.pipelines.faces.detectors import Detector
+from facemill.pipelines.faces.face import Face, Image, iou, strongest
+from facemill.pipelines.faces.picture import Picture, warp
 
 COARSE_FACE_PX = 19
 """How large the smallest face wanted is in the coarse look. YuNet finds 95% of faces at 18 px, and a third at 12."""

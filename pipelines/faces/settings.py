@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from storage.settings import Section, as_names
+from facemill.common.settings import Section, as_names
 
 CropName = Literal["aligned", "tight", "square", "wide"]
 Device = Literal["cpu", "cuda"]

@@ -7,10 +7,10 @@ from functools import partial
 import cv2
 import numpy as np
 
-from pipelines.faces.detectors import Detector
-from pipelines.faces.face import Face, Image, strongest
-from pipelines.faces.picture import Picture, warp
-from pipelines.faces.search import detect_scaled, find_close_ups, look_closely
+from facemill.pipelines.faces.detectors import Detector
+from facemill.pipelines.faces.face import Face, Image, strongest
+from facemill.pipelines.faces.picture import Picture, warp
+from facemill.pipelines.faces.search import detect_scaled, find_close_ups, look_closely
 
 _MIDDLE_SHARE, _MIDDLE_PX = 0.8, 128
 _EXACT_PX = (64, 100)

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pyarrow as pa
 
-from pipelines.photos.labels import SPECTRA
+from facemill.pipelines.photos.labels import SPECTRA
 
 VALIDATION_SHARE = 0.15
 COLUMNS = ("source_id", "identity_id", "spectrum", "pose", "variant")

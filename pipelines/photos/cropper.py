@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.faces.crops import TEMPLATE, TEMPLATE_PX
-from pipelines.faces.detectors import load_detector
-from pipelines.faces.face import Face
-from pipelines.faces.models import Models
-from pipelines.faces.picture import Picture
-from pipelines.faces.samples import face_samples
-from pipelines.faces.settings import CropSettings
-from pipelines.photos.central import Central, central_face
-from pipelines.photos.job import DroppedError
-from pipelines.photos.plan import Shot
-from pipelines.photos.settings import PhotoSettings
-from pipelines.photos.still import Still
-from storage.sample import Sample
+from facemill.pipelines.faces.crops import TEMPLATE, TEMPLATE_PX
+from facemill.pipelines.faces.detectors import load_detector
+from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.models import Models
+from facemill.pipelines.faces.picture import Picture
+from facemill.pipelines.faces.samples import face_samples
+from facemill.pipelines.faces.settings import CropSettings
+from facemill.pipelines.photos.central import Central, central_face
+from facemill.pipelines.photos.job import DroppedError
+from facemill.pipelines.photos.plan import Shot
+from facemill.pipelines.photos.settings import PhotoSettings
+from facemill.pipelines.photos.still import Still
+from facemill.storage.sample import Sample
 
 NO_FACE = "showing no face"
 FACE_SETTINGS = {"min_confidence", "min_face_px"}

@@ -6,9 +6,9 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
-from pipelines.intake import printable
-from pipelines.sheets import Row
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
+from facemill.pipelines.intake import printable
+from facemill.pipelines.sheets import Row
 
 # HEIC cannot be read, but is listed so that each such photo is reported, not passed over.
 _ENDINGS = ".jpg .jpeg .jpe .jfif .png .pgm .ppm .pnm .pbm .tif .tiff .bmp .webp .gif .avif .jp2 .heic .heif"

@@ -2,21 +2,21 @@
 
 from pathlib import Path
 
-from pipelines.faces.models import choose_models
-from pipelines.intake import Intake
-from pipelines.jobs import Executor
-from pipelines.photos.cropper import FACE_SETTINGS, PhotoCropper
-from pipelines.photos.folder import Folder
-from pipelines.photos.job import stills_jobs
-from pipelines.photos.listing import list_photos
-from pipelines.photos.plan import Plan, Shot
-from pipelines.photos.settings import PhotoSettings
-from pipelines.recipe_hash import recipe_of
-from pipelines.report import Report
-from pipelines.settings import BuildSettings
-from storage.dataset import Dataset, Snapshot
-from storage.progress import Progress
-from storage.records import Provenance
+from facemill.common.progress import Progress
+from facemill.pipelines.faces.models import choose_models
+from facemill.pipelines.intake import Intake
+from facemill.pipelines.jobs import Executor
+from facemill.pipelines.photos.cropper import FACE_SETTINGS, PhotoCropper
+from facemill.pipelines.photos.folder import Folder
+from facemill.pipelines.photos.job import stills_jobs
+from facemill.pipelines.photos.listing import list_photos
+from facemill.pipelines.photos.plan import Plan, Shot
+from facemill.pipelines.photos.settings import PhotoSettings
+from facemill.pipelines.recipe_hash import recipe_of
+from facemill.pipelines.report import Report
+from facemill.pipelines.settings import BuildSettings
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.records import Provenance
 
 VERSION = "photo 1"
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from pipelines.intake import id_of
-from pipelines.jobs import Bench, Job
-from pipelines.photos.plan import Shot
-from pipelines.photos.still import Still, TooLargeError, UnreadableError
-from pipelines.workers import WorkerCrashedError
-from storage.funnel import Funnel
-from storage.records import Source
-from storage.sample import Sample
-from storage.staging import Staged
+from facemill.pipelines.intake import id_of
+from facemill.pipelines.jobs import Job, JobContext
+from facemill.pipelines.photos.plan import Shot
+from facemill.pipelines.photos.still import Still, TooLargeError, UnreadableError
+from facemill.pipelines.workers import WorkerCrashedError
+from facemill.storage.funnel import Funnel
+from facemill.storage.records import Source
+from facemill.storage.sample import Sample
+from facemill.storage.staging import Staged
 
 _OVERHEAD_BYTES = 200_000  # a photo costs about as much, whatever its size, as decoding this much more would
 _PART_BYTES, _JOB_BYTES = 6_000_000, 48_000_000
@@ -54,22 +54,22 @@ class StillsJob(Job):
     def sources(self) -> list[Source]:
         return [shot.source for shot in self.shots]
 
-    def run(self, bench: Bench) -> Staged:
+    def run(self, context: JobContext) -> Staged:
         work = partial(_make_all, self.cropper)
         made: list[Made] = []
         try:
-            for part in bench.workers.map(work, _runs(self.shots, _PART_BYTES)):
+            for part in context.workers.map(work, _runs(self.shots, _PART_BYTES)):
                 made += part
-                bench.advance(len(part) / len(self.shots))
+                context.advance(len(part) / len(self.shots))
         except WorkerCrashedError:
             for shot in self.shots[len(made) :]:  # one at a time, so that only the photo at fault is lost
                 try:
-                    made += next(bench.workers.map(work, [[shot]]))
+                    made += next(context.workers.map(work, [[shot]]))
                 except WorkerCrashedError:
                     failure = {"outcome": "failed", "reason": "it crashed its worker", "retry": True}
                     made.append((shot.source.model_copy(update=failure), []))
-        rows = bench.stage.keep([sample for _, samples in made for sample in samples])
-        return bench.stage.finish([source for source, _ in made], rows)
+        rows = context.stage.keep([sample for _, samples in made for sample in samples])
+        return context.stage.finish([source for source, _ in made], rows)
 
 
 def stills_jobs(shots: Sequence[Shot], cropper: Cropper) -> list[StillsJob]:

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pipelines.sheets import folded
+from facemill.pipelines.sheets import folded
 
 SPECTRA = ("visible", "infrared", "full")
 POSES = ("frontal", "left", "right", "up", "down")

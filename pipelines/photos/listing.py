@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipelines.photos.folder import Folder, loosely
-from pipelines.photos.labels import COLUMNS, CONSENT_FILE, WORDS, Photo, read_labels
-from pipelines.photos.settings import PhotoSettings
-from pipelines.sheets import Row, folded, read_sheet
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
+from facemill.pipelines.photos.folder import Folder, loosely
+from facemill.pipelines.photos.labels import COLUMNS, CONSENT_FILE, WORDS, Photo, read_labels
+from facemill.pipelines.photos.settings import PhotoSettings
+from facemill.pipelines.sheets import Row, folded, read_sheet
 
 _FIELDS = ("person", *WORDS)
 

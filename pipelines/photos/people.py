@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from storage.dataset import Snapshot
-from storage.records import Source
+from facemill.storage.dataset import Snapshot
+from facemill.storage.records import Source
 
 TERMS = ("licence", "consent_reference", "consent_scope", "consent_expires")
 _COLUMNS = ("source_id", "kind", "origin", "outcome", "person", "details", "group", "split", "identities", *TERMS)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipelines.intake import Intake, id_of, printable
-from pipelines.photos.labels import Photo
-from pipelines.photos.people import TERMS, People, Person
-from storage.commit import Draft, commit
-from storage.records import Outcome, Source
-from storage.status import Problem
+from facemill.pipelines.intake import Intake, id_of, printable
+from facemill.pipelines.photos.labels import Photo
+from facemill.pipelines.photos.people import TERMS, People, Person
+from facemill.storage.commit import Draft, commit
+from facemill.storage.records import Outcome, Source
+from facemill.storage.status import Problem
 
 
 @dataclass(frozen=True)

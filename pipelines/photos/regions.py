@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import numpy.typing as npt
 
-from pipelines.faces.face import Floats
+from facemill.pipelines.faces.face import Floats
 
 POINTS_KEY = "landmarks68"
 REGIONS = (

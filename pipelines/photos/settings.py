@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from storage.settings import Section
+from facemill.common.settings import Section
 
 MAX_MEGAPIXELS = 120.0
 

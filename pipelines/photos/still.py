@@ -11,10 +11,10 @@ import numpy as np
 from PIL import ExifTags, ImageOps, UnidentifiedImageError
 from PIL import Image as Pillow
 
-from pipelines.faces.face import Floats, Image
-from pipelines.faces.picture import ArrayPicture
-from pipelines.photos.settings import MAX_MEGAPIXELS
-from storage.errors import FacemillError
+from facemill.common.errors import FacemillError
+from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.photos.settings import MAX_MEGAPIXELS
 
 _FORMATS = ("JPEG", "PNG", "PPM", "TIFF", "BMP", "WEBP", "GIF", "AVIF", "JPEG2000")
 _FIRST_SIDE_PX = 448

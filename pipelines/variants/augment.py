@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow.compute as pc
 
-from pipelines.intake import Intake
-from pipelines.jobs import Executor
-from pipelines.report import Report
-from pipelines.settings import BuildSettings
-from pipelines.variants import selection
-from pipelines.variants.job import VariantJob
-from pipelines.variants.kinds import Kind, kinds_of
-from pipelines.variants.settings import VariantSettings
-from storage.dataset import Dataset, Snapshot
-from storage.progress import Progress
-from storage.records import Provenance
-from storage.schema import read_table
+from facemill.common.progress import Progress
+from facemill.pipelines.intake import Intake
+from facemill.pipelines.jobs import Executor
+from facemill.pipelines.report import Report
+from facemill.pipelines.settings import BuildSettings
+from facemill.pipelines.variants import selection
+from facemill.pipelines.variants.job import VariantJob
+from facemill.pipelines.variants.kinds import Kind, kinds_of
+from facemill.pipelines.variants.settings import VariantSettings
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.records import Provenance
+from facemill.storage.schema import read_table
 
 _JOB_PARENTS = 512
 

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.faces.crops import alignment, decode_jpeg, encode_jpeg
-from pipelines.faces.face import Image
-from pipelines.faces.picture import ArrayPicture, warp
-from pipelines.faces.quality import Quality, measure
-from pipelines.intake import id_of
-from pipelines.jobs import Bench, Job
-from pipelines.variants.kinds import Kind
-from pipelines.workers import WorkerCrashedError
-from storage.dataset import Dataset
-from storage.errors import DamagedError, FacemillError
-from storage.funnel import Funnel
-from storage.records import Source
-from storage.sample import Sample
-from storage.schema import SAMPLES, among, read_table
-from storage.shards import read_images
-from storage.staging import Staged
+from facemill.common.errors import DamagedError, FacemillError
+from facemill.pipelines.faces.crops import alignment, decode_jpeg, encode_jpeg
+from facemill.pipelines.faces.face import Image
+from facemill.pipelines.faces.picture import ArrayPicture, warp
+from facemill.pipelines.faces.quality import Quality, measure
+from facemill.pipelines.intake import id_of
+from facemill.pipelines.jobs import Job, JobContext
+from facemill.pipelines.variants.kinds import Kind
+from facemill.pipelines.workers import WorkerCrashedError
+from facemill.storage.dataset import Dataset
+from facemill.storage.funnel import Funnel
+from facemill.storage.records import Source
+from facemill.storage.sample import Sample
+from facemill.storage.schema import SAMPLES, is_in, read_table
+from facemill.storage.shards import read_images
+from facemill.storage.staging import Staged
 
 _PART_PARENTS = 64
 
@@ -51,17 +51,17 @@ class VariantJob(Job):
     def sources(self) -> list[Source]:
         return []
 
-    def run(self, bench: Bench) -> Staged:
-        work = [(row, image, self.wanted[row["key"]]) for row, image in self._read(bench.dataset)]
+    def run(self, context: JobContext) -> Staged:
+        work = [(row, image, self.wanted[row["key"]]) for row, image in self._read(context.dataset)]
         parts = [work[start : start + _PART_PARENTS] for start in range(0, len(work), _PART_PARENTS)]
         samples: list[Sample] = []
         try:
-            for made in bench.workers.map(partial(_vary_all, self.jpeg_quality), parts):
+            for made in context.workers.map(partial(_vary_all, self.jpeg_quality), parts):
                 samples += made
-                bench.advance(1 / len(parts))
+                context.advance(1 / len(parts))
         except WorkerCrashedError as error:  # there is no source to mark as failed
             raise FacemillError("A worker crashed or ran out of memory. Run again to make the rest.") from error
-        return bench.stage.finish([], bench.stage.keep(samples), Funnel(counts={"originals": len(work)}))
+        return context.stage.finish([], context.stage.keep(samples), Funnel(counts={"originals": len(work)}))
 
     def _read(self, dataset: Dataset) -> list[tuple[dict[str, Any], bytes]]:
         try:
@@ -76,7 +76,7 @@ class VariantJob(Job):
         found: list[tuple[dict[str, Any], bytes]] = []
         for path in tables:
             rows = read_table(dataset.store, path)
-            rows = rows.filter(among(rows, "key", set(self.wanted)))
+            rows = rows.filter(is_in(rows, "key", set(self.wanted)))
             found += zip(rows.select(SAMPLES.names).to_pylist(), read_images(dataset.store, rows), strict=True)
         return found
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from pipelines.faces.face import Image
-from pipelines.variants.render import Parameters, curve_variant, low_res_variant, sensor_variant
-from pipelines.variants.settings import PRESET_GAMMAS, CurveSettings, SensorSettings, VariantSettings
+from facemill.pipelines.faces.face import Image
+from facemill.pipelines.variants.render import Parameters, curve_variant, low_res_variant, sensor_variant
+from facemill.pipelines.variants.settings import PRESET_GAMMAS, CurveSettings, SensorSettings, VariantSettings
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 from PIL import Image
 
-from pipelines.variants.settings import PRESET_GAMMAS, CurveSettings, SensorSettings
+from facemill.pipelines.variants.settings import PRESET_GAMMAS, CurveSettings, SensorSettings
 
 Array: TypeAlias = Any
 Uniform = Callable[[float, float], Array]

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 import numpy.typing as npt
 
-from pipelines.faces.face import Image
-from pipelines.variants.pixels import Array, Curve, Sensor, low_resolution, to_srgb
-from pipelines.variants.settings import CurveSettings, SensorSettings
+from facemill.pipelines.faces.face import Image
+from facemill.pipelines.variants.pixels import Array, Curve, Sensor, low_resolution, to_srgb
+from facemill.pipelines.variants.settings import CurveSettings, SensorSettings
 
 _LEVELS = np.arange(256) / 255
 _STEPS = 2**16

@@ -6,7 +6,7 @@ from collections.abc import Container
 
 import pyarrow as pa
 
-from pipelines.variants.settings import VariantSettings
+from facemill.pipelines.variants.settings import VariantSettings
 
 COLUMNS = ("key", "identity_id", "tracklet_id", "time_s")
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from storage.settings import Section
+from facemill.common.settings import Section
 
 
 def _listed(given: object) -> object:

@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pipelines.intake import Intake, printable
-from pipelines.jobs import Executor
-from pipelines.report import Report
-from pipelines.settings import BuildSettings
-from pipelines.video.errors import OverLimitError, refuse_over
-from pipelines.video.job import VideoJob
-from pipelines.video.recipe import Recipe
-from storage.dataset import Dataset
-from storage.errors import UsageError
-from storage.plurals import counted
-from storage.progress import Progress
-from storage.steward.checks import ids_without_terms
+from facemill.common.errors import UsageError
+from facemill.common.plurals import counted
+from facemill.common.progress import Progress
+from facemill.pipelines.intake import Intake, printable
+from facemill.pipelines.jobs import Executor
+from facemill.pipelines.report import Report
+from facemill.pipelines.settings import BuildSettings
+from facemill.pipelines.video.errors import OverLimitError, refuse_over
+from facemill.pipelines.video.job import VideoJob
+from facemill.pipelines.video.recipe import Recipe
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.checks import ids_without_terms
 
 VIDEO_SUFFIXES = (
     *(".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".h265", ".hevc", ".ivf", ".m2ts", ".m4v", ".mkv", ".mov"),

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import numpy.typing as npt
 
-from pipelines.faces.face import Floats, Image
-from pipelines.video.errors import BadVideoError
+from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.video.errors import BadVideoError
 
 # Codes of ITU-T H.273, as FFmpeg reports them.
 BT709, UNSPECIFIED, BT601 = 1, 2, 6

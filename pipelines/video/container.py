@@ -10,7 +10,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
-from pipelines.video.errors import BadVideoError
+from facemill.pipelines.video.errors import BadVideoError
 
 Packet: TypeAlias = "av.Packet[VideoStream]"
 

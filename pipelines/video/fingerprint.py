@@ -1,11 +1,11 @@
-"""The picture hashes by which `storage.copies` recognises a re-upload."""
+"""The picture hashes by which `facemill.storage.copies` recognises a re-upload."""
 
 import cv2
 import numpy as np
 
-from pipelines.faces.face import Face, Image
-from pipelines.faces.picture import ArrayPicture, shrink
-from pipelines.video.looks import Look
+from facemill.pipelines.faces.face import Face, Image
+from facemill.pipelines.faces.picture import ArrayPicture, shrink
+from facemill.pipelines.video.looks import Look
 
 _EVERY_S = 0.35
 _AT_LEAST_EVERY_S = 4

@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 import numpy.typing as npt
 
-from pipelines.faces.face import Floats, Image
-from pipelines.faces.picture import clip_box, reduced_size, shrink
-from pipelines.video.colour import to_bgr, yuv_matrix
-from pipelines.video.errors import BadVideoError
-from pipelines.video.results import Display
+from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.picture import clip_box, reduced_size, shrink
+from facemill.pipelines.video.colour import to_bgr, yuv_matrix
+from facemill.pipelines.video.errors import BadVideoError
+from facemill.pipelines.video.results import Display
 
 _PLANAR = {
     f"yuv{j}{s}p{depth}" for s in (420, 422, 444) for j, depth in (("", ""), ("j", ""), ("", "10le"), ("", "12le"))

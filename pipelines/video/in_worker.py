@@ -4,27 +4,27 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pipelines.video.recipe import Recipe
-    from pipelines.video.results import Part, Scan, Video
-    from pipelines.video.settings import LimitSettings
+    from facemill.pipelines.video.recipe import Recipe
+    from facemill.pipelines.video.results import Part, Scan, Video
+    from facemill.pipelines.video.settings import LimitSettings
 
-PRELOAD = ("pipelines.video.probe", "pipelines.video.scan")
+PRELOAD = ("facemill.pipelines.video.probe", "facemill.pipelines.video.scan")
 """For `Processes`."""
 
 
 def probe(path: Path, limits: "LimitSettings") -> "tuple[Video, list[Part]]":
-    from pipelines.video.probe import probe
+    from facemill.pipelines.video.probe import probe
 
     return probe(path, limits)
 
 
 def warm_up(recipe: "Recipe") -> None:
-    from pipelines.video.scan import load_models
+    from facemill.pipelines.video.scan import load_models
 
     load_models(recipe.models)
 
 
 def scan(video: "Video", part: "Part", recipe: "Recipe") -> "Scan":
-    from pipelines.video.scan import scan
+    from facemill.pipelines.video.scan import scan
 
     return scan(video, part, recipe)

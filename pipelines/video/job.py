@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.jobs import Bench, Job
-from pipelines.video import in_worker
-from pipelines.video.errors import BadVideoError, OverLimitError
-from pipelines.video.recipe import Recipe
-from pipelines.video.tracklets import Assembly
-from storage.records import Source
-from storage.staging import Staged
+from facemill.pipelines.jobs import Job, JobContext
+from facemill.pipelines.video import in_worker
+from facemill.pipelines.video.errors import BadVideoError, OverLimitError
+from facemill.pipelines.video.recipe import Recipe
+from facemill.pipelines.video.tracklets import Assembly
+from facemill.storage.records import Source
+from facemill.storage.staging import Staged
 
 
 @dataclass(frozen=True)
@@ -39,31 +39,31 @@ class VideoJob(Job):
     def sources(self) -> list[Source]:
         return [self.source]
 
-    def run(self, bench: Bench) -> Staged:
+    def run(self, context: JobContext) -> Staged:
         try:
-            return self._build(bench)
+            return self._build(context)
         except BadVideoError as error:
             # A limit may be raised and a file may come back; neither is part of the recipe.
             retry = isinstance(error, OverLimitError) or not self.path.exists()
             failure = {"outcome": "failed", "reason": str(error), "retry": retry}
-            return bench.stage.finish([self.source.model_copy(update=failure)])
+            return context.stage.finish([self.source.model_copy(update=failure)])
 
-    def _build(self, bench: Bench) -> Staged:
+    def _build(self, context: JobContext) -> Staged:
         # While one worker reads the video's index, another loads the models.
         opening: list[Callable[[], Any]] = [
             partial(in_worker.probe, self.path.absolute(), self.recipe.limits),
             partial(in_worker.warm_up, self.recipe),
         ]
-        (video, parts), _ = bench.workers.map(operator.call, opening)
-        assembly = Assembly(self.source.source_id, self.recipe.video, bench.stage.keep)
+        (video, parts), _ = context.workers.map(operator.call, opening)
+        assembly = Assembly(self.source.source_id, self.recipe.video, context.stage.keep)
         held_s = decoded_s = sum(part.duration_s for part in parts)
         fingerprint = []
-        scans = bench.workers.map(partial(in_worker.scan, video, recipe=self.recipe), parts)
+        scans = context.workers.map(partial(in_worker.scan, video, recipe=self.recipe), parts)
         for part, scan in zip(parts, scans, strict=True):
             assembly.add(scan)
             fingerprint.append(np.array(scan.fingerprint, "<u8").tobytes())
             decoded_s -= scan.damaged_s
-            bench.advance(part.duration_s / held_s if held_s else 1)
+            context.advance(part.duration_s / held_s if held_s else 1)
         rows = assembly.finish()
         outcome, reason = ("built", "") if rows else ("empty", "it has no usable face")
         if decoded_s < video.duration_s - 1e-3:
@@ -83,4 +83,4 @@ class VideoJob(Job):
             "fingerprint": b"".join(fingerprint),
             "funnel": assembly.funnel,
         }
-        return bench.stage.finish([self.source.model_copy(update=facts)], rows)
+        return context.stage.finish([self.source.model_copy(update=facts)], rows)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from pipelines.faces.face import Floats
+from facemill.pipelines.faces.face import Floats
 
 # Shares of the way from the embedder's own threshold to 1. For SFace they make cosines of 0.39 and 0.5.
 _STAY_MARGIN, _LINK_MARGIN = 0.04, 0.22

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 from scenedetect import ContentDetector, FrameTimecode
 
-from pipelines.faces.face import Image
-from pipelines.faces.picture import ArrayPicture, shrink
-from pipelines.faces.search import coarse_scale, scaled
-from pipelines.video.frames import Frame
-from pipelines.video.pixels import Region, Thumb
+from facemill.pipelines.faces.face import Image
+from facemill.pipelines.faces.picture import ArrayPicture, shrink
+from facemill.pipelines.faces.search import coarse_scale, scaled
+from facemill.pipelines.video.frames import Frame
+from facemill.pipelines.video.pixels import Region, Thumb
 
 NEIGHBOUR_S = 0.35
 """How far before and after a look its blend test reaches, at least."""

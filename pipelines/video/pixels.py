@@ -7,7 +7,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from pipelines.faces.face import Face, Floats, Image
+from facemill.pipelines.faces.face import Face, Floats, Image
 
 Region = tuple[float, float, float, float]
 

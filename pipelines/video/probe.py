@@ -10,11 +10,11 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from pipelines.video.container import Packet, open_video, packets_of
-from pipelines.video.errors import BadVideoError, refuse_over
-from pipelines.video.frames import Frame, display_of
-from pipelines.video.results import Display, Part, Video
-from pipelines.video.settings import LimitSettings
+from facemill.pipelines.video.container import Packet, open_video, packets_of
+from facemill.pipelines.video.errors import BadVideoError, refuse_over
+from facemill.pipelines.video.frames import Frame, display_of
+from facemill.pipelines.video.results import Display, Part, Video
+from facemill.pipelines.video.settings import LimitSettings
 
 _PART_S = 6, 90
 _TRIAL_PACKETS = 13

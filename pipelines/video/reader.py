@@ -7,10 +7,10 @@ from itertools import chain, dropwhile
 import av
 from av.container import InputContainer
 
-from pipelines.video.container import Packet, open_video, packets_of
-from pipelines.video.frames import Frame
-from pipelines.video.results import Part, Video
-from pipelines.video.stretch import Stretch, slot_of
+from facemill.pipelines.video.container import Packet, open_video, packets_of
+from facemill.pipelines.video.frames import Frame
+from facemill.pipelines.video.results import Part, Video
+from facemill.pipelines.video.stretch import Stretch, slot_of
 
 _STRETCH_S = 3
 _STRETCH_BYTES = 32_000_000

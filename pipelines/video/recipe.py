@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from pipelines.faces.models import Models, choose_models
-from pipelines.faces.settings import CropSettings
-from pipelines.recipe_hash import recipe_of
-from pipelines.settings import BuildSettings
-from pipelines.video.settings import LimitSettings, VideoSettings
-from storage.records import Manifest, Provenance
+from facemill.pipelines.faces.models import Models, choose_models
+from facemill.pipelines.faces.settings import CropSettings
+from facemill.pipelines.recipe_hash import recipe_of
+from facemill.pipelines.settings import BuildSettings
+from facemill.pipelines.video.settings import LimitSettings, VideoSettings
+from facemill.storage.records import Manifest, Provenance
 
 VERSION = "video 1"
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipelines.faces.face import Floats, Image
-from storage.funnel import Funnel
-from storage.sample import Sample
+from facemill.pipelines.faces.face import Floats, Image
+from facemill.storage.funnel import Funnel
+from facemill.storage.sample import Sample
 
 
 @dataclass(frozen=True)

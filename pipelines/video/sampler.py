@@ -2,15 +2,15 @@
 
 import cv2
 
-from pipelines.faces.crops import TEMPLATE_PX, align
-from pipelines.faces.detectors import Detector
-from pipelines.faces.face import iou
-from pipelines.faces.samples import face_samples, measure_face
-from pipelines.faces.search import look_closely
-from pipelines.video.looks import Look
-from pipelines.video.recipe import Recipe
-from pipelines.video.tracks import Pick, Track
-from storage.funnel import Funnel
+from facemill.pipelines.faces.crops import TEMPLATE_PX, align
+from facemill.pipelines.faces.detectors import Detector
+from facemill.pipelines.faces.face import iou
+from facemill.pipelines.faces.samples import face_samples, measure_face
+from facemill.pipelines.faces.search import look_closely
+from facemill.pipelines.video.looks import Look
+from facemill.pipelines.video.recipe import Recipe
+from facemill.pipelines.video.tracks import Pick, Track
+from facemill.storage.funnel import Funnel
 
 _TRIES = 2
 _CLOSER_FOR_S = 2

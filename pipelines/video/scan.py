@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
-from pipelines.faces.detectors import Detector, load_detector
-from pipelines.faces.embedder import Embedder, load_embedder
-from pipelines.faces.models import Models
-from pipelines.video.fingerprint import Fingerprinter
-from pipelines.video.looks import Cuts, Look, Shots
-from pipelines.video.reader import Reader
-from pipelines.video.recipe import Recipe
-from pipelines.video.results import Part, Scan, Video
-from pipelines.video.skimming import Skimmer
-from pipelines.video.tracker import Tracker
-from pipelines.video.tracks import Track
-from pipelines.video.vetting import vet
+from facemill.pipelines.faces.detectors import Detector, load_detector
+from facemill.pipelines.faces.embedder import Embedder, load_embedder
+from facemill.pipelines.faces.models import Models
+from facemill.pipelines.video.fingerprint import Fingerprinter
+from facemill.pipelines.video.looks import Cuts, Look, Shots
+from facemill.pipelines.video.reader import Reader
+from facemill.pipelines.video.recipe import Recipe
+from facemill.pipelines.video.results import Part, Scan, Video
+from facemill.pipelines.video.skimming import Skimmer
+from facemill.pipelines.video.tracker import Tracker
+from facemill.pipelines.video.tracks import Track
+from facemill.pipelines.video.vetting import vet
 
 
 def load_models(models: Models) -> tuple[Detector, Embedder | None]:

@@ -2,18 +2,18 @@
 
 import math
 
-from pipelines.faces.crops import align
-from pipelines.faces.detectors import Detector
-from pipelines.faces.embedder import Embedder
-from pipelines.faces.face import Face
-from pipelines.faces.search import look_closely
-from pipelines.video.linking import could_be_one
-from pipelines.video.looks import Cuts, Look
-from pipelines.video.pixels import JUMP, STEADY, Thumb, likeness
-from pipelines.video.reader import Reader
-from pipelines.video.settings import VideoSettings
-from pipelines.video.tracker import Tracker
-from pipelines.video.tracks import Track
+from facemill.pipelines.faces.crops import align
+from facemill.pipelines.faces.detectors import Detector
+from facemill.pipelines.faces.embedder import Embedder
+from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.search import look_closely
+from facemill.pipelines.video.linking import could_be_one
+from facemill.pipelines.video.looks import Cuts, Look
+from facemill.pipelines.video.pixels import JUMP, STEADY, Thumb, likeness
+from facemill.pipelines.video.reader import Reader
+from facemill.pipelines.video.settings import VideoSettings
+from facemill.pipelines.video.tracker import Tracker
+from facemill.pipelines.video.tracks import Track
 
 _RECALLED_LOOKS = 8
 _BEFORE_A_CUT_S = 2  # what follows a cut says nothing of what came before it, so less is taken on trust

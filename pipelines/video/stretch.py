@@ -8,9 +8,9 @@ from typing import Literal, cast
 
 import av
 
-from pipelines.video.container import Packet
-from pipelines.video.frames import Frame
-from pipelines.video.results import Video
+from facemill.pipelines.video.container import Packet
+from facemill.pipelines.video.frames import Frame
+from facemill.pipelines.video.results import Video
 
 Spare = Literal["DEFAULT", "NONREF", "BIDIR"]
 

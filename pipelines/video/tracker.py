@@ -3,15 +3,22 @@
 import math
 from collections.abc import Iterator
 
-from pipelines.faces.detectors import Detector
-from pipelines.faces.face import Face, iou, strongest
-from pipelines.faces.search import COARSE_FACE_PX, coarse_scale, detect_scaled, find_close_ups, find_faces, look_closely
-from pipelines.video.looks import Look, Moment
-from pipelines.video.pixels import STEADY, has_stayed, is_blend, is_flash, likeness
-from pipelines.video.recipe import Recipe
-from pipelines.video.sampler import Sampler
-from pipelines.video.tracks import Track
-from storage.funnel import Funnel
+from facemill.pipelines.faces.detectors import Detector
+from facemill.pipelines.faces.face import Face, iou, strongest
+from facemill.pipelines.faces.search import (
+    COARSE_FACE_PX,
+    coarse_scale,
+    detect_scaled,
+    find_close_ups,
+    find_faces,
+    look_closely,
+)
+from facemill.pipelines.video.looks import Look, Moment
+from facemill.pipelines.video.pixels import STEADY, has_stayed, is_blend, is_flash, likeness
+from facemill.pipelines.video.recipe import Recipe
+from facemill.pipelines.video.sampler import Sampler
+from facemill.pipelines.video.tracks import Track
+from facemill.storage.funnel import Funnel
 
 _MOST_STAYS = 2
 _ROUGH_SIZE = 0.85  # boxes of the coarse look are this rough; the close look decides

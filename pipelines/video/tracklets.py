@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pipelines.faces.face import Floats, iou
-from pipelines.video.linking import could_be_one, link
-from pipelines.video.pixels import STEADY, Thumb, is_still, likeness
-from pipelines.video.results import Edge, Piece, Scan
-from pipelines.video.settings import VideoSettings
-from storage.funnel import Funnel, total
-from storage.sample import Sample
-from storage.staging import Row
+from facemill.pipelines.faces.face import Floats, iou
+from facemill.pipelines.video.linking import could_be_one, link
+from facemill.pipelines.video.pixels import STEADY, Thumb, is_still, likeness
+from facemill.pipelines.video.results import Edge, Piece, Scan
+from facemill.pipelines.video.settings import VideoSettings
+from facemill.storage.funnel import Funnel, total
+from facemill.storage.sample import Sample
+from facemill.storage.staging import Row
 
 
 @dataclass(eq=False)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from pipelines.faces.embedder import Embedder
-from pipelines.faces.face import Face, Floats, Image, iou
-from pipelines.video.looks import Look
-from pipelines.video.pixels import JUMP, Region, Thumb, region_around
-from storage.sample import Sample
+from facemill.pipelines.faces.embedder import Embedder
+from facemill.pipelines.faces.face import Face, Floats, Image, iou
+from facemill.pipelines.video.looks import Look
+from facemill.pipelines.video.pixels import JUMP, Region, Thumb, region_around
+from facemill.storage.sample import Sample
 
 _REGION_HOLDS = 0.75
 

@@ -6,14 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from pipelines.faces.embedder import Embedder
-from pipelines.faces.face import Floats
-from pipelines.video.linking import could_be_one
-from pipelines.video.pixels import JUMP, PLAIN_MOTION, STEADY, Thumb, likeness, motion
-from pipelines.video.results import Edge, Piece
-from pipelines.video.settings import VideoSettings
-from pipelines.video.tracks import Pick, Sighting, Track
-from storage.funnel import Funnel
+from facemill.pipelines.faces.embedder import Embedder
+from facemill.pipelines.faces.face import Floats
+from facemill.pipelines.video.linking import could_be_one
+from facemill.pipelines.video.pixels import JUMP, PLAIN_MOTION, STEADY, Thumb, likeness, motion
+from facemill.pipelines.video.results import Edge, Piece
+from facemill.pipelines.video.settings import VideoSettings
+from facemill.pipelines.video.tracks import Pick, Sighting, Track
+from facemill.storage.funnel import Funnel
 
 _FAMILIAR = 0.75  # likeness to a frame that the embedder has vouched for, from which it is not asked again
 _SMOOTH = 0.64

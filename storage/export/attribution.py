@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from storage.export.selection import Selection
-from storage.schema import among, read_table
-from storage.tables import spreadsheet_cell
+from facemill.storage.export.selection import Selection
+from facemill.storage.schema import is_in, read_table
+from facemill.storage.tables import spreadsheet_cell
 
 UNRECORDED = "none recorded"
 _CREATIVE_COMMONS = re.compile(r"cc[ -](by(?:-nc)?(?:-sa|-nd)?)[ -](\d\.\d)", re.IGNORECASE)
@@ -35,7 +35,7 @@ def write_attribution(folder: Path, selection: Selection) -> Terms:
     for page in selection.snapshot.manifest.ledger:
         rows = read_table(selection.snapshot.dataset.store, page.path, _FACTS + _CONSENT)
         exported = {id_ for id_ in rows["source_id"].to_pylist() if id_ in selection.counts["source_id"]}
-        for row in rows.filter(among(rows, "source_id", exported)).to_pylist():
+        for row in rows.filter(is_in(rows, "source_id", exported)).to_pylist():
             terms.kinds[row["kind"]] += 1
             if row["consent_reference"]:
                 terms.consent_scopes[row["consent_scope"] or "no scope recorded"] += 1

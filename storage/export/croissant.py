@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from storage.export.parts import LABELLED, LISTED
+from facemill.storage.export.parts import LABELLED, LISTED
 
 TABLE = "samples.parquet"
 _PARQUET, _JPEG = "application/x-parquet", "image/jpeg"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from storage.export.attribution import UNRECORDED, Terms
-from storage.export.request import Exported, Request
-from storage.export.selection import Selection
+from facemill.storage.export.attribution import UNRECORDED, Terms
+from facemill.storage.export.request import Exported, Request
+from facemill.storage.export.selection import Selection
 
 # Other sections can hold names, addresses and paths.
 _SHOWN_SETTINGS = ("video", "crops", "variants", "dataset")

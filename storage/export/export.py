@@ -8,22 +8,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from storage.dataset import Snapshot
-from storage.errors import FacemillError, UsageError
-from storage.export.attribution import write_attribution
-from storage.export.croissant import TABLE, croissant
-from storage.export.datasheet import write_pages
-from storage.export.folder import LAST, export_folder
-from storage.export.formats import write_imagefolder, write_parquet, write_webdataset
-from storage.export.pairs import write_pairs
-from storage.export.parts import LISTED, Part, parts
-from storage.export.recordio import RecordWriter
-from storage.export.request import Exported, Request
-from storage.export.selection import Selection, unusable_sources, values_of
-from storage.progress import Progress
-from storage.steward.approvals import approvals
-from storage.steward.decisions import pending
-from storage.steward.uses import record_use
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.storage.dataset import Snapshot
+from facemill.storage.export.attribution import write_attribution
+from facemill.storage.export.croissant import TABLE, croissant
+from facemill.storage.export.datasheet import write_pages
+from facemill.storage.export.folder import LAST, export_folder
+from facemill.storage.export.formats import write_imagefolder, write_parquet, write_webdataset
+from facemill.storage.export.pairs import write_pairs
+from facemill.storage.export.parts import LISTED, Part, parts
+from facemill.storage.export.recordio import RecordWriter
+from facemill.storage.export.request import Exported, Request
+from facemill.storage.export.selection import Selection, unusable_sources, values_of
+from facemill.storage.steward.approvals import approvals
+from facemill.storage.steward.decisions import pending
+from facemill.storage.steward.uses import record_use
 
 Writer = Callable[[Path, Part], list[str]]
 _WRITERS: dict[str, Writer] = {

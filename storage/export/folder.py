@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from storage.errors import FacemillError, UsageError
+from facemill.common.errors import FacemillError, UsageError
 
 WORK = ".facemill-unfinished"
 LAST = "croissant.json"

@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from storage.export.parts import Part
-from storage.shards import END, pack
+from facemill.storage.export.parts import Part
+from facemill.storage.shards import END, pack
 
 _ROWS_PER_GROUP = 500  # readers that show pictures fetch a whole row group to show one
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.export.recordio import at_model_size
-from storage.export.request import PairList, Request
-from storage.export.selection import Selection
-from storage.schema import among
-from storage.shards import read_images
+from facemill.storage.export.recordio import at_model_size
+from facemill.storage.export.request import PairList, Request
+from facemill.storage.export.selection import Selection
+from facemill.storage.schema import is_in
+from facemill.storage.shards import read_images
 
 FOLDS = 10
 _TRIES_PER_PAIR = 20
@@ -50,7 +50,7 @@ class _Pool:
             if split in shard.counts["split"]:
                 rows = selection.read(shard, [*_COLUMNS, *_PLACE, *kept])
                 for column, values in kept.items():
-                    rows = rows.filter(among(rows, column, values))
+                    rows = rows.filter(is_in(rows, column, values))
                 tables.append(rows.select(_COLUMNS + _PLACE))
         self.rows = pa.concat_tables(tables).sort_by("key").combine_chunks()
         self.fact = cache(self._fact)

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.export.selection import Selection
-from storage.progress import Progress
-from storage.schema import SAMPLES, read_file
-from storage.shards import packed_size
+from facemill.common.progress import Progress
+from facemill.storage.export.selection import Selection
+from facemill.storage.schema import SAMPLES, read_file
+from facemill.storage.shards import packed_size
 
 LABELLED = SAMPLES.append(pa.field("label", pa.int64()))
 LISTED = LABELLED.append(pa.field("file", pa.string()))

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from storage.errors import UsageError
-from storage.export.parts import Part
-from storage.export.selection import Selection
+from facemill.common.errors import UsageError
+from facemill.storage.export.parts import Part
+from facemill.storage.export.selection import Selection
 
 SIDE_PX = 112
 MAX_RECORDS = 2**24  # record numbers are stored as float32

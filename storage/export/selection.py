@@ -8,13 +8,13 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from storage.records import Shard
-from storage.schema import among, read_table
-from storage.shards import COUNTED, tally
-from storage.splits import SPLITS
-from storage.steward.checks import expired
+from facemill.common.errors import UsageError
+from facemill.storage.dataset import Snapshot
+from facemill.storage.records import Shard
+from facemill.storage.schema import is_in, read_table
+from facemill.storage.shards import COUNTED, tally
+from facemill.storage.splits import SPLITS
+from facemill.storage.steward.checks import expired
 
 Integers = npt.NDArray[np.int64]
 
@@ -58,9 +58,9 @@ class Selection:
         """A shard's selected rows."""
         needed = columns and list(dict.fromkeys([*columns, "source_id", *self.filters]))
         rows = read_table(self.snapshot.dataset.store, shard.table.path, needed)
-        mask = pc.invert(among(rows, "source_id", self._barred))
+        mask = pc.invert(is_in(rows, "source_id", self._barred))
         for column, values in self.filters.items():
-            mask = pc.and_(mask, among(rows, column, values))
+            mask = pc.and_(mask, is_in(rows, column, values))
         return rows.filter(mask)
 
     def splits(self) -> Iterator[tuple[str, Integers]]:

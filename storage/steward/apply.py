@@ -5,16 +5,16 @@ from collections.abc import Collection, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.admit import move_sources
-from storage.commit import Draft, commit
-from storage.dataset import Dataset, Snapshot
-from storage.errors import UsageError
-from storage.funnel import Drop, Funnel, total
-from storage.records import Corrections, Record, Source
-from storage.schema import among, with_column
-from storage.settings import DatasetSettings
-from storage.splits import reunite
-from storage.steward.decisions import Decision, close, decide, entries, pending, standing
+from facemill.common.errors import UsageError
+from facemill.storage.admit import move_sources
+from facemill.storage.commit import Draft, commit
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.funnel import Drop, Funnel, total
+from facemill.storage.records import Corrections, Record, Source
+from facemill.storage.schema import is_in, with_column
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.splits import reunite
+from facemill.storage.steward.decisions import Decision, close, decide, entries, pending, standing
 
 REJECTED = "rejected by a steward"
 _OF_WHOLE_SOURCES = ("reject_source", "licence")
@@ -125,8 +125,8 @@ class _Editor:
                 rows = self._merge(rows, decision.targets)
         # Rejections name keys, tracklets and sources, which no relabelling changes, so they go in one pass.
         gone = pc.or_(
-            among(rows, "source_id", self._targets("reject_source")),
-            among(rows, "tracklet_id", self._targets("reject_tracklet")),
+            is_in(rows, "source_id", self._targets("reject_source")),
+            is_in(rows, "tracklet_id", self._targets("reject_tracklet")),
         )
         return rows.filter(pc.invert(pc.or_(gone, self._faces(rows, self._targets("reject_sample")))))
 
@@ -135,7 +135,7 @@ class _Editor:
 
     def _faces(self, rows: pa.Table, keys: set[str]) -> pa.ChunkedArray:
         """A mask of the samples named, with every other crop of the originals among them, and all their variants."""
-        named, original = among(rows, "key", keys), pc.equal(rows["variant"], "original")
+        named, original = is_in(rows, "key", keys), pc.equal(rows["variant"], "original")
         self.rejected_variants.update(rows["key"].filter(pc.and_not(named, original)).to_pylist())
         face = pc.binary_join_element_wise(rows["source_id"], rows["tracklet_id"], rows["time_s"].cast("string"), " ")
         same_face = pc.is_in(face, pc.unique(face.filter(pc.and_(named, original))))
@@ -147,12 +147,12 @@ class _Editor:
         self.split_off.add(person)
         if len(decision.recipes) > 1:
             self.merged[person] = person  # like a merged person, this one ties sources to one split
-        moved = among(rows, "tracklet_id", decision.targets)
+        moved = is_in(rows, "tracklet_id", decision.targets)
         return with_column(rows, "identity_id", pc.if_else(moved, person, rows["identity_id"]))
 
     def _merge(self, rows: pa.Table, identities: Sequence[str]) -> pa.Table:
         person, labels = self.label(identities[0]), set(map(self.label, identities))
         self.merged = {old: person if new in labels else new for old, new in self.merged.items()}
         self.merged |= dict.fromkeys(sorted(labels - {person}), person)
-        moved = among(rows, "identity_id", labels)
+        moved = is_in(rows, "identity_id", labels)
         return with_column(rows, "identity_id", pc.if_else(moved, person, rows["identity_id"]))

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from storage.dataset import Dataset, Snapshot
-from storage.errors import FacemillError
-from storage.steward.checks import Check, run_checks
-from storage.steward.journal import Signed, encode, load, signature
+from facemill.common.errors import FacemillError
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.steward.checks import Check, run_checks
+from facemill.storage.steward.journal import Signed, encode, load, signature
 
 APPROVED_EVENT = "facemill.snapshot.approved"
 

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import computed_field
 
-from storage.dataset import Snapshot
-from storage.errors import DamagedError
-from storage.progress import UNWATCHED, Progress
-from storage.records import Record
-from storage.schema import LOCATED, among, stack
-from storage.steward.decisions import entries, standing
-from storage.steward.erased import unfinished
-from storage.verify import verify
+from facemill.common.errors import DamagedError
+from facemill.common.progress import UNWATCHED, Progress
+from facemill.storage.dataset import Snapshot
+from facemill.storage.records import Record
+from facemill.storage.schema import LOCATED, is_in, stack
+from facemill.storage.steward.decisions import entries, standing
+from facemill.storage.steward.erased import unfinished
+from facemill.storage.verify import verify
 
 LISTED_FAULTS = 100
 _LEDGER = ["source_id", "origin", "outcome", "reason", "split", "copy_of", "samples", "details"]
@@ -57,7 +57,7 @@ def run_checks(
 
 def without_terms(ledger: pa.Table) -> pa.Table:
     """The ledger rows that have samples but neither a licence nor a consent record."""
-    bare = pc.and_(among(ledger, "licence", [""]), among(ledger, "consent_reference", [""]))
+    bare = pc.and_(is_in(ledger, "licence", [""]), is_in(ledger, "consent_reference", [""]))
     return ledger.filter(pc.and_(bare, pc.greater(ledger["samples"], 0)))
 
 
@@ -76,7 +76,7 @@ def _people(snapshot: Snapshot, used: pa.Table) -> Check:
     seen = stack([rows.group_by(columns).aggregate([]) for rows in snapshot.tables(columns)], LOCATED, columns)
     marked = used.filter(pc.match_substring(used["details"], "closed-set")).to_pylist()
     closed = [row["source_id"] for row in marked if json.loads(row["details"]).get("protocol") == "closed-set"]
-    seen = seen.append_column("closed", among(seen, "source_id", closed))
+    seen = seen.append_column("closed", is_in(seen, "source_id", closed))
     people = seen.group_by("identity_id").aggregate([("split", "distinct"), ("closed", "all")])
     torn = people.filter(pc.greater(pc.list_value_length(people["split_distinct"]), 1)).sort_by("identity_id")
     faults = [
@@ -105,7 +105,7 @@ def _copies(used: pa.Table) -> Check:
 
 
 def _terms(used: pa.Table) -> Check:
-    gone = used.filter(among(used, "outcome", ["gone"]))
+    gone = used.filter(is_in(used, "outcome", ["gone"]))
     return Check(
         name="Every source has a licence or consent",
         faults=_sources(without_terms(used), "has neither"),

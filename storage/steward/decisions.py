@@ -7,10 +7,10 @@ from typing import Literal, get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.dataset import Dataset, Snapshot
-from storage.errors import UsageError
-from storage.schema import LOCATED, among, stack
-from storage.steward.journal import Signed, encode, load, signature
+from facemill.common.errors import UsageError
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.schema import LOCATED, is_in, stack
+from facemill.storage.steward.journal import Signed, encode, load, signature
 
 Action = Literal["reject_sample", "reject_tracklet", "reject_source", "split", "merge", "licence"]
 
@@ -96,9 +96,9 @@ def standing(log: Sequence[Decision]) -> list[Decision]:
 def _find(snapshot: Snapshot, column: str, targets: Sequence[str]) -> pa.Table:
     if column == "source_id":
         ledger = snapshot.ledger(["source_id", "outcome"])
-        return ledger.filter(pc.and_(among(ledger, column, targets), pc.not_equal(ledger["outcome"], "erased")))
+        return ledger.filter(pc.and_(is_in(ledger, column, targets), pc.not_equal(ledger["outcome"], "erased")))
     columns = sorted({column, "source_id", "identity_id"})
-    return stack([rows.filter(among(rows, column, targets)) for rows in snapshot.tables(columns)], LOCATED, columns)
+    return stack([rows.filter(is_in(rows, column, targets)) for rows in snapshot.tables(columns)], LOCATED, columns)
 
 
 def _append(dataset: Dataset, entry: Decision, check: Callable[[int], None] = lambda _: None) -> Decision:

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from storage.dataset import Snapshot
-from storage.records import Manifest, Record
-from storage.schema import LEDGER, read_table, stack
-from storage.settings import flatten
-from storage.shards import COUNTED
+from facemill.common.settings import flatten
+from facemill.storage.dataset import Snapshot
+from facemill.storage.records import Manifest, Record
+from facemill.storage.schema import LEDGER, read_table, stack
+from facemill.storage.shards import COUNTED
 
 _COMPARED = ["source_id", "outcome", "recipe", "split", "samples", "identities", "licence", "consent_expires"]
 

@@ -10,15 +10,24 @@ from pathlib import PurePath
 
 import pyarrow.compute as pc
 
-from storage.commit import Draft, commit
-from storage.dataset import Dataset, Snapshot
-from storage.progress import UNWATCHED, Progress
-from storage.steward.erased import Erased, Order, Reach, load_erased, order_path, orders, receipt_path, unfinished
-from storage.steward.journal import Signed, encode, load, signature, strike, strike_from_records
-from storage.steward.plan import Plan, doomed
-from storage.steward.reach import Entry, grow, live_entries
-from storage.steward.sweep import sweep_data, sweep_downloads, sweep_names, sweep_returned, sweep_staging
-from storage.steward.uses import Use, uses_of
+from facemill.common.progress import UNWATCHED, Progress
+from facemill.storage.commit import Draft, commit
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.steward.erased import (
+    Erased,
+    Order,
+    Reach,
+    load_erased,
+    order_path,
+    orders,
+    receipt_path,
+    unfinished,
+)
+from facemill.storage.steward.journal import Signed, encode, load, signature, strike, strike_from_records
+from facemill.storage.steward.plan import Plan, doomed
+from facemill.storage.steward.reach import Entry, grow, live_entries
+from facemill.storage.steward.sweep import sweep_data, sweep_downloads, sweep_names, sweep_returned, sweep_staging
+from facemill.storage.steward.uses import Use, uses_of
 
 
 class Receipt(Signed):

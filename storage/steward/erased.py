@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from storage.dataset import Dataset
-from storage.records import Record, Source
-from storage.steward.journal import Signed, load
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Record, Source
+from facemill.storage.steward.journal import Signed, load
 
 
 class Reach(Record):

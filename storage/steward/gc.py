@@ -3,15 +3,15 @@
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from storage.dataset import Dataset
-from storage.errors import DamagedError
-from storage.records import Record
-from storage.staging import STAGED_FILE
-from storage.steward.approvals import approvals
-from storage.steward.journal import encode, load
-from storage.steward.settings import StewardSettings
-from storage.steward.sweep import remove_data, superseded
-from storage.steward.uses import uses
+from facemill.common.errors import DamagedError
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Record
+from facemill.storage.staging import STAGED_FILE
+from facemill.storage.steward.approvals import approvals
+from facemill.storage.steward.journal import encode, load
+from facemill.storage.steward.settings import StewardSettings
+from facemill.storage.steward.sweep import remove_data, superseded
+from facemill.storage.steward.uses import uses
 
 ABANDONED_AFTER = timedelta(days=1)
 _SEEN = "staging/unsealed.json"

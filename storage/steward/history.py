@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from storage.dataset import Dataset
-from storage.plurals import counted
-from storage.records import Record
-from storage.steward.approvals import approvals
-from storage.steward.decisions import Decision, entries, standing
-from storage.steward.erased import orders, unfinished
-from storage.steward.uses import uses
+from facemill.common.plurals import counted
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Record
+from facemill.storage.steward.approvals import approvals
+from facemill.storage.steward.decisions import Decision, entries, standing
+from facemill.storage.steward.erased import orders, unfinished
+from facemill.storage.steward.uses import uses
 
 _SHOWN_TARGETS = 3
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from pydantic import Field, ValidationError
 
-from storage.errors import DamagedError, UsageError
-from storage.records import Record
-from storage.store import Store
+from facemill.common.errors import DamagedError, UsageError
+from facemill.storage.records import Record
+from facemill.storage.store import Store
 
 R = TypeVar("R", bound=Record)
 

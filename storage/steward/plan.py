@@ -10,13 +10,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.dataset import Dataset, Snapshot
-from storage.errors import DamagedError, UsageError
-from storage.schema import among, read_table
-from storage.steward.checks import today
-from storage.steward.decisions import pending
-from storage.steward.erased import Order, Reach, load_erased, name_hash, orders, plain_name, url_hash
-from storage.steward.reach import Entry, grow, labels_of, live_entries
+from facemill.common.errors import DamagedError, UsageError
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.schema import is_in, read_table
+from facemill.storage.steward.checks import today
+from facemill.storage.steward.decisions import pending
+from facemill.storage.steward.erased import Order, Reach, load_erased, name_hash, orders, plain_name, url_hash
+from facemill.storage.steward.reach import Entry, grow, labels_of, live_entries
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def plan_retention(dataset: Dataset) -> Plan:
 
 def doomed(rows: pa.Table, reach: Reach) -> pa.ChunkedArray:
     """A mask of the samples that an erasure takes."""
-    return pc.or_(among(rows, "source_id", reach.sources), among(rows, "identity_id", reach.identities))
+    return pc.or_(is_in(rows, "source_id", reach.sources), is_in(rows, "identity_id", reach.identities))
 
 
 class _Finder:
@@ -160,7 +160,7 @@ class _Finder:
             if path.endswith(".parquet"):
                 with suppress(FileNotFoundError, DamagedError):  # such a shard is removed whatever it holds
                     rows = read_table(store, path, ["source_id", "identity_id"])
-                    found.update(pc.unique(rows["source_id"].filter(among(rows, "identity_id", labels))).to_pylist())
+                    found.update(pc.unique(rows["source_id"].filter(is_in(rows, "identity_id", labels))).to_pylist())
         # A label starts with its video's id, which still leads to the download when those shards have been freed.
         merged = self._snapshot.manifest.corrections.merged
         starts = {label.partition("-")[0] for label in labels.intersection([*merged, *merged.values()])}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from storage.dataset import Snapshot
-from storage.steward.erased import Reach, has_scheme, hashes_of, name_hash, url_hash
+from facemill.storage.dataset import Snapshot
+from facemill.storage.steward.erased import Reach, has_scheme, hashes_of, name_hash, url_hash
 
 
 class Entry(NamedTuple):

@@ -1,10 +1,10 @@
 """The daily round: erase what consent no longer covers, and whatever killed runs left of earlier erasures."""
 
-from storage.dataset import Dataset
-from storage.progress import UNWATCHED, Progress
-from storage.steward.erase import Receipt, erase, sweep_again
-from storage.steward.gc import abandoned
-from storage.steward.plan import plan_retention
+from facemill.common.progress import UNWATCHED, Progress
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.erase import Receipt, erase, sweep_again
+from facemill.storage.steward.gc import abandoned
+from facemill.storage.steward.plan import plan_retention
 
 
 def enforce_retention(dataset: Dataset, who: str, progress: Progress = UNWATCHED) -> list[Receipt]:

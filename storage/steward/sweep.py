@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from storage.commit import DATA_FILE
-from storage.dataset import Dataset, Snapshot
-from storage.errors import DamagedError
-from storage.records import File
-from storage.schema import among, read_table
-from storage.splits import link_copies
-from storage.staging import STAGED_FILE, Staged, discard, waiting
-from storage.steward.erased import Erased, Reach, hashes_of
+from facemill.common.errors import DamagedError
+from facemill.storage.commit import DATA_FILE
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.records import File
+from facemill.storage.schema import is_in, read_table
+from facemill.storage.splits import link_copies
+from facemill.storage.staging import STAGED_FILE, Staged, discard, waiting
+from facemill.storage.steward.erased import Erased, Reach, hashes_of
 
 _HASH = re.compile(r"[0-9a-f]{16}")
 
@@ -89,4 +89,4 @@ def _has_rows(dataset: Dataset, result: Staged, reach: Reach) -> bool:
     except (FileNotFoundError, DamagedError):
         return True
     wanted = {"source_id": reach.sources | reach.trimmed, "identity_id": reach.identities}
-    return any(rows.filter(among(rows, column, values)).num_rows for column, values in wanted.items())
+    return any(rows.filter(is_in(rows, column, values)).num_rows for column, values in wanted.items())

@@ -8,10 +8,10 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.dataset import Dataset, Snapshot
-from storage.records import Record
-from storage.schema import among, read_table, write_table
-from storage.steward.journal import current_user, encode, load
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.records import Record
+from facemill.storage.schema import is_in, read_table, write_table
+from facemill.storage.steward.journal import current_user, encode, load
 
 
 class Use(Record):
@@ -71,6 +71,6 @@ def uses(dataset: Dataset) -> list[Use]:
 def uses_of(dataset: Dataset, source_ids: frozenset[str]) -> list[Use]:
     def read_any(use: Use) -> bool:
         read = read_table(dataset.store, f"uses/{use.use_id}.parquet")
-        return bool(pc.any(among(read, "source_id", source_ids)).as_py())
+        return bool(pc.any(is_in(read, "source_id", source_ids)).as_py())
 
     return list(filter(read_any, uses(dataset)))

@@ -1,7 +1,7 @@
-from capture.ingest import ingest
-from flows.settings import load_settings
-from storage.dataset import Dataset
-from storage.progress import Progress
+from facemill.capture.ingest import ingest
+from facemill.common.progress import Progress
+from facemill.flows.settings import load_settings
+from facemill.storage.dataset import Dataset
 from tests.photos.support import InProcess, put
 
 CONSENT = ["--consent-reference", "form 17", "--consent-scope", "research", "--consent-expires", "2999-12-31"]

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capture.summary import summarise
-from pipelines.photos.regions import REGIONS, crop_points, region_masks
-from storage.dataset import Dataset
-from storage.errors import UsageError
+from facemill.capture.summary import summarise
+from facemill.common.errors import UsageError
+from facemill.pipelines.photos.regions import REGIONS, crop_points, region_masks
+from facemill.storage.dataset import Dataset
 from tests.capture.support import HEADER, plain_folder, run_ingest
 from tests.photos.support import EYES, labels, portrait, put, rows, run_import
 from tests.support import facemill

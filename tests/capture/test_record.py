@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from capture.checks import faults
-from capture.settings import RecordSettings
+from facemill.capture.checks import faults
+from facemill.capture.settings import RecordSettings
 from tests.capture.picamera2 import scene
 from tests.capture.support import CONSENT
 from tests.support import facemill

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from flows.settings import Settings
-from storage.settings import Section
+from facemill.common.settings import Section
+from facemill.flows.settings import Settings
 
 PAGE = Path(__file__).parents[2] / "docs/settings.md"
 MARK = "## Reference\n"

@@ -11,15 +11,15 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from facemill.common.progress import Progress
 from facemill.demo import scene
-from pipelines.intake import Intake
-from pipelines.jobs import Job, LocalExecutor
-from pipelines.workers import Processes, allowed_cores
-from storage.dataset import Dataset
-from storage.progress import Progress
-from storage.records import Provenance, Source
-from storage.settings import DatasetSettings
-from storage.verify import verify
+from facemill.pipelines.intake import Intake
+from facemill.pipelines.jobs import Job, LocalExecutor
+from facemill.pipelines.workers import Processes, allowed_cores
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Provenance, Source
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.verify import verify
 from tests.support import FACEMILL, contents, facemill
 from tests.video.films import Built, alone, film
 
@@ -129,9 +129,9 @@ class Fragile(Job):
     def sources(self):
         return [Source(source_id=self.name, kind="video", origin=self.name)]
 
-    def run(self, bench):
-        assert list(bench.workers.map(threads_or_crash, [self.name] * 3)) == [1] * 3
-        return bench.stage.finish(self.sources())
+    def run(self, context):
+        assert list(context.workers.map(threads_or_crash, [self.name] * 3)) == [1] * 3
+        return context.stage.finish(self.sources())
 
 
 def test_a_source_that_crashes_its_worker_takes_no_other_with_it(tmp_path):

@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from facemill import terminal
+from facemill.common.errors import UsageError
+from facemill.common.plurals import counted
 from facemill.options import settings_from
-from storage.errors import UsageError
-from storage.plurals import counted
-from storage.tables import spreadsheet_cell
+from facemill.storage.tables import spreadsheet_cell
 from tests.cli import settings_page
 from tests.support import facemill, make_dataset
 

@@ -3,13 +3,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from facemill.common.progress import Progress
 from facemill.demo import FPS, scene, talking, write_video
-from flows.settings import Settings
-from pipelines.crawl import build
-from pipelines.jobs import LocalExecutor
-from pipelines.workers import Inline
-from storage.dataset import Dataset
-from storage.progress import Progress
+from facemill.flows.settings import Settings
+from facemill.pipelines.crawl import build
+from facemill.pipelines.jobs import LocalExecutor
+from facemill.pipelines.workers import Inline
+from facemill.storage.dataset import Dataset
 from tests.crawl.site import PLUGINS, serving
 from tests.support import facemill
 

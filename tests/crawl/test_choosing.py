@@ -5,11 +5,11 @@ from datetime import date
 
 import pytest
 
-from pipelines.crawl.addresses import search_url
-from pipelines.crawl.licences import recognise
-from pipelines.crawl.runtime import require_runtime
-from pipelines.crawl.settings import CrawlSettings
-from storage.errors import FacemillError, UsageError
+from facemill.common.errors import FacemillError, UsageError
+from facemill.pipelines.crawl.addresses import search_url
+from facemill.pipelines.crawl.licences import recognise
+from facemill.pipelines.crawl.runtime import require_runtime
+from facemill.pipelines.crawl.settings import CrawlSettings
 from tests.crawl.site import CC_BY, clip
 
 

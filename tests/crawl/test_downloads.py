@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipelines.crawl.downloads import DownloadedVideoJob
-from pipelines.crawl.scratch import clear_abandoned_downloads, scratch_folder
-from storage.dataset import Dataset
-from storage.steward.erase import erase
-from storage.steward.plan import plan_erasure
-from storage.verify import verify
+from facemill.pipelines.crawl.downloads import DownloadedVideoJob
+from facemill.pipelines.crawl.scratch import clear_abandoned_downloads, scratch_folder
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.erase import erase
+from facemill.storage.steward.plan import plan_erasure
+from facemill.storage.verify import verify
 from tests.crawl.site import PLUGINS, clip
 from tests.s3 import bucket, s3_server  # noqa: F401
 from tests.support import FACEMILL

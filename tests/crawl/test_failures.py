@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import pytest
 
-from pipelines.crawl.client import Client
-from pipelines.crawl.manners import seconds_asked
-from storage.errors import UsageError
-from storage.status import status
+from facemill.common.errors import UsageError
+from facemill.pipelines.crawl.client import Client
+from facemill.pipelines.crawl.manners import seconds_asked
+from facemill.storage.status import status
 from tests.crawl.site import clip
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from pipelines.crawl.names import read_names
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
+from facemill.pipelines.crawl.names import read_names
 
 NAMES = ["Ada Lovelace", "Zoë O'Neil", "Martin Luther King, Jr."]
 

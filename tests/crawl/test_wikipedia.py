@@ -2,11 +2,11 @@ from datetime import date
 
 import pytest
 
-from pipelines.crawl.names import read_names
-from pipelines.crawl.settings import CrawlSettings
-from pipelines.crawl.wikipedia import people_in
-from storage.errors import FacemillError, UsageError
-from storage.progress import Progress
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.pipelines.crawl.names import read_names
+from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.pipelines.crawl.wikipedia import people_in
 
 YEAR = date.today().year
 CONTACT = "operator@example.org"

@@ -5,11 +5,11 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from flows.settings import load_settings
-from pipelines.photos.importer import import_photos
-from pipelines.workers import Inline
-from storage.dataset import Dataset
-from storage.progress import Progress
+from facemill.common.progress import Progress
+from facemill.flows.settings import load_settings
+from facemill.pipelines.photos.importer import import_photos
+from facemill.pipelines.workers import Inline
+from facemill.storage.dataset import Dataset
 
 
 def write_people(root, people=6, each=3):

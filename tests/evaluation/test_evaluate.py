@@ -9,18 +9,18 @@ import numpy as np
 import pytest
 from skimage import data
 
-from storage.dataset import Dataset
-from storage.errors import FacemillError, UsageError
+from facemill.common.errors import FacemillError, UsageError
+from facemill.storage.dataset import Dataset
+from facemill.training.evaluation import faces
+from facemill.training.evaluation.conditions import Condition
+from facemill.training.evaluation.encoders import OnnxEncoder, Reader
+from facemill.training.evaluation.evaluate import Evaluation
+from facemill.training.evaluation.faces import PhotoFaces
+from facemill.training.evaluation.pair_files import read_pairs
+from facemill.training.evaluation.protocols import identify, verify
+from facemill.training.runs import open_run
 from tests.evaluation.support import import_people, write_model, write_people
 from tests.support import SHARED, facemill
-from training.evaluation import faces
-from training.evaluation.conditions import Condition
-from training.evaluation.encoders import OnnxEncoder, Reader
-from training.evaluation.evaluate import Evaluation
-from training.evaluation.faces import PhotoFaces
-from training.evaluation.pair_files import read_pairs
-from training.evaluation.protocols import identify, verify
-from training.runs import open_run
 
 
 @pytest.fixture(scope="module")

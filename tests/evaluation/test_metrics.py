@@ -5,11 +5,11 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 from sklearn.model_selection import KFold
 
-from storage.errors import UsageError
-from training.evaluation import protocols
-from training.evaluation.metrics import rank_rates, roc, unit, verification, wilson_interval
-from training.evaluation.pairs import Pairs, draw_pairs
-from training.evaluation.protocols import Labels, score_probes
+from facemill.common.errors import UsageError
+from facemill.training.evaluation import protocols
+from facemill.training.evaluation.metrics import rank_rates, roc, unit, verification, wilson_interval
+from facemill.training.evaluation.pairs import Pairs, draw_pairs
+from facemill.training.evaluation.protocols import Labels, score_probes
 
 
 def scored(seed, count=3000, decimals=8):

@@ -3,9 +3,9 @@ import pickle
 import numpy as np
 import pytest
 
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
+from facemill.training.evaluation.pair_files import read_pairs
 from tests.evaluation.support import write_people
-from training.evaluation.pair_files import read_pairs
 
 
 @pytest.fixture(scope="module")

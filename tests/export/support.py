@@ -7,18 +7,18 @@ from datetime import date
 import cv2
 import numpy as np
 
-from pipelines.faces.crops import TEMPLATE, decode_jpeg, encode_jpeg
-from pipelines.faces.face import Face
-from pipelines.faces.picture import ArrayPicture
-from pipelines.faces.samples import face_samples
-from pipelines.faces.settings import CropSettings
-from storage.dataset import Dataset
-from storage.export.export import export
-from storage.export.request import Request
-from storage.progress import Progress
-from storage.records import Provenance, Source
-from storage.shards import read_images
-from storage.staging import Stage
+from facemill.common.progress import Progress
+from facemill.pipelines.faces.crops import TEMPLATE, decode_jpeg, encode_jpeg
+from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.faces.samples import face_samples
+from facemill.pipelines.faces.settings import CropSettings
+from facemill.storage.dataset import Dataset
+from facemill.storage.export.export import export
+from facemill.storage.export.request import Request
+from facemill.storage.records import Provenance, Source
+from facemill.storage.shards import read_images
+from facemill.storage.staging import Stage
 from tests.support import commit_staged, stage_source
 
 NAME = "Zelda Quux"

@@ -11,7 +11,7 @@ import pytest
 import webdataset
 from PIL import Image
 
-from storage.export.recordio import frame
+from facemill.storage.export.recordio import frame
 from tests.export.support import run_export, stored
 from tests.support import facemill, make_dataset
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from storage.dataset import Dataset
+from facemill.storage.dataset import Dataset
 from tests.export.support import run_export, stored
 from tests.support import SHARED, commit_staged, facemill, stage_source
 

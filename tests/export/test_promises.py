@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.generated import generate
-from storage.dataset import Dataset
-from storage.errors import DamagedError, FacemillError, UsageError
-from storage.export.export import export
-from storage.export.folder import WORK, export_folder
-from storage.export.request import Request
-from storage.progress import Progress
+from facemill.common.errors import DamagedError, FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.storage.dataset import Dataset
+from facemill.storage.export.export import export
+from facemill.storage.export.folder import WORK, export_folder
+from facemill.storage.export.request import Request
 from tests.export.support import NAME, run_export, stage_subject, stored
 from tests.support import commit_staged, facemill, make_dataset, stage_source
 

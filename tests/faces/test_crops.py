@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from skimage.transform import SimilarityTransform
 
-from pipelines.faces.crops import TEMPLATE, alignment, make_crop
-from pipelines.faces.face import Face
-from pipelines.faces.picture import ArrayPicture
-from pipelines.faces.quality import estimate_pose, measure
-from pipelines.faces.settings import CropSettings
+from facemill.pipelines.faces.crops import TEMPLATE, alignment, make_crop
+from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.faces.quality import estimate_pose, measure
+from facemill.pipelines.faces.settings import CropSettings
 
 WHITE = ArrayPicture(np.full((1000, 1200, 3), 255, np.uint8))
 

@@ -10,16 +10,16 @@ import onnx
 import onnxruntime
 import pytest
 
+from facemill.common.errors import FacemillError
 from facemill.demo import still
-from pipelines import registry
-from pipelines.faces.detectors import load_detector
-from pipelines.faces.embedder import load_embedder
-from pipelines.faces.models import choose_models
-from pipelines.faces.picture import ArrayPicture
-from pipelines.faces.search import find_faces, look_closely
-from pipelines.faces.settings import ModelSettings
-from storage.errors import FacemillError
-from storage.records import Manifest
+from facemill.pipelines import registry
+from facemill.pipelines.faces.detectors import load_detector
+from facemill.pipelines.faces.embedder import load_embedder
+from facemill.pipelines.faces.models import choose_models
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.faces.search import find_faces, look_closely
+from facemill.pipelines.faces.settings import ModelSettings
+from facemill.storage.records import Manifest
 from tests.support import SHARED
 
 DETECTORS = ["yuface", *(pytest.param(name, marks=pytest.mark.shared) for name in ("yunet", "scrfd"))]

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from storage.dataset import Dataset
-from storage.verify import verify
+from facemill.storage.dataset import Dataset
+from facemill.storage.verify import verify
 from tests.support import contents, facemill, make_dataset
 
 FAULTY = """

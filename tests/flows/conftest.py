@@ -11,7 +11,7 @@ from prefect.logging.handlers import APILogHandler
 from prefect.settings import PREFECT_API_URL, PREFECT_HOME, temporary_settings
 
 from facemill.demo import FPS, scene, talking, write_video
-from flows.server import local_server
+from facemill.flows.server import local_server
 from tests.flows.support import free_port, stop, wait_until
 from tests.support import FACEMILL
 

@@ -5,13 +5,13 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from flows.running import DEFAULTS, close_with, facemill_flow, running
-from flows.settings import Settings
-from pipelines.intake import Intake, id_of
-from pipelines.jobs import Job
-from pipelines.report import Report
-from storage.dataset import Dataset
-from storage.records import Provenance, Source
+from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.settings import Settings
+from facemill.pipelines.intake import Intake, id_of
+from facemill.pipelines.jobs import Job
+from facemill.pipelines.report import Report
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Provenance, Source
 from tests.support import stage_source
 
 
@@ -34,11 +34,11 @@ class NamedJob(Job):
     def sources(self):
         return [Source(source_id=self.job_id, kind="video", origin=self.name, recipe="1")]
 
-    def run(self, bench):
+    def run(self, context):
         if self.name.startswith("crash"):
-            list(bench.workers.map(crash, [0]))
+            list(context.workers.map(crash, [0]))
         if self.name.startswith("bad"):
-            return bench.stage.finish(
+            return context.stage.finish(
                 [self.sources()[0].model_copy(update={"outcome": "failed", "reason": "no video"})]
             )
         if self.name.startswith("bug"):
@@ -49,7 +49,7 @@ class NamedJob(Job):
             Path(f"{self.name}.{os.getpid()}").touch()
             while not Path(self.name).exists():
                 time.sleep(0.1)
-        return stage_source(bench.dataset, self.job_id, origin=self.name, recipe="1")
+        return stage_source(context.dataset, self.job_id, origin=self.name, recipe="1")
 
 
 @facemill_flow("named-jobs")

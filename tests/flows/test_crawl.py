@@ -1,8 +1,8 @@
 import pytest
 
-from flows.crawl import crawl_interviews
-from flows.settings import Settings
-from storage.dataset import Dataset
+from facemill.flows.crawl import crawl_interviews
+from facemill.flows.settings import Settings
+from facemill.storage.dataset import Dataset
 from tests.crawl.site import serving
 from tests.flows.support import artifacts, task_runs
 from tests.flows.test_dask import cluster  # noqa: F401

@@ -12,10 +12,10 @@ from threading import Event
 import pytest
 from distributed import Client
 
-from flows.build import build_tracklets
-from storage.dataset import Dataset
-from storage.shards import read_images
-from storage.verify import verify
+from facemill.flows.build import build_tracklets
+from facemill.storage.dataset import Dataset
+from facemill.storage.shards import read_images
+from facemill.storage.verify import verify
 from tests.flows.jobs import named_jobs
 from tests.flows.support import free_port, stop, task_runs
 from tests.s3 import bucket, s3_server  # noqa: F401

@@ -2,7 +2,7 @@ import uuid
 
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from flows.events import announce, deliver
+from facemill.flows.events import announce, deliver
 from tests.flows.support import free_port, wait_until
 
 

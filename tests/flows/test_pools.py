@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from flows import pools
-from flows.deployments import all_deployments
-from flows.settings import Settings
-from storage.dataset import Dataset
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
+from facemill.flows import pools
+from facemill.flows.deployments import all_deployments
+from facemill.flows.settings import Settings
+from facemill.storage.dataset import Dataset
 from tests.flows.support import PREFECT, finished
 from tests.support import facemill
 

@@ -1,8 +1,8 @@
 import pytest
 
-from flows.running import DEFAULTS, facemill_flow
-from flows.settings import Settings
-from storage.dataset import Dataset
+from facemill.flows.running import DEFAULTS, facemill_flow
+from facemill.flows.settings import Settings
+from facemill.storage.dataset import Dataset
 from tests.flows.jobs import named_jobs
 from tests.flows.support import artifacts, task_runs
 

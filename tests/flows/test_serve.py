@@ -9,12 +9,12 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments import run_deployment
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from flows.build import build_tracklets, deployments
-from flows.server import connected, find_server
-from flows.settings import Settings
-from storage.dataset import Dataset
-from storage.errors import UsageError
-from storage.verify import verify
+from facemill.common.errors import UsageError
+from facemill.flows.build import build_tracklets, deployments
+from facemill.flows.server import connected, find_server
+from facemill.flows.settings import Settings
+from facemill.storage.dataset import Dataset
+from facemill.storage.verify import verify
 from tests.crawl.site import serving
 from tests.flows.support import artifacts, finished, free_port, prefect, runs_of, task_runs, wait_until
 from tests.support import facemill

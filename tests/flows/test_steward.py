@@ -2,13 +2,13 @@ from datetime import timedelta
 
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from flows.announce import announce
-from flows.settings import Settings
-from flows.steward import approve_snapshot, collect_garbage, deployments, enforce_retention
-from storage.dataset import Dataset
-from storage.steward.approvals import APPROVED_EVENT, approvals, approve, unannounced
-from storage.steward.checks import today
-from storage.steward.uses import record_use
+from facemill.flows.announce import announce
+from facemill.flows.settings import Settings
+from facemill.flows.steward import approve_snapshot, collect_garbage, deployments, enforce_retention
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.approvals import APPROVED_EVENT, approvals, approve, unannounced
+from facemill.storage.steward.checks import today
+from facemill.storage.steward.uses import record_use
 from tests.flows.support import artifacts, free_port, wait_until
 from tests.steward.support import A, B, add, keys, traces
 

@@ -1,9 +1,9 @@
 import subprocess
 import sys
 
-from flows import captures, photos, variants
-from flows.settings import Settings
-from storage.dataset import Dataset
+from facemill.flows import captures, photos, variants
+from facemill.flows.settings import Settings
+from facemill.storage.dataset import Dataset
 from tests.capture.support import plain_folder
 from tests.flows.support import artifacts, finished
 from tests.photos.support import DLIB_MODELS, photo_folder
@@ -21,7 +21,7 @@ def test_a_subject_without_consent_fails_the_ingest_but_the_rest_is_committed(cl
     folder = plain_folder(tmp_path / "in", "1.jpg,a,IR,up,form,research,2999-01-31", "2.jpg,b,IR,up,,,")
     # In a new process, since workers keep the environment that this one had when it first started any.
     script = (
-        "import sys; from flows.captures import ingest_captures as flow;"
+        "import sys; from facemill.flows.captures import ingest_captures as flow;"
         "print(flow(*sys.argv[1:], return_state=True).state_details.flow_run_id)"
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "dataset", folder], capture_output=True, text=True)

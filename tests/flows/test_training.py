@@ -4,12 +4,12 @@ import pytest
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.states import Completed, Failed
 
+from facemill.common.errors import FacemillError
 from facemill.demo import render_interview
-from flows.settings import Settings
-from flows.trigger import start_training
-from storage.dataset import Dataset
-from storage.errors import FacemillError
-from storage.steward.approvals import approve
+from facemill.flows.settings import Settings
+from facemill.flows.trigger import start_training
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.approvals import approve
 from tests.flows.support import artifacts, finished, runs_of, wait_until
 from tests.support import commit_staged, facemill, stage_source
 

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
-from flows.settings import load_settings
-from pipelines.photos.importer import import_photos
-from pipelines.workers import Inline
-from storage.dataset import Dataset
-from storage.progress import Progress
+from facemill.common.progress import Progress
+from facemill.flows.settings import load_settings
+from facemill.pipelines.photos.importer import import_photos
+from facemill.pipelines.workers import Inline
+from facemill.storage.dataset import Dataset
 
 DLIB_MODELS = str(Path(find_spec("face_recognition_models").origin).parent / "models")
 EYES = np.array([[103.5, 101.5], [147.0, 104.0]])

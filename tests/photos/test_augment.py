@@ -3,13 +3,13 @@ from collections import Counter
 
 import pytest
 
-from flows.settings import load_settings
-from pipelines.variants.augment import augment
-from storage.commit import commit
-from storage.dataset import Dataset
-from storage.errors import UsageError
-from storage.progress import Progress
-from storage.shards import read_images
+from facemill.common.errors import UsageError
+from facemill.common.progress import Progress
+from facemill.flows.settings import load_settings
+from facemill.pipelines.variants.augment import augment
+from facemill.storage.commit import commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.shards import read_images
 from tests.photos.support import InProcess
 from tests.support import commit_staged, facemill, make_dataset, stage_source
 

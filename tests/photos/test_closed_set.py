@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pipelines.photos.closed_set import closed_set_splits
-from pipelines.photos.labels import POSES, SPECTRA
+from facemill.pipelines.photos.closed_set import closed_set_splits
+from facemill.pipelines.photos.labels import POSES, SPECTRA
 
 
 @pytest.mark.parametrize("seed", range(5))

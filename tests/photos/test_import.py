@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pipelines.faces.crops import decode_jpeg
-from pipelines.workers import Inline, WorkerCrashedError
-from storage.dataset import Dataset
-from storage.errors import UsageError
-from storage.shards import read_images
+from facemill.common.errors import UsageError
+from facemill.pipelines.faces.crops import decode_jpeg
+from facemill.pipelines.workers import Inline, WorkerCrashedError
+from facemill.storage.dataset import Dataset
+from facemill.storage.shards import read_images
 from tests.photos.support import labels, photo_folder, portrait, put, rows, run_import
 from tests.support import SHARED, facemill
 

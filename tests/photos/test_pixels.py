@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pipelines.variants.pixels import Curve, Sensor, low_resolution, to_linear, to_srgb
-from pipelines.variants.render import curve_variant, low_res_variant, sensor_variant, standard_normal
-from pipelines.variants.settings import CurveSettings, SensorSettings
+from facemill.pipelines.variants.pixels import Curve, Sensor, low_resolution, to_linear, to_srgb
+from facemill.pipelines.variants.render import curve_variant, low_res_variant, sensor_variant, standard_normal
+from facemill.pipelines.variants.settings import CurveSettings, SensorSettings
 from tests.photos.support import portrait
 
 FACE = np.asarray(portrait().resize((112, 112)))

@@ -2,8 +2,8 @@ from datetime import date
 
 import pytest
 
-from pipelines.sheets import NoHeaderError, parse_date, read_sheet
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
+from facemill.pipelines.sheets import NoHeaderError, parse_date, read_sheet
 
 COLUMNS = {"file": ["file name"], "person": ["subject"], "expires": []}
 

@@ -1,8 +1,8 @@
 """What a steward has decided holds for the photos that come later."""
 
-from storage.commit import commit
-from storage.dataset import Dataset
-from storage.schema import with_column
+from facemill.storage.commit import commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.schema import with_column
 from tests.photos.support import labels, photo_folder, run_import
 from tests.support import facemill
 

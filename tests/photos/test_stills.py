@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
 
-from pipelines.faces.crops import align
-from pipelines.faces.detectors import load_detector
-from pipelines.faces.picture import ArrayPicture
-from pipelines.photos.central import central_face
-from pipelines.photos.still import Still, TooLargeError, UnreadableError
+from facemill.pipelines.faces.crops import align
+from facemill.pipelines.faces.detectors import load_detector
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.photos.central import central_face
+from facemill.pipelines.photos.still import Still, TooLargeError, UnreadableError
 from tests.photos.support import EYES, portrait, put
 
 

@@ -7,7 +7,7 @@ import pytest
 from facemill.review.desk import Desk
 from facemill.review.door import Door
 from facemill.review.server import ReviewServer
-from storage.dataset import Dataset
+from facemill.storage.dataset import Dataset
 from tests.export.support import mixed_dataset
 
 

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from benchmarks.generated import generate
-from storage.steward.approvals import approvals
-from storage.steward.decisions import pending
+from facemill.storage.steward.approvals import approvals
+from facemill.storage.steward.decisions import pending
 from tests.export.support import NAME, stored
 from tests.support import commit_staged, facemill, stage_source
 
@@ -29,7 +29,7 @@ def browser():
 @pytest.fixture
 def visit(browser, serve, monkeypatch, tmp_path):
     """Open a dataset's page. Afterwards, check that no script failed and nothing came from elsewhere."""
-    monkeypatch.setattr("flows.announce.announce", lambda dataset: "Announced.")
+    monkeypatch.setattr("facemill.flows.announce.announce", lambda dataset: "Announced.")
     page, faults = browser.new_page(viewport={"width": 1440, "height": 900}), []
     page.set_default_timeout(60_000)
 

@@ -1,8 +1,8 @@
 import pytest
 
+from facemill.common.errors import UsageError
 from facemill.review.report import write_report
-from storage.errors import UsageError
-from storage.steward.uses import uses
+from facemill.storage.steward.uses import uses
 from tests.export.support import NAME
 from tests.support import commit_staged, facemill, stage_source
 

@@ -5,7 +5,7 @@ import subprocess
 import httpx
 import pytest
 
-from storage.steward.decisions import pending
+from facemill.storage.steward.decisions import pending
 from tests.export.support import stored
 from tests.support import FACEMILL, facemill
 

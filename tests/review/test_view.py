@@ -11,10 +11,10 @@ from facemill.demo import render_interview
 from facemill.review.frames import source_frame
 from facemill.review.summary import SECTIONS, section
 from facemill.review.view import View
-from storage.dataset import Dataset
-from storage.steward.apply import apply_decisions
-from storage.steward.approvals import approve
-from storage.steward.decisions import decide
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.apply import apply_decisions
+from facemill.storage.steward.approvals import approve
+from facemill.storage.steward.decisions import decide
 from tests.support import commit_staged, facemill, stage_source
 
 

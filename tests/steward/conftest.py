@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from storage.dataset import Dataset
+from facemill.storage.dataset import Dataset
 
 
 @pytest.fixture

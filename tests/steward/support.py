@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from storage.records import Provenance, Source
-from storage.sample import Sample
-from storage.staging import Stage
-from storage.steward.apply import apply_decisions
-from storage.steward.decisions import decide
-from storage.steward.erase import erase
-from storage.steward.plan import plan_erasure
-from storage.store import LocalStore
+from facemill.storage.records import Provenance, Source
+from facemill.storage.sample import Sample
+from facemill.storage.staging import Stage
+from facemill.storage.steward.apply import apply_decisions
+from facemill.storage.steward.decisions import decide
+from facemill.storage.steward.erase import erase
+from facemill.storage.steward.plan import plan_erasure
+from facemill.storage.store import LocalStore
 from tests.support import commit_staged
 
 A, B, C, D = (letter * 16 for letter in "abcd")

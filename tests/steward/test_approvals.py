@@ -4,12 +4,19 @@ from datetime import timedelta
 
 import pytest
 
-from storage.commit import commit
-from storage.errors import FacemillError
-from storage.steward.approvals import approval_of, approvals, approve, last_approved, mark_announced, unannounced
-from storage.steward.checks import run_checks, today
-from storage.steward.decisions import decide
-from storage.steward.diff import diff
+from facemill.common.errors import FacemillError
+from facemill.storage.commit import commit
+from facemill.storage.steward.approvals import (
+    approval_of,
+    approvals,
+    approve,
+    last_approved,
+    mark_announced,
+    unannounced,
+)
+from facemill.storage.steward.checks import run_checks, today
+from facemill.storage.steward.decisions import decide
+from facemill.storage.steward.diff import diff
 from tests.steward.support import A, B, C, add, add_still, correct, erase_now, faces, fingerprint
 
 

@@ -10,14 +10,14 @@ import pytest
 from typer.testing import CliRunner
 
 from facemill.cli import app
+from facemill.common.errors import UsageError
 from facemill.demo import FPS, render_interview, scene, talking, write_video
-from storage.errors import UsageError
-from storage.shards import read_images
-from storage.steward.approvals import approve, unannounced
-from storage.steward.checks import today
-from storage.steward.erase import receipts
-from storage.steward.uses import record_use
-from storage.verify import verify
+from facemill.storage.shards import read_images
+from facemill.storage.steward.approvals import approve, unannounced
+from facemill.storage.steward.checks import today
+from facemill.storage.steward.erase import receipts
+from facemill.storage.steward.uses import record_use
+from facemill.storage.verify import verify
 from tests.flows.support import free_port
 from tests.steward.support import A, B, add, add_still, correct, keys, traces
 from tests.support import FACEMILL, facemill

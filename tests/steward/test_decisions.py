@@ -1,10 +1,10 @@
 import pytest
 
-from storage.errors import UsageError
-from storage.steward.apply import apply_decisions, record_licence
-from storage.steward.checks import run_checks
-from storage.steward.decisions import decide, entries, pending, undo
-from storage.verify import verify
+from facemill.common.errors import UsageError
+from facemill.storage.steward.apply import apply_decisions, record_licence
+from facemill.storage.steward.checks import run_checks
+from facemill.storage.steward.decisions import decide, entries, pending, undo
+from facemill.storage.verify import verify
 from tests.steward.support import (
     A,
     B,

@@ -2,23 +2,23 @@ from datetime import timedelta
 
 import pytest
 
-from pipelines.intake import Intake
-from storage.commit import commit
-from storage.dataset import Dataset
-from storage.errors import FacemillError, UsageError
-from storage.progress import Progress
-from storage.records import Source
-from storage.settings import DatasetSettings
-from storage.staging import waiting
-from storage.steward.approvals import approve
-from storage.steward.checks import today
-from storage.steward.erased import load_erased, name_hash, url_hash
-from storage.steward.gc import collect
-from storage.steward.plan import plan_erasure
-from storage.steward.retention import enforce_retention
-from storage.steward.settings import StewardSettings
-from storage.steward.uses import record_use
-from storage.verify import verify
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.pipelines.intake import Intake
+from facemill.storage.commit import commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Source
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.staging import waiting
+from facemill.storage.steward.approvals import approve
+from facemill.storage.steward.checks import today
+from facemill.storage.steward.erased import load_erased, name_hash, url_hash
+from facemill.storage.steward.gc import collect
+from facemill.storage.steward.plan import plan_erasure
+from facemill.storage.steward.retention import enforce_retention
+from facemill.storage.steward.settings import StewardSettings
+from facemill.storage.steward.uses import record_use
+from facemill.storage.verify import verify
 from tests.s3 import bucket, s3_server  # noqa: F401
 from tests.steward.support import (
     A,

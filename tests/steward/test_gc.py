@@ -2,13 +2,13 @@ from datetime import timedelta
 
 import pytest
 
-from storage.errors import DamagedError, FacemillError
-from storage.staging import waiting
-from storage.steward import gc
-from storage.steward.approvals import approve
-from storage.steward.settings import StewardSettings
-from storage.steward.uses import record_use
-from storage.verify import verify
+from facemill.common.errors import DamagedError, FacemillError
+from facemill.storage.staging import waiting
+from facemill.storage.steward import gc
+from facemill.storage.steward.approvals import approve
+from facemill.storage.steward.settings import StewardSettings
+from facemill.storage.steward.uses import record_use
+from facemill.storage.verify import verify
 from tests.steward.support import A, B, add, leave_unsealed, stage
 
 NEWEST = StewardSettings(keep_last=1)

@@ -6,18 +6,18 @@ from itertools import count
 
 import pytest
 
-from storage.dataset import Dataset
-from storage.staging import waiting
-from storage.steward.apply import apply_decisions
-from storage.steward.approvals import approvals, approve
-from storage.steward.checks import today
-from storage.steward.decisions import decide, pending
-from storage.steward.erase import receipts, sweep_again
-from storage.steward.erased import unfinished
-from storage.steward.gc import collect
-from storage.steward.retention import enforce_retention
-from storage.steward.settings import StewardSettings
-from storage.verify import verify
+from facemill.storage.dataset import Dataset
+from facemill.storage.staging import waiting
+from facemill.storage.steward.apply import apply_decisions
+from facemill.storage.steward.approvals import approvals, approve
+from facemill.storage.steward.checks import today
+from facemill.storage.steward.decisions import decide, pending
+from facemill.storage.steward.erase import receipts, sweep_again
+from facemill.storage.steward.erased import unfinished
+from facemill.storage.steward.gc import collect
+from facemill.storage.steward.retention import enforce_retention
+from facemill.storage.steward.settings import StewardSettings
+from facemill.storage.verify import verify
 from tests.steward.support import (
     A,
     B,

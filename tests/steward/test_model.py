@@ -5,14 +5,14 @@ from collections import defaultdict
 
 import pytest
 
-from storage.errors import FacemillError
-from storage.shards import read_images
-from storage.steward.apply import apply_decisions
-from storage.steward.approvals import approve
-from storage.steward.decisions import decide, undo
-from storage.steward.gc import collect
-from storage.steward.settings import StewardSettings
-from storage.verify import verify
+from facemill.common.errors import FacemillError
+from facemill.storage.shards import read_images
+from facemill.storage.steward.apply import apply_decisions
+from facemill.storage.steward.approvals import approve
+from facemill.storage.steward.decisions import decide, undo
+from facemill.storage.steward.gc import collect
+from facemill.storage.steward.settings import StewardSettings
+from facemill.storage.verify import verify
 from tests.steward.support import add, augment, erase_now, faces, fingerprint, interrupted, picture, traces
 
 VIDEOS = [letter * 16 for letter in "012345"]

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from storage.admit import admit
-from storage.commit import commit
-from storage.dataset import Dataset
-from storage.errors import DamagedError, FacemillError
-from storage.schema import with_column, write_table
-from storage.settings import DatasetSettings
-from storage.shards import member_header, read_images
-from storage.status import status
-from storage.verify import verify
+from facemill.common.errors import DamagedError, FacemillError
+from facemill.storage.admit import admit
+from facemill.storage.commit import commit
+from facemill.storage.dataset import Dataset
+from facemill.storage.schema import with_column, write_table
+from facemill.storage.settings import DatasetSettings
+from facemill.storage.shards import member_header, read_images
+from facemill.storage.status import status
+from facemill.storage.verify import verify
 from tests.support import commit_staged, make_dataset, stage_source
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from storage.dataset import Dataset
-from storage.steward.approvals import approvals
-from storage.steward.erase import receipts
-from storage.verify import verify
+from facemill.storage.dataset import Dataset
+from facemill.storage.steward.approvals import approvals
+from facemill.storage.steward.erase import receipts
+from facemill.storage.verify import verify
 from tests.support import commit_staged, contents, stage_source
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from storage import s3
-from storage.dataset import Dataset
-from storage.errors import FacemillError, UsageError
-from storage.shards import read_images
-from storage.store import open_store
-from storage.verify import verify
+from facemill.common.errors import FacemillError, UsageError
+from facemill.storage import s3
+from facemill.storage.dataset import Dataset
+from facemill.storage.shards import read_images
+from facemill.storage.store import open_store
+from facemill.storage.verify import verify
 from tests.s3 import bucket, s3_client, s3_server  # noqa: F401
 from tests.support import facemill, make_dataset
 

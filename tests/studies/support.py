@@ -5,14 +5,14 @@ import json
 import cv2
 import numpy as np
 
-from pipelines.faces.crops import TEMPLATE
-from pipelines.faces.face import Face
-from pipelines.faces.picture import ArrayPicture
-from pipelines.faces.samples import face_samples
-from pipelines.faces.settings import CropSettings
-from storage.dataset import Dataset
-from storage.records import Provenance, Source
-from storage.staging import Stage
+from facemill.pipelines.faces.crops import TEMPLATE
+from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.faces.samples import face_samples
+from facemill.pipelines.faces.settings import CropSettings
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Provenance, Source
+from facemill.storage.staging import Stage
 from tests.support import commit_staged
 
 TINY = "timm/test_resnet.r160_in1k"

@@ -8,11 +8,11 @@ import pytest
 import torch
 from torch.nn import functional
 
-from storage.errors import FacemillError, UsageError
-from storage.progress import Progress
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.training.studies.backbones import load_map_backbone
+from facemill.training.studies.layers import LayerStack, load_stack, stack_reader
 from tests.studies.support import TINY, write_timm_weights
-from training.studies.backbones import load_map_backbone
-from training.studies.layers import LayerStack, load_stack, stack_reader
 
 IMAGES = torch.rand(1, 3, 224, 224, generator=torch.Generator().manual_seed(0)) * 255
 VGG_CONVS = [f"conv{stage}_{n}" for stage, depth in enumerate((2, 2, 3, 3, 3), 1) for n in range(1, depth + 1)]

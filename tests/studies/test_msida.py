@@ -3,17 +3,17 @@ import shutil
 import numpy as np
 import pytest
 
-from flows.settings import load_settings
-from storage.dataset import Dataset
-from storage.errors import UsageError
-from storage.progress import Progress
+from facemill.common.errors import UsageError
+from facemill.common.progress import Progress
+from facemill.flows.settings import load_settings
+from facemill.storage.dataset import Dataset
+from facemill.training.evaluation.conditions import Condition
+from facemill.training.evaluation.evaluate import Evaluation
+from facemill.training.studies import msida
+from facemill.training.studies.people import fitting_rows, person_folds
+from facemill.training.studies.tables import read_tables
 from tests.evaluation.support import import_people, write_model, write_people
 from tests.support import commit_staged, make_dataset, stage_source
-from training.evaluation.conditions import Condition
-from training.evaluation.evaluate import Evaluation
-from training.studies import msida
-from training.studies.people import fitting_rows, person_folds
-from training.studies.tables import read_tables
 
 
 def run(dataset, out, **own):

@@ -7,18 +7,18 @@ import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from flows.settings import load_settings
-from pipelines.photos.regions import REGIONS
-from storage.dataset import Dataset
-from storage.errors import UsageError
-from storage.progress import Progress
+from facemill.common.errors import UsageError
+from facemill.common.progress import Progress
+from facemill.flows.settings import load_settings
+from facemill.pipelines.photos.regions import REGIONS
+from facemill.storage.dataset import Dataset
+from facemill.training.studies import intervals, spectral
+from facemill.training.studies.activations import region_means
+from facemill.training.studies.grid import Grid, places
+from facemill.training.studies.tables import read_tables
+from facemill.training.study_settings import SpectralSettings
 from tests.studies.support import TINY, face_points, make_captures, write_timm_weights
 from tests.support import facemill, make_dataset
-from training.studies import intervals, spectral
-from training.studies.activations import region_means
-from training.studies.grid import Grid, places
-from training.studies.tables import read_tables
-from training.study_settings import SpectralSettings
 
 pytestmark = pytest.mark.xdist_group("spectral")
 ODD_NAME = "$x^ | *y*/.."

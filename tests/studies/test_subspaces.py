@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 
-from storage.errors import UsageError
-from training.evaluation.metrics import cosines, unit, verification
-from training.evaluation.pairs import draw_pairs
-from training.evaluation.projection import Projection
-from training.studies.subspaces import fit_msida, fit_sild
-from training.study_settings import MsidaSettings
+from facemill.common.errors import UsageError
+from facemill.training.evaluation.metrics import cosines, unit, verification
+from facemill.training.evaluation.pairs import draw_pairs
+from facemill.training.evaluation.projection import Projection
+from facemill.training.studies.subspaces import fit_msida, fit_sild
+from facemill.training.study_settings import MsidaSettings
 
 
 def planted(shape, ranks, people=400, each=4):

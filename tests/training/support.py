@@ -8,15 +8,15 @@ import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from flows.settings import load_settings
-from pipelines.faces.crops import TEMPLATE, encode_jpeg
-from pipelines.faces.face import Face
-from pipelines.faces.picture import ArrayPicture
-from pipelines.faces.samples import face_samples
-from pipelines.faces.settings import CropSettings
-from storage.dataset import Dataset
-from storage.records import Provenance, Source
-from storage.staging import Stage
+from facemill.flows.settings import load_settings
+from facemill.pipelines.faces.crops import TEMPLATE, encode_jpeg
+from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.faces.samples import face_samples
+from facemill.pipelines.faces.settings import CropSettings
+from facemill.storage.dataset import Dataset
+from facemill.storage.records import Provenance, Source
+from facemill.storage.staging import Stage
 from tests.support import commit_staged
 
 torch.set_num_threads(1)

@@ -7,11 +7,11 @@ import pytest
 import webdataset
 from PIL import Image
 
-from storage.errors import DamagedError, UsageError
+from facemill.common.errors import DamagedError, UsageError
+from facemill.training.loader import Images, codes, select
+from facemill.training.sampling import Groups, batches, illumination_triplets
 from tests.s3 import bucket, s3_server  # noqa: F401
 from tests.support import make_dataset
-from training.loader import Images, codes, select
-from training.sampling import Groups, batches, illumination_triplets
 
 
 @pytest.mark.parametrize("cache_mb", [0, 100])

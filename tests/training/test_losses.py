@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from training import losses
-from training.models.prelu import prelu
+from facemill.training import losses
+from facemill.training.models.prelu import prelu
 
 
 @pytest.fixture(autouse=True)

@@ -6,15 +6,15 @@ import pytest
 import safetensors.torch
 import torch
 
-from storage.errors import FacemillError, UsageError
+from facemill.common.errors import FacemillError, UsageError
+from facemill.training.models import operators
+from facemill.training.models.iresnet import STAGES, IResNet
+from facemill.training.models.load import load_backbone, read_weights
+from facemill.training.models.vit import VisionTransformer
+from facemill.training.recipes.defface import build_model
+from facemill.training.settings import DeffaceSettings
+from facemill.training.train import complexity
 from tests.training.support import write_residual_onnx
-from training.models import operators
-from training.models.iresnet import STAGES, IResNet
-from training.models.load import load_backbone, read_weights
-from training.models.vit import VisionTransformer
-from training.recipes.defface import build_model
-from training.settings import DeffaceSettings
-from training.train import complexity
 
 
 def test_defface_has_about_the_paper_s_size():

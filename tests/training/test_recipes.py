@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from storage.errors import UsageError
-from storage.progress import Progress
+from facemill.common.errors import UsageError
+from facemill.common.progress import Progress
+from facemill.training.train import make_recipe
+from facemill.training.trainer import fit
 from tests.training.support import tiny, two_spectra
-from training.train import make_recipe
-from training.trainer import fit
 
 
 def trained(name, dataset, folder, **changes):

@@ -10,19 +10,19 @@ import safetensors.torch
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from pipelines.faces.embedder import load_embedder
-from storage.errors import FacemillError, UsageError
-from storage.progress import Progress
-from storage.steward.uses import uses
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.pipelines.faces.embedder import load_embedder
+from facemill.storage.steward.uses import uses
+from facemill.training import extra
+from facemill.training.devices import to_batch
+from facemill.training.models.load import load_backbone
+from facemill.training.runs import open_run, read_record
+from facemill.training.settings import TrainSettings
+from facemill.training.train import train
 from tests.flows.support import free_port
 from tests.support import FACEMILL, commit_staged, facemill, make_dataset, stage_source
 from tests.training.support import tiny, tiny_options
-from training import extra
-from training.devices import to_batch
-from training.models.load import load_backbone
-from training.runs import open_run, read_record
-from training.settings import TrainSettings
-from training.train import train
 
 
 @pytest.mark.parametrize(("first", "second"), [("contrastive", "finetune"), ("defface", "diu")])

@@ -3,13 +3,13 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from flows.settings import load_settings
-from storage.errors import DamagedError, FacemillError
-from storage.progress import Progress
+from facemill.common.errors import DamagedError, FacemillError
+from facemill.common.progress import Progress
+from facemill.flows.settings import load_settings
+from facemill.training.settings import DeffaceSettings, Schedule
+from facemill.training.train import make_recipe
+from facemill.training.trainer import fit, rate_at, share_of
 from tests.training.support import tiny
-from training.settings import DeffaceSettings, Schedule
-from training.train import make_recipe
-from training.trainer import fit, rate_at, share_of
 
 
 class StopAfter(Progress):

@@ -6,13 +6,13 @@ import av
 import cv2
 import numpy as np
 
+from facemill.common.progress import Progress
 from facemill.demo import FPS, scene, talking
-from flows.settings import load_settings
-from pipelines.video.build import build
-from pipelines.workers import Inline
-from storage.dataset import Dataset
-from storage.progress import Progress
-from storage.shards import read_images
+from facemill.flows.settings import load_settings
+from facemill.pipelines.video.build import build
+from facemill.pipelines.workers import Inline
+from facemill.storage.dataset import Dataset
+from facemill.storage.shards import read_images
 
 
 class Serial:

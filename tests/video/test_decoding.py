@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from facemill.demo import scene, write_video
-from pipelines.faces.search import scaled
-from pipelines.video.frames import Frame
-from pipelines.video.probe import probe
-from pipelines.video.reader import Reader
-from pipelines.video.results import Display
-from pipelines.video.settings import LimitSettings
+from facemill.pipelines.faces.search import scaled
+from facemill.pipelines.video.frames import Frame
+from facemill.pipelines.video.probe import probe
+from facemill.pipelines.video.reader import Reader
+from facemill.pipelines.video.results import Display
+from facemill.pipelines.video.settings import LimitSettings
 from tests.support import SHARED
 from tests.video.films import Built, alone, film
 

@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from pipelines.video.linking import link
+from facemill.pipelines.video.linking import link
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -111,7 +111,7 @@ def test_a_flash_is_neither_a_cut_nor_a_sample(built):
 @both
 @pytest.mark.parametrize("keyframes", ["250", "63"])
 def test_a_dissolve_gives_two_tracklets_and_no_blend(built, monkeypatch, keyframes):
-    monkeypatch.setattr("pipelines.video.probe._PART_S", (2, 90))  # with 63, two parts meet in the dissolve
+    monkeypatch.setattr("facemill.pipelines.video.probe._PART_S", (2, 90))  # with 63, two parts meet in the dissolve
     options = {"g": keyframes, "sc_threshold": "0"}
     result = built(lambda t: blend(alone(0, t), alone(1, t), t - 2), 5, {"options": options})
     assert sides_of(result, 2.5) == APART

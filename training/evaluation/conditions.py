@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.faces.face import Image
-from pipelines.variants.render import curve_variant, low_res_variant
-from pipelines.variants.settings import CurveSettings
+from facemill.pipelines.faces.face import Image
+from facemill.pipelines.variants.render import curve_variant, low_res_variant
+from facemill.pipelines.variants.settings import CurveSettings
 
 
 @dataclass(frozen=True)

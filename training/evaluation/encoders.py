@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.faces.crops import TEMPLATE_PX
-from pipelines.faces.embedder import load_embedder
-from pipelines.faces.face import Floats, Image
-from pipelines.faces.settings import Device
-from pipelines.workers import in_order
-from storage.errors import FacemillError, UsageError
-from storage.progress import Progress
-from training.evaluation.conditions import AS_IS, Condition
-from training.evaluation.faces import Faces, resized
-from training.evaluation.metrics import unit
-from training.evaluation.projection import FEATURES_FILE, Projection, nearest_projection
-from training.runs import ONNX_FILE, RECORD_FILE, read_record
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.pipelines.faces.crops import TEMPLATE_PX
+from facemill.pipelines.faces.embedder import load_embedder
+from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.settings import Device
+from facemill.pipelines.workers import in_order
+from facemill.training.evaluation.conditions import AS_IS, Condition
+from facemill.training.evaluation.faces import Faces, resized
+from facemill.training.evaluation.metrics import unit
+from facemill.training.evaluation.projection import FEATURES_FILE, Projection, nearest_projection
+from facemill.training.runs import ONNX_FILE, RECORD_FILE, read_record
 
 Embed = Callable[[Image], Floats]
 """From aligned BGR crops, N x side x side x 3, to N vectors."""

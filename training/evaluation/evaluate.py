@@ -10,24 +10,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipelines.faces.settings import ModelSettings
-from pipelines.sheets import folded
-from pipelines.workers import allowed_cores
-from storage.dataset import Dataset, Snapshot
-from storage.errors import FacemillError, UsageError
-from storage.progress import Progress
-from storage.splits import SPLITS
-from training.evaluation.conditions import AS_IS, Condition
-from training.evaluation.encoders import Model, Reader, load_model
-from training.evaluation.faces import Faces, PhotoFaces, StoredFaces
-from training.evaluation.metrics import FOLDS, Verification, verification
-from training.evaluation.overlap import Marks, learned_by, marks_of_files, marks_of_sources, shared
-from training.evaluation.pair_files import is_picture, read_pairs
-from training.evaluation.pairs import people_by_folder
-from training.evaluation.protocols import Identification, Labels, pair_cosines, score_pairs, score_probes
-from training.loader import codes, select
-from training.runs import read_record, snapshot_of
-from training.validation import pairs_within
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.pipelines.faces.settings import ModelSettings
+from facemill.pipelines.sheets import folded
+from facemill.pipelines.workers import allowed_cores
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.splits import SPLITS
+from facemill.training.evaluation.conditions import AS_IS, Condition
+from facemill.training.evaluation.encoders import Model, Reader, load_model
+from facemill.training.evaluation.faces import Faces, PhotoFaces, StoredFaces
+from facemill.training.evaluation.metrics import FOLDS, Verification, verification
+from facemill.training.evaluation.overlap import Marks, learned_by, marks_of_files, marks_of_sources, shared
+from facemill.training.evaluation.pair_files import is_picture, read_pairs
+from facemill.training.evaluation.pairs import people_by_folder
+from facemill.training.evaluation.protocols import Identification, Labels, pair_cosines, score_pairs, score_probes
+from facemill.training.loader import codes, select
+from facemill.training.runs import read_record, snapshot_of
+from facemill.training.validation import pairs_within
 
 FILTERS = ("spectrum", "lighting", "variant", "pose", "crop")
 _NAMED = 5

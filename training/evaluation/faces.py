@@ -8,19 +8,19 @@ from typing import Protocol, cast
 import cv2
 import pyarrow as pa
 
-from pipelines.faces.crops import TEMPLATE_PX, align
-from pipelines.faces.detectors import load_detector
-from pipelines.faces.face import Image
-from pipelines.faces.models import choose_models
-from pipelines.faces.settings import Device, ModelSettings
-from pipelines.photos.central import central_face
-from pipelines.photos.cropper import whole_face
-from pipelines.photos.still import Still, UnreadableError
-from storage.dataset import Snapshot
-from storage.errors import FacemillError
-from storage.records import Manifest
-from training.evaluation.pairs import Photo
-from training.loader import Images
+from facemill.common.errors import FacemillError
+from facemill.pipelines.faces.crops import TEMPLATE_PX, align
+from facemill.pipelines.faces.detectors import load_detector
+from facemill.pipelines.faces.face import Image
+from facemill.pipelines.faces.models import choose_models
+from facemill.pipelines.faces.settings import Device, ModelSettings
+from facemill.pipelines.photos.central import central_face
+from facemill.pipelines.photos.cropper import whole_face
+from facemill.pipelines.photos.still import Still, UnreadableError
+from facemill.storage.dataset import Snapshot
+from facemill.storage.records import Manifest
+from facemill.training.evaluation.pairs import Photo
+from facemill.training.loader import Images
 
 _REMEMBERED_CROPS = 8192  # 300 MB
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from pipelines.faces.face import Floats
+from facemill.pipelines.faces.face import Floats
 
 Flags = npt.NDArray[np.bool_]
 Indices = npt.NDArray[np.intp]

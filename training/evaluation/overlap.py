@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from pipelines.registry import sha256_of
-from pipelines.sheets import folded
-from storage.dataset import Snapshot
-from storage.text import read_text
-from training.runs import snapshot_of
+from facemill.common.text import read_text
+from facemill.pipelines.registry import sha256_of
+from facemill.pipelines.sheets import folded
+from facemill.storage.dataset import Snapshot
+from facemill.training.runs import snapshot_of
 
 LEFT_OUT_FILE = "left_out.txt"
 """In a run's folder: the ids of sources that it did not learn from, though its snapshot holds them."""

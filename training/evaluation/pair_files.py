@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.photos.folder import PICTURE_ENDINGS
-from pipelines.sheets import folded
-from storage.errors import UsageError
-from storage.text import read_text
-from training.evaluation.metrics import FOLDS
-from training.evaluation.pairs import Pairs, Photo
-from training.evaluation.pickles import read_plain_pickle
+from facemill.common.errors import UsageError
+from facemill.common.text import read_text
+from facemill.pipelines.photos.folder import PICTURE_ENDINGS
+from facemill.pipelines.sheets import folded
+from facemill.training.evaluation.metrics import FOLDS
+from facemill.training.evaluation.pairs import Pairs, Photo
+from facemill.training.evaluation.pickles import read_plain_pickle
 
 _WHOLE = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")  # a spreadsheet may add decimals
 _NUMBERED = re.compile(r"(?:.*\D)?([0-9]+)")

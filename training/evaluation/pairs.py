@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from storage.errors import UsageError
-from training.evaluation.metrics import Flags, Indices, dealt_folds
+from facemill.common.errors import UsageError
+from facemill.training.evaluation.metrics import Flags, Indices, dealt_folds
 
 Photo = Path | bytes
 """A picture's file, or its encoded bytes."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
 
 
 def _latin1(text: str, _encoding: str = "latin1") -> bytes:

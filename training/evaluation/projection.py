@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.faces.face import Floats
-from storage.errors import UsageError
-from storage.store import LocalStore
+from facemill.common.errors import UsageError
+from facemill.pipelines.faces.face import Floats
+from facemill.storage.store import LocalStore
 
 FEATURES_FILE = "features.onnx"
 """Beside a run's projections: the model whose output ends in the flattened tensor that they take."""

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.faces.crops import TEMPLATE_PX
-from pipelines.faces.face import Floats
-from storage.errors import UsageError
-from training.evaluation.conditions import AS_IS, Condition
-from training.evaluation.encoders import Embed, Reader
-from training.evaluation.faces import PhotoFaces
-from training.evaluation.metrics import RANKS, Indices, Verification, error_rates, rank_rates, verification
-from training.evaluation.pair_files import read_pairs
-from training.evaluation.pairs import Pairs, people_by_folder
+from facemill.common.errors import UsageError
+from facemill.pipelines.faces.crops import TEMPLATE_PX
+from facemill.pipelines.faces.face import Floats
+from facemill.training.evaluation.conditions import AS_IS, Condition
+from facemill.training.evaluation.encoders import Embed, Reader
+from facemill.training.evaluation.faces import PhotoFaces
+from facemill.training.evaluation.metrics import RANKS, Indices, Verification, error_rates, rank_rates, verification
+from facemill.training.evaluation.pair_files import read_pairs
+from facemill.training.evaluation.pairs import Pairs, people_by_folder
 
 _SCORES_AT_ONCE = 4_000_000
 _PAIRS_AT_ONCE = 2048

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
 
 
 class Backbone(nn.Module):

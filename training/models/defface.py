@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from training.models.backbone import Backbone, centred
-from training.models.prelu import PRelu
+from facemill.training.models.backbone import Backbone, centred
+from facemill.training.models.prelu import PRelu
 
 # The paper gives no kernel sizes. 1x1 convolutions in four groups, and this gate, come closest to its parameter count.
 _GROUPS, _GATE_REDUCTION = 4, 16

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from training.models.backbone import Backbone, centred
-from training.models.prelu import PRelu
+from facemill.training.models.backbone import Backbone, centred
+from facemill.training.models.prelu import PRelu
 
 STAGES = {8: (2, 2, 2, 2), 16: (3, 4, 6, 3), 24: (3, 4, 14, 3), 49: (3, 13, 30, 3)}
 """Blocks in each stage, by their total: IR-18, IR-34, IR-50 and IR-101."""

@@ -12,15 +12,15 @@ import torch
 import yaml
 from torch import Tensor, serialization
 
-from pipelines.registry import locate
-from storage.errors import UsageError
-from storage.text import read_text
-from training.models.backbone import Backbone
-from training.models.defface import DeFFace
-from training.models.iresnet import STAGES, IResNet
-from training.models.onnx_net import load_onnx
-from training.models.vit import VisionTransformer
-from training.runs import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
+from facemill.common.errors import UsageError
+from facemill.common.text import read_text
+from facemill.pipelines.registry import locate
+from facemill.training.models.backbone import Backbone
+from facemill.training.models.defface import DeFFace
+from facemill.training.models.iresnet import STAGES, IResNet
+from facemill.training.models.onnx_net import load_onnx
+from facemill.training.models.vit import VisionTransformer
+from facemill.training.runs import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
 
 ARCHITECTURE_KEY = "facemill.architecture"
 _KINDS: dict[str, Callable[..., Backbone]] = {"vit": VisionTransformer, "defface": DeFFace, "iresnet": IResNet}

@@ -9,11 +9,11 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from pipelines.faces.graphs import load_folded, make_take_bytes
-from pipelines.faces.runtime import open_session
-from storage.errors import FacemillError, UsageError
-from training.models.backbone import Backbone
-from training.models.operators import OPERATORS
+from facemill.common.errors import FacemillError, UsageError
+from facemill.pipelines.faces.graphs import load_folded, make_take_bytes
+from facemill.pipelines.faces.runtime import open_session
+from facemill.training.models.backbone import Backbone
+from facemill.training.models.operators import OPERATORS
 
 _LEARNED = {"Conv": (1, 2), "Gemm": (1, 2), "MatMul": (1,), "PRelu": (1,), "BatchNormalization": (1, 2)}
 """The inputs of each operator that are weights, where the rest are statistics and constants."""

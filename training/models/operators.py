@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from training.models.prelu import prelu
+from facemill.training.models.prelu import prelu
 
 Attributes = dict[str, Any]
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.models.backbone import Backbone
+from facemill.training.models.backbone import Backbone
 
 
 class VisionTransformer(Backbone):

@@ -7,16 +7,16 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from pipelines.faces.face import Image
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from storage.schema import among
-from training.devices import embed
-from training.loader import Images, Indices, codes, select
-from training.models.backbone import Backbone
-from training.settings import TrainSettings
-from training.task import Task
-from training.validation import Scores, Trial, few, pairs_within
+from facemill.common.errors import UsageError
+from facemill.pipelines.faces.face import Image
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import is_in
+from facemill.training.devices import embed
+from facemill.training.loader import Images, Indices, codes, select
+from facemill.training.models.backbone import Backbone
+from facemill.training.settings import TrainSettings
+from facemill.training.task import Task
+from facemill.training.validation import Scores, Trial, few, pairs_within
 
 
 def usable_samples(snapshot: Snapshot, settings: TrainSettings, columns: Sequence[str] = ()) -> pa.Table:
@@ -41,7 +41,7 @@ class Recipe(Task):
         return next(self.parameters()).device
 
     def rows_with(self, column: str, value: str) -> Indices:
-        return np.flatnonzero(among(self.samples, column, [value]))
+        return np.flatnonzero(is_in(self.samples, column, [value]))
 
     def fetch(self, indices: Indices) -> Image:
         return self.images[indices]

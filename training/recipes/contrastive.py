@@ -4,16 +4,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from training.augment import augment
-from training.devices import to_batch
-from training.loader import Indices
-from training.losses import info_nce
-from training.models.vit import VisionTransformer
-from training.recipes.base import Recipe, usable_samples
-from training.sampling import Groups, batches
-from training.settings import TrainSettings
+from facemill.common.errors import UsageError
+from facemill.storage.dataset import Snapshot
+from facemill.training.augment import augment
+from facemill.training.devices import to_batch
+from facemill.training.loader import Indices
+from facemill.training.losses import info_nce
+from facemill.training.models.vit import VisionTransformer
+from facemill.training.recipes.base import Recipe, usable_samples
+from facemill.training.sampling import Groups, batches
+from facemill.training.settings import TrainSettings
 
 
 class Contrastive(Recipe):

@@ -8,19 +8,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from storage.schema import among
-from storage.shards import tally
-from training.augment import coin, darken, mirror, shake
-from training.devices import to_batch
-from training.loader import Indices
-from training.losses import MarginHead, correlation, illumination_triplet
-from training.models.defface import DeFFace
-from training.recipes.base import Recipe, usable_samples
-from training.sampling import Groups, batches, illumination_triplets
-from training.settings import DeffaceSettings, TrainSettings
-from training.validation import Trial
+from facemill.common.errors import UsageError
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import is_in
+from facemill.storage.shards import tally
+from facemill.training.augment import coin, darken, mirror, shake
+from facemill.training.devices import to_batch
+from facemill.training.loader import Indices
+from facemill.training.losses import MarginHead, correlation, illumination_triplet
+from facemill.training.models.defface import DeFFace
+from facemill.training.recipes.base import Recipe, usable_samples
+from facemill.training.sampling import Groups, batches, illumination_triplets
+from facemill.training.settings import DeffaceSettings, TrainSettings
+from facemill.training.validation import Trial
 
 
 def build_model(settings: DeffaceSettings) -> DeFFace:
@@ -87,4 +87,4 @@ class Defface(Recipe):
 def _pools(samples: pa.Table, dark_variant: str) -> pa.Table:
     if dark_variant and dark_variant not in (held := tally(samples["variant"])):
         raise UsageError(f"The snapshot has no variant '{dark_variant}', only {', '.join(held)}.")
-    return samples.filter(among(samples, "variant", ["original", dark_variant]))
+    return samples.filter(is_in(samples, "variant", ["original", dark_variant]))

@@ -7,19 +7,19 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from storage.schema import among
-from storage.shards import tally
-from training.augment import coin, mirror
-from training.devices import embed, pick_device, to_batch
-from training.loader import Indices
-from training.losses import cosine_contrastive, distillation
-from training.models.load import load_backbone
-from training.recipes.base import Recipe, usable_samples
-from training.sampling import Groups, batches
-from training.settings import DiuSettings, TrainSettings
-from training.validation import Trial, pairs_across
+from facemill.common.errors import UsageError
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import is_in
+from facemill.storage.shards import tally
+from facemill.training.augment import coin, mirror
+from facemill.training.devices import embed, pick_device, to_batch
+from facemill.training.loader import Indices
+from facemill.training.losses import cosine_contrastive, distillation
+from facemill.training.models.load import load_backbone
+from facemill.training.recipes.base import Recipe, usable_samples
+from facemill.training.sampling import Groups, batches
+from facemill.training.settings import DiuSettings, TrainSettings
+from facemill.training.validation import Trial, pairs_across
 
 _USUAL_SOURCES = {"spectrum": "visible", "variant": "original", "lighting": "sun"}
 
@@ -89,7 +89,7 @@ class Diu(Recipe):
 def _domains(samples: pa.Table, settings: DiuSettings) -> tuple[pa.Table, str]:
     """The samples of the two domains, and the name of the source."""
     if settings.column != "variant":
-        samples = samples.filter(among(samples, "variant", ["original"]))
+        samples = samples.filter(is_in(samples, "variant", ["original"]))
     held = [name for name in tally(samples[settings.column]) if name]
     source = settings.source or _USUAL_SOURCES[settings.column]
     targets = [settings.target] if settings.target else [name for name in held if name != source]
@@ -99,4 +99,4 @@ def _domains(samples: pa.Table, settings: DiuSettings) -> tuple[pa.Table, str]:
             f"{repr(settings.target) if settings.target else 'something else'}; the snapshot has "
             f"{', '.join(map(repr, held)) or 'none'}. See train.diu.column, source and target."
         )
-    return samples.filter(among(samples, settings.column, [source, *targets])), source
+    return samples.filter(is_in(samples, settings.column, [source, *targets])), source

@@ -9,18 +9,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from storage.schema import SAMPLES
-from training.augment import augment, shake
-from training.devices import embed, to_batch
-from training.loader import Indices
-from training.losses import MarginHead
-from training.models.load import load_backbone
-from training.models.vit import VisionTransformer
-from training.recipes.base import Recipe, usable_samples
-from training.sampling import batches
-from training.settings import TrainSettings
+from facemill.common.errors import UsageError
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import SAMPLES
+from facemill.training.augment import augment, shake
+from facemill.training.devices import embed, to_batch
+from facemill.training.loader import Indices
+from facemill.training.losses import MarginHead
+from facemill.training.models.load import load_backbone
+from facemill.training.models.vit import VisionTransformer
+from facemill.training.recipes.base import Recipe, usable_samples
+from facemill.training.sampling import batches
+from facemill.training.settings import TrainSettings
 
 _LABEL_COLUMNS = [f.name for f in SAMPLES if f.type in (pa.string(), pa.int32()) and f.name not in ("key", "details")]
 _OF_PEOPLE = ("identity_id", "tracklet_id", "source_id")

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
 
-from pipelines.faces.face import Floats, Image
-from pipelines.photos.regions import REGIONS, region_masks
+from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.photos.regions import REGIONS, region_masks
 
 
 def region_means(rows: pa.Table, maps: Floats) -> Floats:

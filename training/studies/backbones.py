@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from storage.errors import FacemillError, UsageError
-from training.models.backbone import Backbone
-from training.studies.weights import find_weights, read_published
+from facemill.common.errors import FacemillError, UsageError
+from facemill.training.models.backbone import Backbone
+from facemill.training.studies.weights import find_weights, read_published
 
 PUBLISHED = {
     "vggface": ("vgg_face_dag.pth", "rcmalli_vggface_tf_vgg16.h5", "rcmalli_vggface_tf_notop_vgg16.h5"),

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipelines.faces.face import Floats
-from storage.store import LocalStore
-from training.devices import to_batch
-from training.evaluation.metrics import Flags
-from training.loader import Images, Indices
-from training.sampling import batches
-from training.studies.backbones import MapBackbone
-from training.task import Task
+from facemill.pipelines.faces.face import Floats
+from facemill.storage.store import LocalStore
+from facemill.training.devices import to_batch
+from facemill.training.evaluation.metrics import Flags
+from facemill.training.loader import Images, Indices
+from facemill.training.sampling import batches
+from facemill.training.studies.backbones import MapBackbone
+from facemill.training.task import Task
 
 
 @dataclass(frozen=True)

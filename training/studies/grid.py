@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.faces.settings import CropName
-from pipelines.photos.closed_set import closed_set_splits
-from pipelines.photos.labels import SPECTRA
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from storage.schema import among, with_column
-from training.loader import Indices, select
-from training.settings import Schedule
-from training.study_settings import Mode, Poses, SpectralSettings, StudyOptimizer
+from facemill.common.errors import UsageError
+from facemill.pipelines.faces.settings import CropName
+from facemill.pipelines.photos.closed_set import closed_set_splits
+from facemill.pipelines.photos.labels import SPECTRA
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import is_in, with_column
+from facemill.training.loader import Indices, select
+from facemill.training.settings import Schedule
+from facemill.training.study_settings import Mode, Poses, SpectralSettings, StudyOptimizer
 
 _PAPER_CROPS: tuple[CropName, ...] = ("square", "tight", "wide")
 
@@ -63,13 +63,13 @@ class Grid:
             raise UsageError(f"The dataset has no {missing[0]} crops; it has {', '.join(sorted(stored))}.")
         for crop in self.crops:  # crops are compared on the same shots
             rows = rows.filter(
-                among(rows, "source_id", rows.filter(among(rows, "crop", [crop]))["source_id"].to_pylist())
+                is_in(rows, "source_id", rows.filter(is_in(rows, "crop", [crop]))["source_id"].to_pylist())
             )
         splits = closed_set_splits(rows)
         rows = with_column(rows, "split", [splits[source] for source in rows["source_id"].to_pylist()])
         self._rows = rows.sort_by([("identity_id", "ascending"), ("source_id", "ascending")])
 
-        tests = rows.filter(among(rows, "split", ["test"]))
+        tests = rows.filter(is_in(rows, "split", ["test"]))
         self.people = len(pc.unique(tests["identity_id"]))
         if self.people < 2:
             raise UsageError(
@@ -99,7 +99,7 @@ class Grid:
 
     def rows(self, spectrum: str, crop: str) -> pa.Table:
         """In the order of their people, so that the test shots of all cells correspond."""
-        return self._rows.filter(pc.and_(among(self._rows, "spectrum", [spectrum]), among(self._rows, "crop", [crop])))
+        return self._rows.filter(pc.and_(is_in(self._rows, "spectrum", [spectrum]), is_in(self._rows, "crop", [crop])))
 
     def test_rows(self, spectrum: str) -> pa.Table:
         rows = self.rows(spectrum, self.crops[0])
@@ -107,16 +107,16 @@ class Grid:
 
 
 def places(rows: pa.Table, split: str, poses: Poses = "all") -> Indices:
-    wanted = np.asarray(among(rows, "split", [split]))
-    return np.flatnonzero(wanted & np.asarray(among(rows, "pose", ["frontal"])) if poses == "frontal" else wanted)
+    wanted = np.asarray(is_in(rows, "split", [split]))
+    return np.flatnonzero(wanted & np.asarray(is_in(rows, "pose", ["frontal"])) if poses == "frontal" else wanted)
 
 
 def _stills(snapshot: Snapshot) -> pa.Table:
     rows = select(snapshot, ["pose", "details", "transform", "height"], variant="original")
     ledger = snapshot.ledger(["source_id", "kind"])
     for kind in ("capture", "photo"):
-        sources = ledger.filter(among(ledger, "kind", [kind]))["source_id"].to_pylist()
-        if (kept := rows.filter(among(rows, "source_id", sources))).num_rows:
+        sources = ledger.filter(is_in(ledger, "kind", [kind]))["source_id"].to_pylist()
+        if (kept := rows.filter(is_in(rows, "source_id", sources))).num_rows:
             return kept
     raise UsageError(
         f"Snapshot {snapshot.number} holds only videos. The study needs `facemill capture ingest` or `facemill import`."

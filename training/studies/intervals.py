@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipelines.faces.face import Floats
-from training.evaluation.metrics import Flags, area_under_curve, wilson_interval
+from facemill.pipelines.faces.face import Floats
+from facemill.training.evaluation.metrics import Flags, area_under_curve, wilson_interval
 
 _RESAMPLES = 1000
 

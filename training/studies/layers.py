@@ -9,19 +9,19 @@ from onnx import helper
 from torch import Tensor
 from torch.nn import functional
 
-from pipelines.faces.face import Floats, Image
-from pipelines.workers import allowed_cores
-from storage.errors import FacemillError, UsageError
-from storage.progress import Progress
-from storage.store import LocalStore
-from training.devices import to_batch
-from training.evaluation.encoders import OnnxEncoder, Reader
-from training.evaluation.metrics import cosines
-from training.export import to_onnx
-from training.models.backbone import Backbone
-from training.models.load import load_backbone
-from training.models.onnx_net import OnnxNet
-from training.studies.backbones import is_map_backbone, load_map_backbone
+from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
+from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.workers import allowed_cores
+from facemill.storage.store import LocalStore
+from facemill.training.devices import to_batch
+from facemill.training.evaluation.encoders import OnnxEncoder, Reader
+from facemill.training.evaluation.metrics import cosines
+from facemill.training.export import to_onnx
+from facemill.training.models.backbone import Backbone
+from facemill.training.models.load import load_backbone
+from facemill.training.models.onnx_net import OnnxNet
+from facemill.training.studies.backbones import is_map_backbone, load_map_backbone
 
 USUAL_LAYERS = {"vggface": ("fc6", "relu6", "fc7", "relu7"), "sface": ("pre_fc1", "fc1")}
 

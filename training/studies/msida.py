@@ -7,28 +7,28 @@ import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from pipelines.faces.face import Floats
-from pipelines.faces.settings import ModelSettings
-from storage.progress import Progress
-from storage.store import LocalStore
-from training.devices import pick_device
-from training.evaluation.conditions import Condition
-from training.evaluation.encoders import Reader
-from training.evaluation.faces import PhotoFaces, StoredFaces
-from training.evaluation.metrics import Flags, Indices, Verification, unit, verification
-from training.evaluation.overlap import LEFT_OUT_FILE, marks_of_files, marks_of_sources, shared
-from training.evaluation.pair_files import read_pairs
-from training.evaluation.pairs import Pairs, draw_pairs, people_by_folder
-from training.evaluation.projection import FEATURES_FILE, projection_file
-from training.evaluation.protocols import pair_cosines, score_pairs
-from training.loader import codes
-from training.runs import Run, RunRecord, open_run
-from training.settings import TrainSettings
-from training.studies.layers import LayerStack, load_stack, stack_reader
-from training.studies.people import fitting_rows, person_folds
-from training.studies.subspaces import fit_msida, fit_sild
-from training.studies.tables import Table, write_report
-from training.study_settings import MsidaSettings, StudySettings
+from facemill.common.progress import Progress
+from facemill.pipelines.faces.face import Floats
+from facemill.pipelines.faces.settings import ModelSettings
+from facemill.storage.store import LocalStore
+from facemill.training.devices import pick_device
+from facemill.training.evaluation.conditions import Condition
+from facemill.training.evaluation.encoders import Reader
+from facemill.training.evaluation.faces import PhotoFaces, StoredFaces
+from facemill.training.evaluation.metrics import Flags, Indices, Verification, unit, verification
+from facemill.training.evaluation.overlap import LEFT_OUT_FILE, marks_of_files, marks_of_sources, shared
+from facemill.training.evaluation.pair_files import read_pairs
+from facemill.training.evaluation.pairs import Pairs, draw_pairs, people_by_folder
+from facemill.training.evaluation.projection import FEATURES_FILE, projection_file
+from facemill.training.evaluation.protocols import pair_cosines, score_pairs
+from facemill.training.loader import codes
+from facemill.training.runs import Run, RunRecord, open_run
+from facemill.training.settings import TrainSettings
+from facemill.training.studies.layers import LayerStack, load_stack, stack_reader
+from facemill.training.studies.people import fitting_rows, person_folds
+from facemill.training.studies.subspaces import fit_msida, fit_sild
+from facemill.training.studies.tables import Table, write_report
+from facemill.training.study_settings import MsidaSettings, StudySettings
 
 METHODS = {"cosine": "plain cosine", "sild": "SILD", "msida": "MSIDA"}
 _TEST_PAIRS_IN_A_FOLD = 2000

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from storage.dataset import Snapshot
-from storage.errors import UsageError
-from storage.schema import among
-from training.evaluation.metrics import Indices
-from training.loader import codes, select
+from facemill.common.errors import UsageError
+from facemill.storage.dataset import Snapshot
+from facemill.storage.schema import is_in
+from facemill.training.evaluation.metrics import Indices
+from facemill.training.loader import codes, select
 
 _MOST_OF_ONE_PERSON = 20
 
@@ -20,8 +20,8 @@ _MOST_OF_ONE_PERSON = 20
 def fitting_rows(snapshot: Snapshot, left_out: Collection[str], limit: int, seed: int) -> pa.Table:
     """Up to `limit` pictures of the train split, taken person by person so that matches remain."""
     rows = select(snapshot, crop="aligned", variant="original", split="train")
-    dropped = rows.filter(among(rows, "source_id", set(left_out)))["identity_id"]
-    rows = rows.filter(pc.invert(among(rows, "identity_id", set(dropped.to_pylist()))))
+    dropped = rows.filter(is_in(rows, "source_id", set(left_out)))["identity_id"]
+    rows = rows.filter(pc.invert(is_in(rows, "identity_id", set(dropped.to_pylist()))))
     if not rows.num_rows:
         raise UsageError("Everyone in the train split is also in the test pairs. Fit on other people.")
     rng, person = np.random.default_rng(seed), codes(rows, "identity_id")

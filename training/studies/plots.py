@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from training.evaluation.metrics import roc
-from training.studies.classifier import Outcome
-from training.studies.intervals import Estimate
+from facemill.training.evaluation.metrics import roc
+from facemill.training.studies.classifier import Outcome
+from facemill.training.studies.intervals import Estimate
 
 Panels = Mapping[str, Mapping[str, Outcome]]
 """By a panel's title and a curve's label."""

@@ -11,18 +11,18 @@ import numpy as np
 from safetensors.torch import load_file
 from torch import Tensor
 
-from storage.progress import Progress
-from training.checkpoint import CHECKPOINT_FILE, save_tensors
-from training.devices import pick_device
-from training.loader import Images, codes
-from training.runs import Run, RunRecord, open_run
-from training.settings import TrainSettings
-from training.studies.backbones import MapBackbone, load_map_backbone
-from training.studies.classifier import Classifier, Outcome, feature_maps
-from training.studies.grid import Cell, Grid, places
-from training.studies.spectral_report import report
-from training.study_settings import StudySettings
-from training.trainer import DivergedError, fit
+from facemill.common.progress import Progress
+from facemill.training.checkpoint import CHECKPOINT_FILE, save_tensors
+from facemill.training.devices import pick_device
+from facemill.training.loader import Images, codes
+from facemill.training.runs import Run, RunRecord, open_run
+from facemill.training.settings import TrainSettings
+from facemill.training.studies.backbones import MapBackbone, load_map_backbone
+from facemill.training.studies.classifier import Classifier, Outcome, feature_maps
+from facemill.training.studies.grid import Cell, Grid, places
+from facemill.training.studies.spectral_report import report
+from facemill.training.study_settings import StudySettings
+from facemill.training.trainer import DivergedError, fit
 
 RunCell = Callable[[str, Callable[[], None]], None]
 """Does the work of the cell named. A flow makes a task of it."""

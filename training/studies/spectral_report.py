@@ -10,18 +10,18 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
 
-from pipelines.faces.face import Floats
-from pipelines.photos.regions import REGIONS
-from storage.errors import FacemillError
-from storage.tables import save_table
-from training.loader import Images
-from training.runs import Run
-from training.studies import intervals, plots
-from training.studies.activations import overlay_figure, region_means
-from training.studies.classifier import Outcome
-from training.studies.grid import Cell, Grid
-from training.studies.intervals import Estimate
-from training.studies.tables import Table, write_report
+from facemill.common.errors import FacemillError
+from facemill.pipelines.faces.face import Floats
+from facemill.pipelines.photos.regions import REGIONS
+from facemill.storage.tables import save_table
+from facemill.training.loader import Images
+from facemill.training.runs import Run
+from facemill.training.studies import intervals, plots
+from facemill.training.studies.activations import overlay_figure, region_means
+from facemill.training.studies.classifier import Outcome
+from facemill.training.studies.grid import Cell, Grid
+from facemill.training.studies.intervals import Estimate
+from facemill.training.studies.tables import Table, write_report
 
 _BEST = 5
 _FACE_PX = 160

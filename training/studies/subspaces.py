@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy.linalg
 
-from pipelines.faces.face import Floats
-from training.evaluation.metrics import Flags, Indices
-from training.evaluation.projection import Projection, along_mode
-from training.study_settings import MsidaSettings
+from facemill.pipelines.faces.face import Floats
+from facemill.training.evaluation.metrics import Flags, Indices
+from facemill.training.evaluation.projection import Projection, along_mode
+from facemill.training.study_settings import MsidaSettings
 
 _NUMBERS_AT_ONCE = 8_000_000
 _PCA_NUMBERS = 64_000_000

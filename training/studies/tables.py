@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from storage.records import Record
-from storage.store import LocalStore
-from training.runs import REPORT_FILE, Run
+from facemill.storage.records import Record
+from facemill.storage.store import LocalStore
+from facemill.training.runs import REPORT_FILE, Run
 
 TABLES_FILE = "tables.json"
 _MARKUP = re.compile(r"[\\`*~\[\]<>|&#]|(?<!\w)_|_(?!\w)")

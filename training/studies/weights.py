@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipelines.registry import cache_folder
-from storage.errors import UsageError
-from training.evaluation.pickles import read_plain_pickle
-from training.models.load import read_weights
+from facemill.common.errors import UsageError
+from facemill.pipelines.registry import cache_folder
+from facemill.training.evaluation.pickles import read_plain_pickle
+from facemill.training.models.load import read_weights
 
 _BLOCK = re.compile(r"conv(\d)_(\d)_(1x1_reduce|3x3|1x1_increase|1x1_proj)(/bn)?")
 _BLOCK_PARTS = {

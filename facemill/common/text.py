@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from storage.errors import UsageError
+from facemill.common.errors import UsageError
 
 
 def read_text(path: Path) -> str:

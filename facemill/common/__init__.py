@@ -1,0 +1,1 @@
+"""Helpers that every layer needs: errors, progress, wording and the base of the settings."""
