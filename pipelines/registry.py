@@ -19,7 +19,7 @@ class ModelUnavailableError(FacemillError):
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelFile:
     name: str
     file: str
     url: str | None
@@ -40,7 +40,7 @@ class Model:
 MODELS = {
     model.name: model
     for model in (
-        Model(
+        ModelFile(
             "yunet",
             "face_detection_yunet_2023mar.onnx",
             "https://huggingface.co/opencv/face_detection_yunet/resolve/main/face_detection_yunet_2023mar.onnx",
@@ -48,7 +48,7 @@ MODELS = {
             "MIT",
             commercial_use=True,
         ),
-        Model(
+        ModelFile(
             "sface",
             "face_recognition_sface_2021dec_int8bq.onnx",
             "https://huggingface.co/opencv/face_recognition_sface/resolve/main/"
@@ -57,7 +57,7 @@ MODELS = {
             "Apache-2.0",
             commercial_use=True,
         ),
-        Model(
+        ModelFile(
             "scrfd",
             "scrfd_2.5g_kps.onnx",
             None,  # insightface publishes this export only inside its packs, with no hash
@@ -65,7 +65,7 @@ MODELS = {
             "insightface pretrained models: non-commercial research only",
             commercial_use=False,
         ),
-        Model(
+        ModelFile(
             "dlib68",
             "shape_predictor_68_face_landmarks.dat",
             "https://github.com/davisking/dlib-models/raw/master/shape_predictor_68_face_landmarks.dat.bz2",
@@ -106,7 +106,7 @@ def _checked(path: Path, sha256: str, _modified_ns: int) -> Path:
     return path
 
 
-def _fetch(model: Model, url: str, remedy: str) -> Path:
+def _fetch(model: ModelFile, url: str, remedy: str) -> Path:
     import httpx
 
     try:

@@ -16,7 +16,7 @@ from facemill.storage.funnel import total
 from facemill.storage.records import Source
 
 if TYPE_CHECKING:
-    from facemill.pipelines.crawl.crawler import Targets
+    from facemill.pipelines.crawl.crawler import CrawlTargets
 
 
 def build_sources(
@@ -34,22 +34,24 @@ def build_sources(
     if not urls:
         return build(paths, dataset, settings, executor, progress)
 
-    from facemill.pipelines.crawl.crawler import Targets, harvest
-    from facemill.pipelines.crawl.rules import Rules
+    from facemill.pipelines.crawl.crawler import CrawlTargets, download_and_build
+    from facemill.pipelines.crawl.rules import CrawlRules
 
-    targets = Targets([], urls, Rules(crawl, settings.limits, listed=True, own_licence=settings.video.licence))
+    targets = CrawlTargets(
+        [], urls, CrawlRules(crawl, settings.limits, listed=True, own_licence=settings.video.licence)
+    )
     targets.check()
     local = [build(paths, dataset, settings, executor, progress)] if paths else []
-    return combined([*local, *harvest(targets, dataset, settings, executor, progress)])
+    return combined([*local, *download_and_build(targets, dataset, settings, executor, progress)])
 
 
 def crawl(
     dataset: Dataset, settings: BuildSettings, crawl: CrawlSettings, executor: Executor, progress: Progress
 ) -> Report:
     """Search for `crawl.names`, go through `crawl.urls`, and build what may be taken."""
-    from facemill.pipelines.crawl.crawler import harvest
+    from facemill.pipelines.crawl.crawler import download_and_build
 
-    return combined(harvest(_targets(settings, crawl), dataset, settings, executor, progress))
+    return combined(download_and_build(_targets(settings, crawl), dataset, settings, executor, progress))
 
 
 def dry_run(
@@ -61,15 +63,15 @@ def dry_run(
     return preview(_targets(settings, crawl), dataset, progress)
 
 
-def _targets(settings: BuildSettings, crawl: CrawlSettings) -> "Targets":
-    from facemill.pipelines.crawl.crawler import Targets
+def _targets(settings: BuildSettings, crawl: CrawlSettings) -> "CrawlTargets":
+    from facemill.pipelines.crawl.crawler import CrawlTargets
     from facemill.pipelines.crawl.names import read_names
-    from facemill.pipelines.crawl.rules import Rules
+    from facemill.pipelines.crawl.rules import CrawlRules
 
     if not crawl.has_targets:
         raise UsageError("There is nothing to crawl. Give --names FILE or --url URL (crawl.names or crawl.urls).")
     names = read_names(crawl.names) if crawl.names else []
-    targets = Targets(names, crawl.urls, Rules(crawl, settings.limits, listed=True))
+    targets = CrawlTargets(names, crawl.urls, CrawlRules(crawl, settings.limits, listed=True))
     targets.check()
     return targets
 

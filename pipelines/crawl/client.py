@@ -1,4 +1,4 @@
-"""yt-dlp as a library. Every request that it makes keeps to `Manners`, and every failure is a `FetchError`."""
+"""yt-dlp as a library. Every request that it makes keeps to `RateLimiter`, and every failure is a `FetchError`."""
 
 import logging
 from collections.abc import Iterator
@@ -11,11 +11,11 @@ from yt_dlp import YoutubeDL
 from yt_dlp.networking import HEADRequest, Request
 from yt_dlp.networking.exceptions import HTTPError, SSLError, TransportError
 
-from facemill.pipelines.crawl.addresses import host_of, is_within
-from facemill.pipelines.crawl.manners import Manners
+from facemill.pipelines.crawl.errors import FetchError, classify
+from facemill.pipelines.crawl.rate_limiter import RateLimiter
 from facemill.pipelines.crawl.runtime import RUNTIMES
 from facemill.pipelines.crawl.settings import CrawlSettings, is_url
-from facemill.pipelines.crawl.trouble import FetchError, explain
+from facemill.pipelines.crawl.urls import host_of, is_within
 from facemill.pipelines.registry import cache_folder
 
 Info = dict[str, Any]
@@ -43,13 +43,13 @@ def is_reference(record: Info) -> bool:
     return record.get("_type") in ("url", "url_transparent")
 
 
-class Client(YoutubeDL):  # type: ignore[misc]
+class YtDlpClient(YoutubeDL):  # type: ignore[misc]
     """For one thread, in a `with` block."""
 
-    def __init__(self, settings: CrawlSettings, manners: Manners) -> None:
-        self._settings, self._manners = settings, manners
+    def __init__(self, settings: CrawlSettings, limiter: RateLimiter) -> None:
+        self._settings, self._limiter = settings, limiter
         self._room_bytes: float | None = None  # set while a video is being downloaded
-        sleeps = dict.fromkeys(("http", "fragment"), lambda n: manners.backoff_s(n))
+        sleeps = dict.fromkeys(("http", "fragment"), lambda n: limiter.backoff_s(n))
         super().__init__(
             {
                 "format": f"bv{_USABLE}/bv*{_USABLE}",
@@ -79,7 +79,7 @@ class Client(YoutubeDL):  # type: ignore[misc]
         """The full record of a video, or the start of a list, with nothing downloaded."""
         outer: Info = {}
         record: Info = {"_type": "url", "url": url}
-        with self._asking(url):
+        with self._classifying_errors(url):
             for _ in range(_MAX_HOPS):
                 sites = self._settings.sites
                 if sites and is_url(record["url"]) and not is_within(host := host_of(record["url"]), sites):
@@ -88,20 +88,20 @@ class Client(YoutubeDL):  # type: ignore[misc]
                     outer = {k: record[k] for k in ("title", "uploader", "license") if record.get(k)} | outer
                 record = self.extract_info(record["url"], download=False, ie_key=record.get("ie_key"), process=False)
                 if not record:
-                    raise FetchError("passing", "the site gave no record of it")
+                    raise FetchError("transient", "the site gave no record of it")
                 if not is_reference(record):
                     return outer | dict(record)
             raise FetchError("final", "it redirects without end")
 
     def entries(self, url: str, listing: Info) -> Iterator[Info]:
         """A list's entries, a channel's tabs flattened. Further pages are fetched only as they are needed."""
-        with self._asking(url):
+        with self._classifying_errors(url):
             for entry in filter(None, listing.get("entries") or ()):
                 yield from self.entries(url, entry) if is_list(entry) else [entry]
 
     def with_format(self, url: str, record: Info) -> Info:
         """The record with the chosen format's fields, and a date worked out from whatever the site gave."""
-        with self._asking(url):
+        with self._classifying_errors(url):
             defaults = {"extractor": "generic", "extractor_key": "Generic", "webpage_url": url}
             return dict(self.process_ie_result(defaults | record | {"additional_urls": None}, download=False))
 
@@ -109,23 +109,23 @@ class Client(YoutubeDL):  # type: ignore[misc]
         """Download the chosen format, resuming after a cut. `NoRoomError` comes before `room_bytes` are passed."""
         if (record.get("filesize") or 0) > room_bytes:
             raise NoRoomError
-        with self._asking(url):
+        with self._classifying_errors(url):
             if not record.get("direct"):
-                self._manners.wait_turn(host_of(url), "download", self._settings.download_pause_s)
+                self._limiter.wait(host_of(url), "download", self._settings.download_pause_s)
             self._room_bytes = room_bytes
             try:
                 finished, _ = self.dl(str(file), record)
             finally:
                 self._room_bytes = None
             if not (finished and file.is_file() and file.stat().st_size):
-                raise FetchError("passing", "the download ended without a file")
+                raise FetchError("transient", "the download ended without a file")
 
     def confirm(self, url: str, direct: bool) -> None:
         """Raise unless the video is still published."""
         if not direct:
             self.look_up(url)
             return
-        with self._asking(url):
+        with self._classifying_errors(url):
             try:
                 self.urlopen(HEADRequest(url)).close()
             except HTTPError:  # servers answer HEAD in odd ways, so only a GET is believed
@@ -135,29 +135,29 @@ class Client(YoutubeDL):  # type: ignore[misc]
         """yt-dlp itself never tries again after a 429, and does not read `Retry-After`."""
         host, downloading = host_of(req if isinstance(req, str) else req.url), self._room_bytes is not None
         for attempt in count():
-            self._manners.wait_turn(host, "request", 0 if downloading else self._settings.request_pause_s)
+            self._limiter.wait(host, "request", 0 if downloading else self._settings.request_pause_s)
             try:
                 return super().urlopen(req)
             except (HTTPError, TransportError) as error:
                 status = getattr(error, "status", None)
                 if isinstance(error, SSLError) or status not in (None, 429, 500, 502, 503, 504):
                     raise
-                self._manners.back_off(host, attempt, error.response.headers.get("Retry-After") if status else None)
+                self._limiter.back_off(host, attempt, error.response.headers.get("Retry-After") if status else None)
                 if attempt == self._settings.retries:
                     if downloading or status == 429:  # or yt-dlp would go on, with tries of its own
-                        raise explain(error) from error
+                        raise classify(error) from error
                     raise
                 if status:
                     error.close()
         raise AssertionError
 
     @contextmanager
-    def _asking(self, url: str) -> Iterator[None]:
-        self._manners.check(host_of(url))
+    def _classifying_errors(self, url: str) -> Iterator[None]:
+        self._limiter.check(host_of(url))
         try:
             yield
         except Exception as error:  # noqa: BLE001 - an extractor may raise anything at a page that it did not expect
-            raise explain(error) from None
+            raise classify(error) from None
 
     def _watch_size(self, state: Info) -> None:
         if self._room_bytes is not None and state["status"] == "downloading":

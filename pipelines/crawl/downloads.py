@@ -1,5 +1,6 @@
 """Downloaded videos, which lie under the dataset's `downloads/`: there any worker, and any erasure, finds them."""
 
+import json
 import shutil
 import time
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ KEPT = "downloads/kept"
 _ABANDONED_AFTER_S = 2 * 86400  # a bucket has no locks that would tell
 
 
-class Shelf:
+class DownloadCache:
     """One run's videos. Each file's name ends in its source's id."""
 
     def __init__(self, store: Store, scratch: Path, keep: bool) -> None:
@@ -35,7 +36,7 @@ class Shelf:
         return sum(size_bytes for _, size_bytes in self._waiting.values())
 
     @contextmanager
-    def arriving(self, stem: str) -> Iterator[Path]:
+    def download_path(self, stem: str) -> Iterator[Path]:
         """Where to download to. Whatever is still there afterwards, parts and fragments too, is removed."""
         folder = self._scratch / stem
         folder.mkdir(parents=True, exist_ok=True)
@@ -70,7 +71,7 @@ class Shelf:
         for source_id in list(self._waiting):
             self.release(source_id)
 
-    def disown(self, source_id: str) -> None:
+    def remove_kept(self, source_id: str) -> None:
         """Remove a video that was to be kept."""
         if path := self.kept.pop(source_id, None):
             self._store.delete([path])
@@ -97,14 +98,19 @@ class DownloadedVideoJob(Job):
         return 0  # a crawl's progress is counted in names and lists
 
     def sources(self) -> list[Source]:
-        return [self.source]
+        """Marked, because a video that fails for a limit is not worth another download, and this one is."""
+        details = json.dumps(json.loads(self.source.details or "{}") | {"interrupted": True})
+        return [self.source.model_copy(update={"details": details})]
 
     def run(self, context: JobContext) -> Staged:
         store = context.dataset.store
         if isinstance(store, LocalStore):
-            return VideoJob(store.root / self.path, self.source, self.recipe).run(context)
+            return self._build(store.root / self.path, context)
         with scratch_folder(store) as folder:
             file = folder / PurePosixPath(self.path).name
             with suppress(FileNotFoundError):  # an erasure may have removed it; the job reports a missing file
                 store.download(self.path, file)
-            return VideoJob(file, self.source, self.recipe).run(context)
+            return self._build(file, context)
+
+    def _build(self, file: Path, context: JobContext) -> Staged:
+        return VideoJob(file, self.source if file.exists() else self.sources()[0], self.recipe).run(context)

@@ -3,32 +3,32 @@
 from datetime import date
 
 from facemill.common.progress import Progress
-from facemill.pipelines.crawl.addresses import host_of, is_within
-from facemill.pipelines.crawl.scout import Scout
-from facemill.pipelines.crawl.trouble import FetchError
+from facemill.pipelines.crawl.discovery import Discovery
+from facemill.pipelines.crawl.errors import FetchError
+from facemill.pipelines.crawl.urls import host_of, is_within
 from facemill.storage.steward.erased import load_erased
 
 
-def recheck(scout: Scout, progress: Progress) -> None:
+def recheck(discovery: Discovery, progress: Progress) -> None:
     """Ask after every built video that was listed, and after the others in turns, with nothing downloaded."""
-    settings, books, erased = scout.rules.settings, scout.books, load_erased(scout.dataset)
-    share = min(settings.rechecks_per_run, len(scout.standing))
+    settings, reporter, erased = discovery.rules.settings, discovery.reporter, load_erased(discovery.dataset)
+    share = min(settings.rechecks_per_run, len(discovery.built))
     first = date.today().toordinal() * share
-    turn = [scout.standing[(first + step) % len(scout.standing)] for step in range(share)]
+    turn = [discovery.built[(first + step) % len(discovery.built)] for step in range(share)]
     due = [
         (known, url)
-        for known, url in (*scout.standing_listed, *((known, known.origin) for known in turn))
+        for known, url in (*discovery.built_listed, *((known, known.origin) for known in turn))
         if not erased.bars_url(known.origin) and (not settings.sites or is_within(host_of(url), settings.sites))
     ]
     progress.start("Checking that videos are still published", len(due))
     for known, url in due:
         try:
-            scout.client.confirm(url, bool(known.facts.get("direct")))
-            books.heard(url, None, "checks")
+            discovery.client.confirm(url, bool(known.detail_fields.get("direct")))
+            reporter.record_response(url, None, "checks")
             if known.outcome == "gone":
-                books.restore(known)
+                reporter.restore(known)
         except FetchError as error:
-            books.heard(url, error, "checks")
+            reporter.record_response(url, error, "checks")
             if error.kind == "gone" and known.outcome != "gone":
-                books.withdraw(known, error)
+                reporter.mark_gone(known, error)
         progress.advance(1)

@@ -16,7 +16,7 @@ class Refusal:
     """Counted in the funnel, which is permanent, so it quotes nothing from the site."""
     setting: str = ""
     remedy: str = ""
-    passing: bool = False
+    transient: bool = False
 
     def __str__(self) -> str:
         remedy = self.remedy or (f"see {self.setting}" if self.setting else "")
@@ -24,7 +24,7 @@ class Refusal:
 
 
 @dataclass(frozen=True)
-class Rules:
+class CrawlRules:
     settings: CrawlSettings
     limits: LimitSettings
     listed: bool
@@ -50,10 +50,10 @@ class Rules:
         by_budget = self.settings.disk_budget_gb < self.limits.max_file_gb
         return Refusal("too large", "crawl.disk_budget_gb" if by_budget else "limits.max_file_gb")
 
-    def at_a_glance(self, entry: Info) -> Refusal | None:
+    def check_entry(self, entry: Info) -> Refusal | None:
         """By what a list's entry may already tell, which saves asking for the full record."""
         if entry.get("is_live") or entry.get("live_status") in ("is_live", "is_upcoming", "post_live"):
-            return Refusal("live", remedy="it is looked at again once it has ended", passing=True)
+            return Refusal("live", remedy="it is looked at again once it has ended", transient=True)
         if (length_s := entry.get("duration")) is None:
             return None
         if length_s > self.limits.max_hours * 3600:
@@ -64,8 +64,8 @@ class Rules:
             return Refusal("too short", "crawl.min_length_s")
         return None
 
-    def in_full(self, record: Info) -> Refusal | None:
-        return self.at_a_glance(record) or self._by_licence(record)
+    def check_record(self, record: Info) -> Refusal | None:
+        return self.check_entry(record) or self._by_licence(record)
 
     def _by_licence(self, record: Info) -> Refusal | None:
         allowed, stated = self.settings.licences, str(record.get("license") or "").strip()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from yt_dlp.globals import supported_js_runtimes
 
 from facemill.common.errors import FacemillError
-from facemill.pipelines.crawl.addresses import host_of, is_within
+from facemill.pipelines.crawl.urls import host_of, is_within
 
 RUNTIMES = ("deno", "node", "bun", "quickjs")
 _YOUTUBE = ("youtube.com", "youtu.be", "youtube-nocookie.com", "ytsearch")

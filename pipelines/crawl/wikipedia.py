@@ -16,10 +16,10 @@ import httpx
 
 from facemill.common.errors import FacemillError, UsageError
 from facemill.common.progress import Progress
-from facemill.pipelines.crawl.addresses import host_of
-from facemill.pipelines.crawl.manners import Manners
+from facemill.pipelines.crawl.errors import FetchError
+from facemill.pipelines.crawl.rate_limiter import RateLimiter
 from facemill.pipelines.crawl.settings import CrawlSettings
-from facemill.pipelines.crawl.trouble import FetchError
+from facemill.pipelines.crawl.urls import host_of
 from facemill.storage.store import LocalStore
 from facemill.storage.tables import spreadsheet_cell
 
@@ -35,7 +35,7 @@ Day = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
-class Person:
+class WikipediaPerson:
     name: str
     born: str
     """The year, or empty where Wikidata has none, so that the age is unchecked."""
@@ -44,7 +44,7 @@ class Person:
 
 def people_in(
     category: str, language: str, depth: int, settings: CrawlSettings, progress: Progress
-) -> tuple[list[Person], Counter[str]]:
+) -> tuple[list[WikipediaPerson], Counter[str]]:
     """The people to list, and the number of articles left out for each reason. `category` may be the page's URL."""
     if not re.fullmatch(r"[!-~]+@[!-~]+\.[!-~]+|https?://[!-~]+", settings.contact.strip()):
         raise UsageError("Wikimedia asks who is using its API. Give your e-mail address or web page with --contact.")
@@ -55,7 +55,7 @@ def people_in(
     title = "Category:" + re.sub(r"(?i)^category:", "", category.replace("_", " ").strip())
     people, left_out = [], Counter[str]()
     with httpx.Client(headers={"User-Agent": f"facemill/0.1 ({settings.contact.strip()})"}, timeout=60) as http:
-        api = _Api(http, settings, Manners(settings, progress))
+        api = _Api(http, settings, RateLimiter(settings, progress))
         progress.start("Reading the category", None)
         articles = list(api.articles(settings.wikipedia_api.replace("{language}", language), title, depth).items())
         if not articles:
@@ -71,12 +71,12 @@ def people_in(
                     left_out[reason] += 1
                 else:
                     born = str(max(days)[0]) if (days := _days(claims[item], _BORN, latest=True)) else ""
-                    people.append(Person(re.sub(r"\s*\([^()]*\)$", "", article), born, article))
+                    people.append(WikipediaPerson(re.sub(r"\s*\([^()]*\)$", "", article), born, article))
             progress.advance(len(batch))
     return sorted(people, key=lambda person: person.article), left_out
 
 
-def write_names(people: Sequence[Person], out: Path) -> None:
+def write_names(people: Sequence[WikipediaPerson], out: Path) -> None:
     """A sheet if `out` ends in .csv, and else one name a line."""
     text = io.StringIO()
     if out.suffix.lower() == ".csv":
@@ -93,7 +93,7 @@ def write_names(people: Sequence[Person], out: Path) -> None:
 class _Api:
     http: httpx.Client
     settings: CrawlSettings
-    manners: Manners
+    limiter: RateLimiter
 
     def articles(self, url: str, category: str, depth: int) -> dict[str, str]:
         """The Wikidata item of each article, by title. Categories can contain each other, so each is read once."""
@@ -127,7 +127,7 @@ class _Api:
         host, parameters = host_of(url), parameters | {"format": "json", "formatversion": "2", "maxlag": "5"}
         try:
             for attempt in range(self.settings.retries + 1):
-                self.manners.wait_turn(host, "request", self.settings.request_pause_s)
+                self.limiter.wait(host, "request", self.settings.request_pause_s)
                 retry_after = None
                 try:
                     response = self.http.get(url, params=parameters)
@@ -142,7 +142,7 @@ class _Api:
                         break
                 except (httpx.HTTPError, ValueError) as failure:
                     cause = str(failure) or type(failure).__name__
-                self.manners.back_off(host, attempt, retry_after)
+                self.limiter.back_off(host, attempt, retry_after)
         except FetchError as blocked:
             cause = blocked.reason
         raise FacemillError(f"{host} did not answer: {cause.rstrip('.')}. No file was written.")

@@ -18,7 +18,7 @@ from yt_dlp.plugins import load_all_plugins
 
 PLUGINS = str(Path(__file__).parent / "plugins")
 CC_BY = "Creative Commons Attribution license (reuse allowed)"
-UNHURRIED = {"request_pause_s": 0, "download_pause_s": 0, "backoff_s": 0}
+NO_PAUSES = {"request_pause_s": 0, "download_pause_s": 0, "backoff_s": 0}
 PAGE = 4
 
 
@@ -42,7 +42,7 @@ class Site(ThreadingHTTPServer):
         """By path, what the next requests get: a status, a status and a Retry-After, or "cut"."""
         self.log = []
         self.watch = lambda path: None
-        self.settings = UNHURRIED | {"search": self.url + "/list?q={query}"}
+        self.settings = NO_PAUSES | {"search": self.url + "/list?q={query}"}
 
     def file(self, name, data=None):
         self.files[f"/media/{name}.mp4"] = clip(name) if data is None else data

@@ -6,10 +6,10 @@ from datetime import date
 import pytest
 
 from facemill.common.errors import FacemillError, UsageError
-from facemill.pipelines.crawl.addresses import search_url
 from facemill.pipelines.crawl.licences import recognise
 from facemill.pipelines.crawl.runtime import require_runtime
 from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.pipelines.crawl.urls import search_url
 from tests.crawl.site import CC_BY, clip
 
 

@@ -22,9 +22,9 @@ def test_the_next_video_downloads_while_the_last_is_built(site, operator, monkey
     second_asked, run, overlapped = threading.Event(), DownloadedVideoJob.run, []
     site.watch = lambda path: path == "/media/b.mp4" and second_asked.set()
 
-    def held_run(job, bench):
+    def held_run(job, context):
         overlapped.append(second_asked.wait(60))
-        return run(job, bench)
+        return run(job, context)
 
     monkeypatch.setattr(DownloadedVideoJob, "run", held_run)
     operator.build(site.video("a"), site.video("b"))
@@ -35,10 +35,10 @@ def test_the_disk_budget_holds_and_built_videos_are_deleted(site, operator, monk
     urls = [site.video(name) for name in "abcdef"] + [site.video("huge", data=clip("huge", kilobytes=300))]
     budget, used, run = 2.5 * len(clip("a")), [], DownloadedVideoJob.run
 
-    def slow_run(job, bench):
+    def slow_run(job, context):
         threading.Event().wait(0.2)  # downloads get as far ahead as they may
         used.append(sum(operator.downloads().values()))
-        return run(job, bench)
+        return run(job, context)
 
     monkeypatch.setattr(DownloadedVideoJob, "run", slow_run)
     report = operator.build(*urls, disk_budget_gb=budget / 1e9)

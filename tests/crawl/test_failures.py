@@ -7,8 +7,8 @@ from itertools import pairwise
 import pytest
 
 from facemill.common.errors import UsageError
-from facemill.pipelines.crawl.client import Client
-from facemill.pipelines.crawl.manners import seconds_asked
+from facemill.pipelines.crawl.client import YtDlpClient
+from facemill.pipelines.crawl.rate_limiter import parse_retry_after
 from facemill.storage.status import status
 from tests.crawl.site import clip
 
@@ -31,8 +31,8 @@ def test_retry_after_is_obeyed(site, operator, path):
 
 
 def test_retry_after_may_be_a_date_or_nonsense():
-    assert seconds_asked(email.utils.formatdate(time.time() + 1000, usegmt=True)) == pytest.approx(1000, abs=60)
-    assert seconds_asked("soon") == seconds_asked(None) == seconds_asked("-5") == 0
+    assert parse_retry_after(email.utils.formatdate(time.time() + 1000, usegmt=True)) == pytest.approx(1000, abs=60)
+    assert parse_retry_after("soon") == parse_retry_after(None) == parse_retry_after("-5") == 0
 
 
 def test_a_lasting_429_backs_off_further_each_time_and_stays_retryable(site, operator):
@@ -87,7 +87,7 @@ def test_a_site_that_fails_item_after_item_is_left_alone(site, operator):
         ("Video unavailable. The uploader has not made this video available in your country", "failed", False),
     ],
 )
-def test_passing_failures_are_tried_again_and_final_ones_are_not(site, operator, said, outcome, retry):
+def test_transient_failures_are_tried_again_and_final_ones_are_not(site, operator, said, outcome, retry):
     site.video("a", "Ada interview", error=said)
     site.video("b", "Ada interview")
     operator.crawl("Ada")
@@ -133,7 +133,7 @@ def test_a_download_that_never_completes_leaves_nothing(site, operator):
 
 
 def test_a_downloader_that_gives_no_file_is_named_as_the_cause(site, operator, monkeypatch):
-    monkeypatch.setattr(Client, "dl", lambda *_: (True, True))
+    monkeypatch.setattr(YtDlpClient, "dl", lambda *_: (True, True))
     report = operator.build(site.video("a"))
     assert "without a file" in report.failures[0].reason
     assert report.total_samples == 0

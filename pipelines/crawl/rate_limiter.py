@@ -7,17 +7,17 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from facemill.common.progress import Progress
+from facemill.pipelines.crawl.errors import FetchError
 from facemill.pipelines.crawl.settings import CrawlSettings
-from facemill.pipelines.crawl.trouble import FetchError
 from facemill.pipelines.intake import id_of
 from facemill.pipelines.registry import cache_folder
 from facemill.storage.store import LocalStore
 
 _FAILURES_IN_A_ROW = 10
-_WORTH_TELLING_S = 15
+_ANNOUNCED_WAIT_S = 15
 
 
-def seconds_asked(retry_after: str | None) -> float:
+def parse_retry_after(retry_after: str | None) -> float:
     """A `Retry-After` header holds either seconds or a date."""
     if retry_after and retry_after.strip().isdecimal():
         return min(float(retry_after), 365 * 86400)
@@ -27,7 +27,7 @@ def seconds_asked(retry_after: str | None) -> float:
         return 0.0
 
 
-class Manners:
+class RateLimiter:
     def __init__(self, settings: CrawlSettings, progress: Progress) -> None:
         self._settings, self._progress = settings, progress
         self.stopped: dict[str, str] = {}
@@ -47,7 +47,7 @@ class Manners:
         if host in self.stopped:
             raise FetchError("blocked", self.stopped[host])
 
-    def wait_turn(self, host: str, purpose: str, pause_s: float) -> None:
+    def wait(self, host: str, purpose: str, pause_s: float) -> None:
         """Sleep until `pause_s` after the last turn with this purpose, and until any back-off is over."""
         self.check(host)
         due = max(self._last.get((host, purpose), -pause_s) + pause_s, self._not_before[host])
@@ -59,18 +59,18 @@ class Manners:
 
     def back_off(self, host: str, attempt: int, retry_after: str | None) -> None:
         """Put off the next request to a host that is struggling or has asked for a rest."""
-        asked_s = seconds_asked(retry_after)
+        asked_s = parse_retry_after(retry_after)
         if asked_s > self._settings.max_wait_s:
             self._long_waits.write(id_of(host), str(time.time() + asked_s).encode())
             self._stop_until(host, time.time() + asked_s)
             self.check(host)
-        if asked_s >= _WORTH_TELLING_S:
+        if asked_s >= _ANNOUNCED_WAIT_S:
             self._progress.note(f"{host} asks for a wait of {asked_s:.0f} s.")
         self._not_before[host] = time.monotonic() + max(asked_s, self.backoff_s(attempt))
 
     def record(self, host: str, error: FetchError | None, items: str) -> None:
         """Take note of how one of the `items` went. A site may answer every search and yet fail every download."""
-        self._failures[host, items] = self._failures[host, items] + 1 if error and error.kind == "passing" else 0
+        self._failures[host, items] = self._failures[host, items] + 1 if error and error.kind == "transient" else 0
         if error and error.kind == "blocked":
             self.stopped.setdefault(host, error.reason)
         elif error and self._failures[host, items] >= _FAILURES_IN_A_ROW:

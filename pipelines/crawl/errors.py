@@ -7,7 +7,7 @@ from typing import Literal
 from yt_dlp.networking.exceptions import HTTPError
 from yt_dlp.utils import DownloadCancelled, GeoRestrictedError, UnsupportedError
 
-Kind = Literal["passing", "final", "gone", "blocked", "refused"]
+Kind = Literal["transient", "final", "gone", "blocked", "refused"]
 
 _BOT_CHECK = re.compile(r"not a (?:ro)?bot|no bot|captcha|anti-bot|bot check|unusual traffic", re.I)
 _THROTTLED = re.compile(r"rate.?limit", re.I)
@@ -33,8 +33,8 @@ class FetchError(DownloadCancelled):  # type: ignore[misc]
         self.kind, self.reason, self.setting = kind, reason, setting
 
 
-def explain(error: Exception) -> FetchError:
-    """What is not known to be final is passing: another try costs little, and a wrong `gone` costs data."""
+def classify(error: Exception) -> FetchError:
+    """What is not known to be final is transient: another try costs little, and a wrong `gone` costs data."""
     causes: list[BaseException] = [error]
     while (cause := _cause(causes[-1])) and cause not in causes:
         causes.append(cause)
@@ -56,10 +56,10 @@ def explain(error: Exception) -> FetchError:
     if any(isinstance(cause, GeoRestrictedError) for cause in causes) or _REGIONAL.search(said):
         return FetchError("final", "it is not available in this country")
     if _LATER.search(said):
-        return FetchError("passing", said)
+        return FetchError("transient", said)
     if _GONE.search(said):
         return FetchError("gone", said)
-    return FetchError("final" if _CLOSED.search(said) else "passing", said)
+    return FetchError("final" if _CLOSED.search(said) else "transient", said)
 
 
 def of_status(status: int, phrase: str) -> FetchError:
@@ -67,7 +67,7 @@ def of_status(status: int, phrase: str) -> FetchError:
     if status in (404, 410):
         return FetchError("gone", reason)
     # Sites answer 403 when a signed media address has expired.
-    return FetchError("passing" if status >= 500 or status in (403, 408, 429) else "final", reason)
+    return FetchError("transient" if status >= 500 or status in (403, 408, 429) else "final", reason)
 
 
 def _cause(error: BaseException) -> BaseException | None:

@@ -7,9 +7,9 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
-from facemill.pipelines.crawl.addresses import without_password
 from facemill.pipelines.crawl.client import Info
-from facemill.pipelines.crawl.rules import Rules
+from facemill.pipelines.crawl.rules import CrawlRules
+from facemill.pipelines.crawl.urls import without_password
 from facemill.pipelines.intake import id_of
 from facemill.pipelines.registry import sha256_of
 from facemill.storage.records import Source
@@ -17,9 +17,9 @@ from facemill.storage.steward.erased import name_hash
 
 
 @dataclass(frozen=True)
-class Lead:
+class Candidate:
     url: str
-    rules: Rules
+    rules: CrawlRules
     name: str = ""
     """The name whose search found it."""
     listing: str = ""
@@ -37,7 +37,7 @@ class Lead:
 
     def row(self, attempts: int = 0, repeats: bool = False, **fields: Any) -> Source:
         record = self.record or {}
-        facts = {
+        details = {
             "list": self.listing,
             "direct": record.get("direct"),
             "format": record.get("format_id"),
@@ -57,7 +57,7 @@ class Lead:
             "licence": _text(self.rules.own_licence if self.rules.is_own(record) else record.get("license")),
             "published": _published(record),
             "duration_s": record.get("duration") or 0,
-            "details": json.dumps({key: value for key, value in facts.items() if value}),
+            "details": json.dumps({key: value for key, value in details.items() if value}),
         }
         return Source.model_validate(described | fields)
 

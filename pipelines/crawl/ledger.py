@@ -14,7 +14,7 @@ from facemill.storage.staging import waiting
 from facemill.storage.steward.erased import has_scheme, load_erased, plain_name
 
 
-class Known(NamedTuple):
+class UrlRow(NamedTuple):
     """The columns of a ledger row that planning needs."""
 
     source_id: str
@@ -30,11 +30,11 @@ class Known(NamedTuple):
     samples: int
 
     @classmethod
-    def of(cls, source: Source) -> "Known":
+    def of(cls, source: Source) -> "UrlRow":
         return cls(*(getattr(source, name) for name in cls._fields))
 
     @property
-    def facts(self) -> dict[str, Any]:
+    def detail_fields(self) -> dict[str, Any]:
         return dict(json.loads(self.details or "{}"))
 
     @property
@@ -42,51 +42,51 @@ class Known(NamedTuple):
         return self.outcome in ("built", "partial", "empty") or (self.outcome == "gone" and bool(self.content_sha256))
 
     @property
-    def holds_a_place(self) -> bool:
+    def counts_towards_quota(self) -> bool:
         """Among its name's videos. One whose failure may pass does, so that the next run fetches it and no other."""
         return self.is_built or (self.outcome == "failed" and self.retry)
 
 
-class History:
+class UrlLedger:
     """A URL that gave a video has that video's row. Any other has a row under the URL's own hash."""
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
-        staged = [Known.of(source) for result in waiting(dataset) for source in result.sources]
+        staged = [UrlRow.of(source) for result in waiting(dataset) for source in result.sources]
         self.snapshot = dataset.head()
-        ledger = self.snapshot.ledger(Known._fields)
+        ledger = self.snapshot.ledger(UrlRow._fields)
         self.erased_ids = set(ledger.filter(pc.equal(ledger["outcome"], "erased"))["source_id"].to_pylist())
         ledger = ledger.filter(pc.match_substring(ledger["origin"], "://"))
-        self._by_url: dict[str, Known] = {}
+        self._by_url: dict[str, UrlRow] = {}
         self._by_name: dict[str, set[str]] = defaultdict(set)
         self._by_list: dict[str, set[str]] = defaultdict(set)
-        self._notes: dict[str, Source] = {}
+        self._rows: dict[str, Source] = {}
         self._marks: dict[str, dict[str, str]] = {}
         self._outdated: set[str] = set()
-        stored = map(Known._make, zip(*(ledger[name].to_pylist() for name in Known._fields), strict=True))
+        stored = map(UrlRow._make, zip(*(ledger[name].to_pylist() for name in UrlRow._fields), strict=True))
         for known in sorted([*stored, *staged], key=lambda known: known.is_built):
             if has_scheme(known.origin):
                 self._remember(known)
 
-    def get(self, url: str) -> Known | None:
+    def get(self, url: str) -> UrlRow | None:
         return self._by_url.get(url)
 
-    def found_by(self, name: str = "", listing: str = "") -> list[Known]:
+    def found_by(self, name: str = "", listing: str = "") -> list[UrlRow]:
         """The URLs that a searched name, or a channel or playlist, has led to."""
         urls = self._by_name.get(plain_name(name), ()) if name else self._by_list.get(listing, ())
         return [self._by_url[url] for url in sorted(urls) if url in self._by_url]
 
     def expect(self, source: Source) -> None:
         """A job is about to write this row."""
-        self._remember(Known.of(source))
+        self._remember(UrlRow.of(source))
 
-    def note(self, source: Source) -> None:
+    def put(self, source: Source) -> None:
         """Keep a row with no samples for `save`. It never displaces a video that was built."""
         if not ((known := self.get(source.origin)) and known.is_built):
-            self._remember(Known.of(source))
-            self._notes[source.source_id] = source
+            self._remember(UrlRow.of(source))
+            self._rows[source.source_id] = source
 
-    def mark(self, known: Known, outcome: str, reason: str) -> None:
+    def mark(self, known: UrlRow, outcome: str, reason: str) -> None:
         """Change what is said of a built video, and leave its samples alone."""
         self._marks[known.source_id] = {"outcome": outcome, "reason": reason}
 
@@ -94,41 +94,41 @@ class History:
         """Drop the row of a failure that is over."""
         if (known := self.get(url)) and not known.is_built:
             self._outdated.add(self._by_url.pop(url).source_id)
-            self._notes.pop(known.source_id, None)
+            self._rows.pop(known.source_id, None)
 
-    def bury(self, url: str) -> None:
+    def mark_erased(self, url: str) -> None:
         """Leave only the URL's hash, by which it is refused from now on."""
         reason = "it held a copy of an erased video"
-        self._notes[id_of(url)] = Source(source_id=id_of(url), kind="video", origin="", outcome="erased", reason=reason)
+        self._rows[id_of(url)] = Source(source_id=id_of(url), kind="video", origin="", outcome="erased", reason=reason)
         self._outdated.discard(id_of(url))
 
     @property
     def unsaved(self) -> int:
-        return len(self._notes) + len(self._marks) + len(self._outdated)
+        return len(self._rows) + len(self._marks) + len(self._outdated)
 
     def save(self) -> None:
         def change(draft: Draft) -> None:
-            stored = draft.snapshot.sources([*self._notes, *self._marks, *self._outdated])
+            stored = draft.snapshot.sources([*self._rows, *self._marks, *self._outdated])
             fixed = {id_ for id_, row in stored.items() if row.samples or row.outcome == "erased"}
-            notes = [row for id_, row in self._notes.items() if id_ not in fixed]
+            rows = [row for id_, row in self._rows.items() if id_ not in fixed]
             marked = [
                 stored[id_].model_copy(update=mark)
                 for id_, mark in self._marks.items()
                 if id_ in stored and stored[id_].outcome != "erased"
             ]
             erased = load_erased(self._dataset)  # an erasure may have begun since the run did
-            draft.put_sources(map(erased.redact, [*notes, *marked]), remove=self._outdated - fixed)
+            draft.put_sources(map(erased.redact, [*rows, *marked]), remove=self._outdated - fixed)
 
         if self.unsaved:
             commit(self._dataset, "crawl", change)
-            self._notes, self._marks, self._outdated = {}, {}, set()
+            self._rows, self._marks, self._outdated = {}, {}, set()
 
-    def _remember(self, known: Known) -> None:
+    def _remember(self, known: UrlRow) -> None:
         if (old := self.get(known.origin)) and old.source_id != known.source_id:
             self.forget(known.origin)
         self._outdated.discard(known.source_id)
         self._by_url[known.origin] = known
         if known.searched_name:
             self._by_name[plain_name(known.searched_name)].add(known.origin)
-        elif listing := known.facts.get("list"):
+        elif listing := known.detail_fields.get("list"):
             self._by_list[listing].add(known.origin)
