@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from facemill.common.progress import Progress
-from facemill.flows.settings import load_settings
+from facemill.settings import load_settings
 from facemill.storage.dataset import Dataset
 from facemill.training.evaluation.conditions import Condition
 from facemill.training.evaluation.encoders import OnnxEncoder, load_model

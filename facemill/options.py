@@ -8,7 +8,7 @@ import typer
 from facemill.common.errors import UsageError
 
 if TYPE_CHECKING:
-    from facemill.flows.settings import Settings
+    from facemill.settings import Settings
 
 DatasetArgument = Annotated[str, typer.Argument(metavar="DIR", help="The dataset: a folder, or s3://bucket/prefix.")]
 DatasetOption = Annotated[
@@ -53,7 +53,7 @@ def settings_from(
     """The file, then `--set`, then the options in `named` that were given, by the dotted key of each."""
     import tomllib
 
-    from facemill.flows.settings import load_settings
+    from facemill.settings import load_settings
 
     overrides: dict[str, Any] = {}
     for assignment in assignments or ():

@@ -1,35 +1,15 @@
 """What a run shows in Prefect's UI. Names, paths and reasons are shown as they are, never as Markdown."""
 
-import re
-from collections.abc import Iterable, Sequence
-
 import httpx
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
+from facemill.common.markdown import markdown_table, markdown_text
 from facemill.pipelines.report import Report
 from facemill.storage.dataset import Dataset
 from facemill.storage.status import status
 
 LISTED_PROBLEMS = 200
-_MARKUP = re.compile(r"[\\`*_~\[\]<>|&#!:@+=-]|(?<=www)\.|^\d+(?=[.)])", re.IGNORECASE)
-
-
-def one_line(value: object) -> str:
-    """For a log or a run's name, where a line break or a control code would pass for something else."""
-    return "".join(character if character.isprintable() else " " for character in str(value))
-
-
-def markdown_text(value: object) -> str:
-    if type(value) is int:
-        return f"{value:,}"
-    return _MARKUP.sub(lambda found: found[0] + "\\" if found[0].isdigit() else "\\" + found[0], one_line(value))
-
-
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Empty for no rows."""
-    lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]]) if lines[1:] else ""
 
 
 def publish(key: str, title: str, *blocks: str) -> None:

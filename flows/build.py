@@ -3,8 +3,8 @@
 from facemill.common.errors import UsageError
 from facemill.flows.deployments import Deployment
 from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
-from facemill.flows.settings import Settings
 from facemill.pipelines.report import Report
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 
 

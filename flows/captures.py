@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from facemill.common.errors import FacemillError
-from facemill.flows.artifacts import markdown_table, publish
+from facemill.common.markdown import markdown_table
+from facemill.flows.artifacts import publish
 from facemill.flows.deployments import Deployment
 from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
-from facemill.flows.settings import Settings
 from facemill.pipelines.report import Report
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 
 

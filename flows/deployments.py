@@ -11,7 +11,7 @@ from prefect.events import DeploymentEventTrigger
 from pydantic import ValidationError
 
 from facemill.common.errors import UsageError
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 
 

@@ -12,7 +12,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from facemill.common.errors import FacemillError
 from facemill.common.progress import Progress
-from facemill.flows.artifacts import one_line
+from facemill.common.text import one_line
 from facemill.pipelines.jobs import Task
 from facemill.pipelines.workers import Processes, Workers, in_order
 from facemill.storage.staging import Staged

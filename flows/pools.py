@@ -18,7 +18,7 @@ from facemill.common.text import read_text
 from facemill.flows.deployments import Deployment
 from facemill.flows.events import deliver
 from facemill.flows.server import connected
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 
 PROJECT_FILE = Path("prefect.yaml")
 _HEADING = "# Written by `facemill deploy` from the flows and the settings. Change those, and run it again.\n"

@@ -10,8 +10,9 @@ import httpx
 from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
+from facemill.common.markdown import markdown_text
 from facemill.common.progress import Progress
-from facemill.flows.artifacts import markdown_text, one_line
+from facemill.common.text import one_line
 
 _EVERY_S = 5
 

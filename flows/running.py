@@ -14,14 +14,15 @@ from prefect.utilities.callables import call_with_parameters, get_call_parameter
 
 from facemill.common.errors import FacemillError, UsageError
 from facemill.common.progress import Progress
-from facemill.flows.artifacts import LISTED_PROBLEMS, one_line, publish_report
+from facemill.common.text import one_line
+from facemill.flows.artifacts import LISTED_PROBLEMS, publish_report
 from facemill.flows.executors import ThreadExecutor
 from facemill.flows.logs import drop_explained_tracebacks
 from facemill.flows.progress import RunProgress
-from facemill.flows.settings import Settings, load_settings
 from facemill.pipelines.jobs import Executor
 from facemill.pipelines.report import Report
 from facemill.pipelines.workers import Processes
+from facemill.settings import Settings, load_settings
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -17,7 +17,7 @@ from facemill.common.errors import FacemillError
 from facemill.flows.deployments import Deployment
 from facemill.flows.events import deliver
 from facemill.flows.server import connected, is_up, local_server
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 
 _POLL_S = 2
 _PATIENCE_S = 30

@@ -2,14 +2,16 @@
 
 from prefect import get_run_logger
 
+from facemill.common.markdown import markdown_table
+from facemill.common.text import one_line
 from facemill.flows.announce import announce
-from facemill.flows.artifacts import markdown_table, one_line, publish
+from facemill.flows.artifacts import publish
 from facemill.flows.deployments import Deployment
 from facemill.flows.progress import RunProgress
 from facemill.flows.running import DEFAULTS, facemill_flow
-from facemill.flows.settings import Settings
 from facemill.pipelines.crawl.scratch import clear_abandoned_downloads
 from facemill.pipelines.workers import allowed_cores
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward import retention
 from facemill.storage.steward.approvals import Approval, approval_of, sign

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from facemill.flows.artifacts import markdown_table, markdown_text, publish
+from facemill.common.markdown import markdown_table, markdown_text
+from facemill.flows.artifacts import publish
 from facemill.flows.deployments import Deployment
 from facemill.flows.progress import RunProgress
 from facemill.flows.running import DEFAULTS, facemill_flow
-from facemill.flows.settings import Settings
 from facemill.flows.train import publish_metrics
+from facemill.settings import Settings
 from facemill.training.extra import require_train_extra
 from facemill.training.runs import RunRecord
 from facemill.training.studies.tables import read_tables

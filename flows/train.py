@@ -1,10 +1,11 @@
 """A flow for each training recipe, for the GPU pool."""
 
-from facemill.flows.artifacts import markdown_table, markdown_text, publish
+from facemill.common.markdown import markdown_table, markdown_text
+from facemill.flows.artifacts import publish
 from facemill.flows.deployments import Deployment
 from facemill.flows.progress import RunProgress
 from facemill.flows.running import DEFAULTS, facemill_flow
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 from facemill.training.extra import require_train_extra
 from facemill.training.runs import RunRecord, metric_rows
 from facemill.training.settings import RecipeName

@@ -14,10 +14,12 @@ from prefect.events import DeploymentEventTrigger
 from prefect.exceptions import ObjectNotFound
 
 from facemill.common.errors import FacemillError
-from facemill.flows.artifacts import markdown_table, one_line, publish
+from facemill.common.markdown import markdown_table
+from facemill.common.text import one_line
+from facemill.flows.artifacts import publish
 from facemill.flows.deployments import Deployment
 from facemill.flows.running import DEFAULTS, facemill_flow
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.steward.approvals import APPROVED_EVENT, approval_of, last_approved
 

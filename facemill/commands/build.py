@@ -80,11 +80,11 @@ def demo(
     """Render a synthetic interview, build it, and write a contact sheet. Needs no input."""
     from facemill.contact_sheet import contact_sheet
     from facemill.demo import render_interview
-    from facemill.flows.settings import Settings
     from facemill.pipelines.jobs import LocalExecutor
     from facemill.pipelines.video.build import build
     from facemill.pipelines.video.in_worker import PRELOAD
     from facemill.pipelines.workers import Processes
+    from facemill.settings import Settings
     from facemill.storage.dataset import Dataset
     from facemill.terminal import Bar, close_with, say
 

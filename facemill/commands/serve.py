@@ -8,7 +8,7 @@ from facemill.options import ConfigOption, SetOption, WorkersOption, settings_fr
 
 if TYPE_CHECKING:
     from facemill.flows.deployments import Deployment
-    from facemill.flows.settings import Settings
+    from facemill.settings import Settings
 
 app = typer.Typer()
 

@@ -10,7 +10,7 @@ from facemill.commands.train_options import PresetOption, RunOption, SeedOption,
 from facemill.options import ConfigOption, DatasetOption, SetOption, SnapshotOption, settings_from
 
 if TYPE_CHECKING:
-    from facemill.flows.settings import Settings
+    from facemill.settings import Settings
     from facemill.training.runs import RunRecord
 
 app = typer.Typer()

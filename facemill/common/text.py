@@ -1,4 +1,4 @@
-"""Reading a text file that a person wrote."""
+"""Text that people wrote: reading it from a file, and showing it in a log."""
 
 from pathlib import Path
 
@@ -12,3 +12,8 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8').") from error
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def one_line(value: object) -> str:
+    """For a log or a run's name, where a line break or a control code would pass for something else."""
+    return "".join(character if character.isprintable() else " " for character in str(value))

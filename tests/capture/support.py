@@ -1,6 +1,6 @@
 from facemill.capture.ingest import ingest
 from facemill.common.progress import Progress
-from facemill.flows.settings import load_settings
+from facemill.settings import load_settings
 from facemill.storage.dataset import Dataset
 from tests.photos.support import InProcess, put
 

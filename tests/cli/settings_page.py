@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from facemill.common.settings import Section
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 
 PAGE = Path(__file__).parents[2] / "docs/settings.md"
 MARK = "## Reference\n"

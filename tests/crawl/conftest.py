@@ -5,10 +5,10 @@ import pytest
 
 from facemill.common.progress import Progress
 from facemill.demo import FPS, scene, talking, write_video
-from facemill.flows.settings import Settings
 from facemill.pipelines.crawl import build
 from facemill.pipelines.jobs import LocalExecutor
 from facemill.pipelines.workers import Inline
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from tests.crawl.site import PLUGINS, serving
 from tests.support import facemill

@@ -6,9 +6,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from facemill.common.progress import Progress
-from facemill.flows.settings import load_settings
 from facemill.pipelines.photos.importer import import_photos
 from facemill.pipelines.workers import Inline
+from facemill.settings import load_settings
 from facemill.storage.dataset import Dataset
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
-from facemill.flows.settings import Settings
 from facemill.pipelines.intake import Intake, id_of
 from facemill.pipelines.jobs import Job
 from facemill.pipelines.report import Report
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from facemill.storage.records import Provenance, Source
 from tests.support import stage_source

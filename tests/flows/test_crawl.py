@@ -1,7 +1,7 @@
 import pytest
 
 from facemill.flows.crawl import crawl_interviews
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from tests.crawl.site import serving
 from tests.flows.support import artifacts, task_runs

@@ -1,7 +1,7 @@
 import pytest
 
 from facemill.flows.running import DEFAULTS, facemill_flow
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from tests.flows.jobs import named_jobs
 from tests.flows.support import artifacts, task_runs

@@ -12,7 +12,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from facemill.common.errors import UsageError
 from facemill.flows.build import build_tracklets, deployments
 from facemill.flows.server import connected, find_server
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from facemill.storage.verify import verify
 from tests.crawl.site import serving

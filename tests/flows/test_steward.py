@@ -3,8 +3,8 @@ from datetime import timedelta
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from facemill.flows.announce import announce
-from facemill.flows.settings import Settings
 from facemill.flows.steward import approve_snapshot, collect_garbage, deployments, enforce_retention
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.approvals import APPROVED_EVENT, approvals, approve, unannounced
 from facemill.storage.steward.checks import today

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from facemill.flows import captures, photos, variants
-from facemill.flows.settings import Settings
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from tests.capture.support import plain_folder
 from tests.flows.support import artifacts, finished

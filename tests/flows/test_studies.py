@@ -1,6 +1,6 @@
 from facemill.flows.deployments import all_deployments
-from facemill.flows.settings import Settings, load_settings
 from facemill.flows.studies import train_msida, train_spectral_study
+from facemill.settings import Settings, load_settings
 from tests.evaluation.support import write_model
 from tests.flows.support import artifacts, task_runs
 from tests.studies.support import TINY, make_captures, write_timm_weights

@@ -6,8 +6,8 @@ from prefect.states import Completed, Failed
 
 from facemill.common.errors import FacemillError
 from facemill.demo import render_interview
-from facemill.flows.settings import Settings
 from facemill.flows.trigger import start_training
+from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.approvals import approve
 from tests.flows.support import artifacts, finished, runs_of, wait_until

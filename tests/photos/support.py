@@ -9,9 +9,9 @@ from PIL import Image
 from skimage import data
 
 from facemill.common.progress import Progress
-from facemill.flows.settings import load_settings
 from facemill.pipelines.photos.importer import import_photos
 from facemill.pipelines.workers import Inline
+from facemill.settings import load_settings
 from facemill.storage.dataset import Dataset
 
 DLIB_MODELS = str(Path(find_spec("face_recognition_models").origin).parent / "models")

@@ -5,8 +5,8 @@ import pytest
 
 from facemill.common.errors import UsageError
 from facemill.common.progress import Progress
-from facemill.flows.settings import load_settings
 from facemill.pipelines.variants.augment import augment
+from facemill.settings import load_settings
 from facemill.storage.commit import commit
 from facemill.storage.dataset import Dataset
 from facemill.storage.shards import read_images

@@ -5,7 +5,7 @@ import pytest
 
 from facemill.common.errors import UsageError
 from facemill.common.progress import Progress
-from facemill.flows.settings import load_settings
+from facemill.settings import load_settings
 from facemill.storage.dataset import Dataset
 from facemill.training.evaluation.conditions import Condition
 from facemill.training.evaluation.evaluate import Evaluation

@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 from facemill.common.errors import UsageError
 from facemill.common.progress import Progress
-from facemill.flows.settings import load_settings
 from facemill.pipelines.photos.regions import REGIONS
+from facemill.settings import load_settings
 from facemill.storage.dataset import Dataset
 from facemill.training.studies import intervals, spectral
 from facemill.training.studies.activations import region_means

@@ -8,12 +8,12 @@ import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from facemill.flows.settings import load_settings
 from facemill.pipelines.faces.crops import TEMPLATE, encode_jpeg
 from facemill.pipelines.faces.face import Face
 from facemill.pipelines.faces.picture import ArrayPicture
 from facemill.pipelines.faces.samples import face_samples
 from facemill.pipelines.faces.settings import CropSettings
+from facemill.settings import load_settings
 from facemill.storage.dataset import Dataset
 from facemill.storage.records import Provenance, Source
 from facemill.storage.staging import Stage

@@ -5,7 +5,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from facemill.common.errors import DamagedError, FacemillError
 from facemill.common.progress import Progress
-from facemill.flows.settings import load_settings
+from facemill.settings import load_settings
 from facemill.training.settings import DeffaceSettings, Schedule
 from facemill.training.train import make_recipe
 from facemill.training.trainer import fit, rate_at, share_of

@@ -8,9 +8,9 @@ import numpy as np
 
 from facemill.common.progress import Progress
 from facemill.demo import FPS, scene, talking
-from facemill.flows.settings import load_settings
 from facemill.pipelines.video.build import build
 from facemill.pipelines.workers import Inline
+from facemill.settings import load_settings
 from facemill.storage.dataset import Dataset
 from facemill.storage.shards import read_images
 

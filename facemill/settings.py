@@ -9,8 +9,8 @@ from pydantic import Field, ValidationError
 
 from facemill.capture.settings import CaptureSettings
 from facemill.common.errors import UsageError
+from facemill.common.settings import Section
 from facemill.common.text import read_text
-from facemill.flows.schedule_settings import ScheduleSettings
 from facemill.pipelines.crawl.settings import CrawlSettings
 from facemill.pipelines.photos.settings import PhotoSettings
 from facemill.pipelines.settings import BuildSettings
@@ -20,6 +20,27 @@ from facemill.training.settings import TrainSettings
 from facemill.training.study_settings import StudySettings
 
 DEFAULT_FILE = Path("facemill.toml")
+
+
+class ScheduleSettings(Section):
+    """What the deployments work on, and when and where they run."""
+
+    dataset: str = ""
+    """The dataset of runs that name none: a folder, or s3://bucket/prefix. No schedule runs without it."""
+    nightly_cron: str = "0 2 * * *"
+    """When `build-tracklets/nightly` crawls and builds. Empty: only when asked."""
+    nightly_sources: list[str] = []
+    """Files, folders and URLs that the nightly run builds, beside what it crawls."""
+    timezone: str = "UTC"
+    """The time zone of every cron schedule, such as Europe/Vienna."""
+    workers: int | None = Field(None, ge=1)
+    """Cores that one run uses, without Dask. Default: all that are allowed."""
+    dask_address: str = ""
+    """A Dask scheduler, such as tcp://10.0.0.5:8786, whose workers then run the tasks."""
+    cpu_pool: str = Field("facemill-cpu", min_length=1)
+    """The work pool of the deployments that make and tend datasets."""
+    gpu_pool: str = Field("facemill-gpu", min_length=1)
+    """The work pool of the deployments that train."""
 
 
 class Settings(BuildSettings):
