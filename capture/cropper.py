@@ -1,11 +1,12 @@
 """From a captured still to its crops and 68 points."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from facemill.capture.landmarks import disagreement, points68
+from facemill.capture.landmarks import agrees_with, points68
 from facemill.pipelines.faces.face import Floats
+from facemill.pipelines.faces.filters import first_drop
+from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.photos.central import Central
 from facemill.pipelines.photos.cropper import PhotoCropper
 from facemill.pipelines.photos.job import DroppedError
@@ -35,16 +36,15 @@ class CaptureCropper:
                 raise
             central, points = borrowed
             details[BORROWED_KEY] = True
-        samples = self.photos.crop(still, central)
-        for sample in samples:
-            sample.details = json.dumps(details | {POINTS_KEY: points.round(1).ravel().tolist()})
-        return samples
+        return self.photos.crop(still, central, shot, details | {POINTS_KEY: points.round(1).ravel().tolist()})
 
     def _confirmed(self, still: Still) -> tuple[Central, Floats]:
+        """The user's filters come later, since a face that they drop must not be replaced by a borrowed one."""
         central = self.photos.find(still)
         points = points68(still, central.face)
-        if disagreement(points, central.face) > self.max_landmark_error:
-            raise DroppedError("not confirmed by the 68 landmarks", "capture.max_landmark_error")
+        checks = self.photos.checks | {"capture.max_landmark_error": agrees_with(points, self.max_landmark_error)}
+        if drop := first_drop(CandidateFace(still, central.face, self.photos.crops), checks):
+            raise DroppedError(*drop)
         return central, points
 
     def _borrowed(self, still: Still, shot: Shot) -> tuple[Central, Floats] | None:

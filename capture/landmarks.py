@@ -8,6 +8,7 @@ import numpy as np
 
 from facemill.pipelines.faces.crops import alignment
 from facemill.pipelines.faces.face import Face, Floats
+from facemill.pipelines.faces.filters import Filter
 from facemill.pipelines.faces.picture import Picture, warp
 from facemill.pipelines.registry import locate
 
@@ -38,6 +39,12 @@ def disagreement(points: Floats, face: Face) -> float:
     """The predictor answers for any pixels at all, so a failure shows only as distance from the detector's points."""
     five = np.array([points[part].mean(axis=0) for part in _FIVE])
     return float(np.linalg.norm(five - face.landmarks, axis=1).mean() / face.size_px)
+
+
+def agrees_with(points: Floats, max_error: float) -> Filter:
+    return lambda face: (
+        "not confirmed by the 68 landmarks" if disagreement(points, face.detection) > max_error else None
+    )
 
 
 @cache

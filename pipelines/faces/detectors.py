@@ -8,6 +8,7 @@ import numpy as np
 
 from facemill.common.errors import FacemillError
 from facemill.pipelines.faces.face import Face, Floats, Image, strongest
+from facemill.pipelines.faces.plugins import Plugin
 from facemill.pipelines.faces.runtime import open_session, tuned
 from facemill.pipelines.faces.settings import Device
 from facemill.pipelines.registry import MODELS, locate
@@ -89,8 +90,33 @@ class Scrfd:
         ]
 
 
+class PluginDetector:
+    """A plug-in from an RGB picture to a box, five landmarks and a confidence for each face."""
+
+    def __init__(self, plugin: Plugin) -> None:
+        self._plugin = plugin
+
+    def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
+        result = self._plugin(image_bgr[:, :, ::-1].copy())
+        try:
+            faces = [_checked_face(*found) for found in result]
+        except (TypeError, ValueError) as error:
+            expected = "a list of (box as x0, y0, x1, y1; five landmarks as x, y; confidence from 0 to 1)"
+            raise self._plugin.wrong_result(result, expected) from error
+        return sorted((face for face in faces if face.confidence >= min_confidence), key=lambda face: -face.confidence)
+
+
+def _checked_face(box_xyxy: object, landmarks: object, confidence: float) -> Face:
+    box, points = np.array(box_xyxy, float).reshape(4), np.array(landmarks, float).reshape(5, 2)
+    if not (np.isfinite(box).all() and np.isfinite(points).all() and all(box[2:] > box[:2]) and 0 <= confidence <= 1):
+        raise ValueError("not a face")
+    return Face(box, points, float(confidence))
+
+
 @cache
-def load_detector(name: str, device: Device = "cpu") -> Detector:
+def load_detector(name: str | Plugin, device: Device = "cpu") -> Detector:
+    if isinstance(name, Plugin):
+        return PluginDetector(name)
     if name == "yuface":
         return YuFace()
     return YuNet(device) if name == "yunet" else Scrfd(device)

@@ -1,13 +1,16 @@
-"""Telling people apart. Vectors are compared within one video and never stored."""
+"""The face embedders, behind one interface."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Protocol
 
 import cv2
 import numpy as np
 
 from facemill.common.errors import FacemillError, UsageError
+from facemill.pipelines.faces.crops import TEMPLATE_PX
 from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.plugins import Plugin
 from facemill.pipelines.faces.runtime import open_session, tuned
 from facemill.pipelines.faces.settings import Device
 from facemill.pipelines.registry import MODELS, locate
@@ -16,7 +19,16 @@ SFACE_THRESHOLD = 0.363
 THRESHOLD_KEY = "facemill.same_person_cosine"
 
 
-class Embedder:
+class Embedder(Protocol):
+    size_px: int
+    threshold: float
+    """The cosine that best separates one person from two."""
+
+    def embed(self, aligned_bgr: Image) -> Floats:
+        """The unit vector of one aligned crop."""
+
+
+class OnnxEmbedder:
     """An ONNX model from aligned RGB crops, 0 to 255 and channels first, to one vector each.
 
     Its metadata may give, under `THRESHOLD_KEY`, the cosine that best separates one person from two.
@@ -31,24 +43,59 @@ class Embedder:
         self.threshold = float(self._session.get_modelmeta().custom_metadata_map.get(THRESHOLD_KEY, SFACE_THRESHOLD))
 
     def embed(self, aligned_bgr: Image) -> Floats:
-        """The unit vector of one aligned crop."""
-        resized = cv2.resize(aligned_bgr, (self.size_px, self.size_px), interpolation=cv2.INTER_AREA)
-        batch = resized[None, :, :, ::-1].transpose(0, 3, 1, 2).astype(np.float32, order="C")
-        vector: Floats = self._session.run(None, {self._input: batch})[0].ravel()
-        return vector / max(float(np.linalg.norm(vector)), 1e-12)
+        batch = _as_rgb(aligned_bgr, self.size_px)[None].transpose(0, 3, 1, 2).astype(np.float32, order="C")
+        return _unit(self._session.run(None, {self._input: batch})[0].ravel())
+
+
+class PluginEmbedder:
+    """A plug-in from an aligned RGB crop to a vector. No threshold suits every model, so it must state its own."""
+
+    size_px = TEMPLATE_PX
+
+    def __init__(self, plugin: Plugin) -> None:
+        self._plugin, self._length = plugin, 0
+        threshold = getattr(plugin.load(), "same_person_cosine", None)
+        if not (isinstance(threshold, float | np.floating) and -1 < threshold < 1):
+            raise UsageError(
+                f"The embedder plug-in {plugin.name} needs the attribute same_person_cosine: the cosine, between -1 "
+                f"and 1, that best separates one person from two. SFace's is {SFACE_THRESHOLD}."
+            )
+        self.threshold = float(threshold)
+
+    def embed(self, aligned_bgr: Image) -> Floats:
+        result = self._plugin(_as_rgb(aligned_bgr, self.size_px).copy())
+        wrong = partial(self._plugin.wrong_result, result, "a vector of finite numbers, always of the same length")
+        try:
+            vector = np.asarray(result, np.float32).ravel()
+        except (TypeError, ValueError, RuntimeError) as error:  # the last is torch's, for a tensor that has gradients
+            raise wrong() from error
+        self._length = self._length or len(vector)
+        if not (1 < len(vector) == self._length and np.isfinite(vector).all()):
+            raise wrong()
+        return _unit(vector)
+
+
+def _as_rgb(aligned_bgr: Image, size_px: int) -> Image:
+    return np.asarray(cv2.resize(aligned_bgr, (size_px, size_px), interpolation=cv2.INTER_AREA), np.uint8)[:, :, ::-1]
+
+
+def _unit(vector: Floats) -> Floats:
+    return vector / max(float(np.linalg.norm(vector)), 1e-12)
 
 
 @cache
-def load_embedder(name: str, device: Device = "cpu") -> Embedder:
-    """`sface`, or the path of an ONNX file."""
+def load_embedder(name: str | Plugin, device: Device = "cpu") -> Embedder:
+    """`sface`, the path of an ONNX file, or a plug-in."""
+    if isinstance(name, Plugin):
+        return PluginEmbedder(name)
     if name == "sface":
-        return Embedder(tuned(locate(name), MODELS[name].sha256), device)
+        return OnnxEmbedder(tuned(locate(name), MODELS[name].sha256), device)
     if not Path(name).is_file():
         raise UsageError(f"The embedder '{name}' is neither sface, none nor a file.")
     from facemill.pipelines.faces.graphs import for_speed
 
     try:  # never cached: a trained model is made from faces, and erasure does not reach the cache
-        return Embedder(for_speed(Path(name)), device)
+        return OnnxEmbedder(for_speed(Path(name)), device)
     except FacemillError:
         raise
     except Exception as error:  # onnx, protobuf and onnxruntime share no base class

@@ -5,8 +5,10 @@ from importlib.metadata import PackageNotFoundError, files, version
 from pathlib import Path
 
 from facemill.common.errors import FacemillError, UsageError
+from facemill.pipelines.faces.embedder import load_embedder
+from facemill.pipelines.faces.plugins import UNKNOWN_TERMS, Plugin
 from facemill.pipelines.faces.runtime import provider
-from facemill.pipelines.faces.settings import Device, ModelSettings
+from facemill.pipelines.faces.settings import Device, ModelSettings, is_plugin
 from facemill.pipelines.registry import MODELS, ModelUnavailableError, locate, sha256_of
 from facemill.storage.records import Manifest, ModelUse
 
@@ -15,49 +17,61 @@ from facemill.storage.records import Manifest, ModelUse
 class Models:
     """Names for `load_detector` and `load_embedder`, and what the manifest says of them."""
 
-    detector: str
-    embedder: str | None
+    detector: str | Plugin
+    embedder: str | Plugin | None
     device: Device
     uses: dict[str, ModelUse]
     notes: tuple[str, ...] = ()
 
 
 NO_EMBEDDER = ModelUse(name="none", sha256="", licence="", commercial_use=True, provider="")
+_NOT_LINKED = (
+    "With no embedder, people are not linked across shots. To link them, put the YuNet and SFace files "
+    "in FACEMILL_MODELS or go online, and build with --detector yunet --embedder sface."
+)
 
 
 def choose_models(settings: ModelSettings, manifest: Manifest, *, with_embedder: bool = True) -> Models:
-    runs_on = provider(settings.device)
-    kept = {role: use.name for role, use in manifest.models.items()}
-    detector = kept.get("detector", "auto") if settings.detector == "auto" else settings.detector
-    embedder = kept.get("embedder", "auto") if settings.embedder == "auto" else settings.embedder
-    notes = []
-    if detector == "auto":
-        detector = (
-            "yunet" if _can_be_had("yunet", or_else=settings.device == "cpu" and bool(_yuface_version())) else "yuface"
-        )
-    uses = {"detector": _yuface(settings.device) if detector == "yuface" else _registered(detector, runs_on)}
-    if not with_embedder:
-        return Models(detector, None, settings.device, uses)
-
-    if embedder == "auto":
-        embedder = "sface" if detector != "yuface" and _can_be_had("sface", or_else=True) else "none"
-    if embedder == "none":
-        uses["embedder"] = NO_EMBEDDER
-        if settings.embedder == "auto":
-            notes.append(
-                "With no embedder, people are not linked across shots. To link them, put the YuNet and SFace files "
-                "in FACEMILL_MODELS or go online, and build with --detector yunet --embedder sface."
-            )
-    elif embedder == "sface":
-        uses["embedder"] = _registered(embedder, runs_on)
-    else:
-        uses["embedder"] = _own_embedder(Path(embedder).expanduser(), runs_on)
-        if settings.embedder == "auto" and uses["embedder"].sha256 != manifest.models["embedder"].sha256:
+    detector, use = _choose_detector(_name("detector", settings.detector, manifest), settings.device)
+    uses, embedder = {"detector": use}, None
+    if with_embedder:
+        name = _name("embedder", settings.embedder, manifest)
+        if name == "auto":
+            name = "sface" if detector != "yuface" and _can_be_had("sface", or_else=True) else "none"
+        embedder, uses["embedder"] = _choose_embedder(name, settings.device)
+    for role, use in uses.items():
+        kept = manifest.models.get(role)
+        if kept and getattr(settings, role) == "auto" and use.licence == UNKNOWN_TERMS and use.sha256 != kept.sha256:
             raise FacemillError(
-                f"This dataset's embedder, {embedder}, has changed. Name it with --embedder to accept that."
+                f"This dataset's {role}, {use.name}, has changed. Name it with --{role} to accept that."
             )
-    name = uses["embedder"].name
-    return Models(detector, None if name == "none" else name, settings.device, uses, tuple(notes))
+    unlinked = with_embedder and embedder is None and settings.embedder == "auto"
+    return Models(detector, embedder, settings.device, uses, (_NOT_LINKED,) if unlinked else ())
+
+
+def _name(role: str, given: str, manifest: Manifest) -> str:
+    return manifest.models[role].name if given == "auto" and role in manifest.models else given
+
+
+def _choose_detector(name: str, device: Device) -> tuple[str | Plugin, ModelUse]:
+    runs_on = provider(device)
+    if is_plugin(name):
+        plugin = Plugin.find("detector", name)
+        return plugin, plugin.use
+    if name == "auto":
+        name = "yunet" if _can_be_had("yunet", or_else=device == "cpu" and bool(_yuface_version())) else "yuface"
+    return name, _yuface(device) if name == "yuface" else _registered(name, runs_on)
+
+
+def _choose_embedder(name: str, device: Device) -> tuple[str | Plugin | None, ModelUse]:
+    if name == "none":
+        return None, NO_EMBEDDER
+    if is_plugin(name):
+        load_embedder(plugin := Plugin.find("embedder", name))  # refuses one that states no threshold
+        return plugin, plugin.use
+    runs_on = provider(device)
+    use = _registered(name, runs_on) if name == "sface" else _own_embedder(Path(name).expanduser(), runs_on)
+    return use.name, use
 
 
 def _can_be_had(name: str, *, or_else: bool) -> bool:
@@ -79,9 +93,8 @@ def _registered(name: str, runs_on: str) -> ModelUse:
 def _own_embedder(path: Path, runs_on: str) -> ModelUse:
     if not path.is_file():
         raise UsageError(f"The embedder '{path}' is neither sface, none nor a file.")
-    terms = "supplied by the operator; terms unknown"
     return ModelUse(
-        name=str(path.absolute()), sha256=sha256_of(path), licence=terms, commercial_use=False, provider=runs_on
+        name=str(path.absolute()), sha256=sha256_of(path), licence=UNKNOWN_TERMS, commercial_use=False, provider=runs_on
     )
 
 

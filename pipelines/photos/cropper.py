@@ -1,5 +1,6 @@
 """From an imported photo to its crops."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from facemill.pipelines.faces.crops import TEMPLATE, TEMPLATE_PX
 from facemill.pipelines.faces.detectors import load_detector
 from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.filters import NO_PLUGINS, Filter, Plugins, min_size
 from facemill.pipelines.faces.models import Models
 from facemill.pipelines.faces.picture import Picture
-from facemill.pipelines.faces.samples import face_samples
+from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.settings import CropSettings
 from facemill.pipelines.photos.central import Central, central_face
 from facemill.pipelines.photos.job import DroppedError
@@ -21,6 +23,7 @@ from facemill.storage.sample import Sample
 NO_FACE = "showing no face"
 FACE_SETTINGS = {"min_confidence", "min_face_px"}
 """The settings of `PhotoSettings` that decide which face is taken."""
+_LABELS = ("spectrum", "lighting", "pose")
 
 
 @dataclass(frozen=True)
@@ -29,13 +32,19 @@ class PhotoCropper:
     crops: CropSettings
     models: Models | None
     """None where the pictures are aligned already."""
+    plugins: Plugins = NO_PLUGINS
 
     @property
     def max_megapixels(self) -> float:
         return self.photos.max_megapixels
 
+    @property
+    def checks(self) -> dict[str, Filter]:
+        small = min_size(self.photos.min_face_px, "showing too small a face")
+        return {"photos.min_face_px": small} if self.models else {}
+
     def samples(self, still: Still, shot: Shot) -> list[Sample]:
-        return self.crop(still, self.find(still))
+        return self.crop(still, self.find(still), shot)
 
     def find(self, picture: Picture) -> Central:
         if self.models is None:
@@ -43,15 +52,18 @@ class PhotoCropper:
         detector = load_detector(self.models.detector, self.models.device)
         if not (central := central_face(detector, picture, self.photos.min_confidence)):
             raise DroppedError(NO_FACE, "photos.min_confidence")
-        if central.face.size_px < self.photos.min_face_px:
-            raise DroppedError("showing too small a face", "photos.min_face_px")
         return central
 
-    def crop(self, picture: Picture, central: Central) -> list[Sample]:
-        samples = face_samples(picture, central.face, self.crops)
-        for sample in samples:
-            sample.doubt = max(sample.doubt, round(central.rivalry, 3))
-        return samples
+    def crop(
+        self, picture: Picture, central: Central, shot: Shot, details: Mapping[str, object] | None = None
+    ) -> list[Sample]:
+        """The samples of a face that passes the filters."""
+        labels = {name: shot.photo.labels[name] for name in _LABELS if name in shot.photo.labels}
+        doubt = round(max(1 - central.face.confidence, central.rivalry), 3)
+        face = CandidateFace(picture, central.face, self.crops, source_id=shot.source.source_id, doubt=doubt, **labels)
+        if drop := self.plugins.first_drop(face, self.checks):
+            raise DroppedError(*drop)
+        return self.plugins.samples(face, details)
 
 
 def whole_face(picture: Picture) -> Face:

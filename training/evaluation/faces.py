@@ -13,6 +13,7 @@ from facemill.pipelines.faces.crops import TEMPLATE_PX, align
 from facemill.pipelines.faces.detectors import load_detector
 from facemill.pipelines.faces.face import Image
 from facemill.pipelines.faces.models import choose_models
+from facemill.pipelines.faces.plugins import Plugin
 from facemill.pipelines.faces.settings import Device, ModelSettings
 from facemill.pipelines.photos.central import central_face
 from facemill.pipelines.photos.cropper import whole_face
@@ -44,7 +45,7 @@ class PhotoFaces:
         return len(self.photos)
 
     @cached_property
-    def _detector(self) -> str:
+    def _detector(self) -> str | Plugin:
         return choose_models(self._models, Manifest(), with_embedder=False).detector
 
     def crop(self, place: int) -> Image:
@@ -82,7 +83,7 @@ def resized(image: Image, side_px: int) -> Image:
 
 
 @lru_cache(_REMEMBERED_CROPS)
-def _central_crop(path: Path, _modified_ns: int, detector: str, device: Device) -> tuple[Image, bool]:
+def _central_crop(path: Path, _modified_ns: int, detector: str | Plugin, device: Device) -> tuple[Image, bool]:
     """A picture of the template's own size is a crop already, and would only lose by being aligned again."""
     still = Still(path)
     if still.width == still.height == TEMPLATE_PX:
