@@ -27,25 +27,25 @@ def review(
     from contextlib import suppress
 
     from facemill.common.errors import NoDatasetError
-    from facemill.review.door import Door
+    from facemill.review.listener import Listener
     from facemill.storage.store import open_store
     from facemill.terminal import say
 
     if not (store := open_store(dataset)).sizes("snapshots"):
         raise NoDatasetError(store.url())
-    door = Door(port)
+    listener = Listener(port)
     with suppress(KeyboardInterrupt):
-        say(f"Review at {door.url}", "bold")
+        say(f"Review at {listener.url}", "bold")
         say("The address holds the token: keep it to yourself. Decisions are saved as you make them. Ctrl+C stops.")
         desktop = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
         if browser and desktop and sys.stdout.isatty():
-            threading.Thread(target=webbrowser.open, args=[door.launch_url()], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[listener.launch_url()], daemon=True).start()
 
-        from facemill.review.desk import Desk
+        from facemill.review.handlers import Handlers
         from facemill.review.server import ReviewServer
         from facemill.storage.dataset import Dataset
 
-        with ReviewServer(Desk(Dataset(dataset), acting_as(by)), door) as server:
+        with ReviewServer(Handlers(Dataset(dataset), acting_as(by)), listener) as server:
             server.serve_forever()
 
 

@@ -11,8 +11,9 @@ from urllib.parse import parse_qsl
 from pydantic import ValidationError
 
 from facemill.common.errors import FacemillError, UsageError
-from facemill.review.desk import Ask, Desk, Reply
-from facemill.review.door import Door
+from facemill.review.handlers import Handlers, Response
+from facemill.review.listener import Listener
+from facemill.review.routes import ROUTES
 
 MAX_BODY_BYTES = 16_000_000
 _HOSTS = ("127.0.0.1", "localhost")
@@ -29,13 +30,13 @@ _HEADERS = {
 
 
 class ReviewServer(ThreadingHTTPServer):
-    def __init__(self, desk: Desk, door: Door) -> None:
-        super().__init__(door.socket.getsockname(), _Handler, bind_and_activate=False)
+    def __init__(self, handlers: Handlers, listener: Listener) -> None:
+        super().__init__(listener.socket.getsockname(), _Connection, bind_and_activate=False)
         self.socket.close()
-        self.socket, self.desk, self.door = door.socket, desk, door
+        self.socket, self.handlers, self.listener = listener.socket, handlers, listener
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Connection(BaseHTTPRequestHandler):
     server: ReviewServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -53,9 +54,9 @@ class _Handler(BaseHTTPRequestHandler):
         token, slash, path = address[1:].partition("/")
         if self._is_foreign():
             self._refuse(HTTPStatus.FORBIDDEN, "This page answers only itself, on this machine.")
-        elif token in self.server.door.tickets or (self._is_token(token) and not slash):
-            self.server.door.tickets.discard(token)
-            self._send(HTTPStatus.SEE_OTHER, Reply(b""), Location=f"/{self.server.door.token}/")
+        elif token in self.server.listener.tickets or (self._is_token(token) and not slash):
+            self.server.listener.tickets.discard(token)
+            self._send(HTTPStatus.SEE_OTHER, Response(b""), Location=f"/{self.server.listener.token}/")
         elif not self._is_token(token):
             self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that `facemill review` printed, with its token.")
         else:
@@ -64,7 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_GET  # noqa: N815
 
     def _is_token(self, given: str) -> bool:
-        return hmac.compare_digest(given.encode(), self.server.door.token.encode())
+        return hmac.compare_digest(given.encode(), self.server.listener.token.encode())
 
     def _is_foreign(self) -> bool:
         """Any port will do in `Host`, so that the page works through an SSH tunnel."""
@@ -78,16 +79,14 @@ class _Handler(BaseHTTPRequestHandler):
         )
 
     def _answer(self, path: str, query: str) -> None:
-        desk, length = self.server.desk, self.headers.get("Content-Length", "")
         try:
+            if not (route := ROUTES.get((self.command, path))):
+                raise FileNotFoundError(path)
             if self.command == "GET":
-                reply = desk.get(path, Ask.model_validate(dict(parse_qsl(query))))
-            elif self.headers.get_content_type() == "application/json" and length.isdecimal():
-                if int(length) > MAX_BODY_BYTES:
-                    raise UsageError("That is too much for one decision. Mark fewer faces.")
-                reply = desk.post(path, Ask.model_validate_json(self.rfile.read(int(length))))
+                request = route.request.model_validate(dict(parse_qsl(query)))
             else:
-                raise UsageError("The request must be JSON.")
+                request = route.request.model_validate_json(self._read_body())
+            response = route.handler(self.server.handlers, request)
         except ValidationError as error:
             fault = error.errors()[0]
             self._refuse(HTTPStatus.BAD_REQUEST, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")
@@ -96,16 +95,24 @@ class _Handler(BaseHTTPRequestHandler):
         except (FacemillError, OSError) as error:
             self._refuse(HTTPStatus.BAD_REQUEST if isinstance(error, UsageError) else HTTPStatus.CONFLICT, str(error))
         else:
-            self._send(HTTPStatus.OK, reply)
+            self._send(HTTPStatus.OK, response)
+
+    def _read_body(self) -> bytes:
+        length = self.headers.get("Content-Length", "")
+        if self.headers.get_content_type() != "application/json" or not length.isdecimal():
+            raise UsageError("The request must be JSON.")
+        if int(length) > MAX_BODY_BYTES:
+            raise UsageError("That is too much for one decision. Mark fewer faces.")
+        return self.rfile.read(int(length))
 
     def _refuse(self, status: HTTPStatus, message: str) -> None:
         # The request's body may be unread, so the connection cannot carry another.
-        self._send(status, Reply(json.dumps({"error": message}).encode()), Connection="close")
+        self._send(status, Response(json.dumps({"error": message}).encode()), Connection="close")
 
-    def _send(self, status: HTTPStatus, reply: Reply, **headers: str) -> None:
+    def _send(self, status: HTTPStatus, response: Response, **headers: str) -> None:
         self.send_response(status)
-        described = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
+        described = {"Content-Type": response.content_type, "Content-Length": str(len(response.body))}
         for name, value in (_HEADERS | described | headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(reply.body)
+        self.wfile.write(response.body)

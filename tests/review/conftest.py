@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from facemill.review.desk import Desk
-from facemill.review.door import Door
+from facemill.review.handlers import Handlers
+from facemill.review.listener import Listener
 from facemill.review.server import ReviewServer
 from facemill.storage.dataset import Dataset
 from tests.export.support import mixed_dataset
@@ -26,7 +26,7 @@ def serve():
     with ExitStack() as running:
 
         def start(dataset):
-            server = running.enter_context(ReviewServer(Desk(dataset, "ana"), Door()))
+            server = running.enter_context(ReviewServer(Handlers(dataset, "ana"), Listener()))
             threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
             running.callback(server.shutdown)
             return server

@@ -34,7 +34,7 @@ def visit(browser, serve, monkeypatch, tmp_path):
     page.set_default_timeout(60_000)
 
     def open_page(dataset, screen=""):
-        url = serve(dataset).door.url
+        url = serve(dataset).listener.url
         page.on("request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url))
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))

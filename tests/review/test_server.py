@@ -19,13 +19,13 @@ def server(serve, dataset):
 
 @pytest.fixture
 def client(server):
-    with httpx.Client(base_url=server.door.url, trust_env=False, timeout=60) as client:
+    with httpx.Client(base_url=server.listener.url, trust_env=False, timeout=60) as client:
         yield client
 
 
 def test_nothing_is_given_or_done_without_the_token(server, client, dataset):
-    root = server.door.url.removesuffix(f"{server.door.token}/")
-    for prefix in ("", "wrong/", f"{server.door.token[:-1]}/", "é/"):
+    root = server.listener.url.removesuffix(f"{server.listener.token}/")
+    for prefix in ("", "wrong/", f"{server.listener.token[:-1]}/", "é/"):
         for path in ("", "state", "people?count=1", "static/app.js", "section/contents"):
             assert client.get(root + prefix + path).status_code == 403
         assert client.post(root + prefix + "decide", json=REJECT).status_code == 403
@@ -51,8 +51,8 @@ def test_other_hosts_and_origins_are_refused_even_with_the_token(client, dataset
 
 
 def test_the_address_given_to_the_browser_works_once(server, client):
-    address = server.door.launch_url()
-    assert server.door.token not in address
+    address = server.listener.launch_url()
+    assert server.listener.token not in address
     assert [client.get(address, follow_redirects=True).status_code for _ in range(2)] == [200, 403]
 
 
@@ -71,14 +71,16 @@ def test_bad_requests_get_their_cause(client):
     for path, status, cause in (
         ("people?start=-1", 400, "start"),
         ("person?id=nobody", 400, "no person nobody"),
+        ("person", 400, "id: Field required"),
         ("people?snapshot=99", 400, "no snapshot 99"),
-        ("face?file=snapshots/000001.json&size=9", 404, "not in the dataset"),
+        ("face?file=snapshots/000001.json&offset=0&size=9", 404, "not in the dataset"),
         ("static/missing.js", 404, "not in the dataset"),
         ("decide", 404, "not in the dataset"),
     ):
         reply = client.get(path)
         assert (reply.status_code, cause in reply.json()["error"]) == (status, True), reply.text
     assert client.post("decide", data=REJECT).status_code == 400
+    assert "snapshot: Field required" in client.post("approve", json={}).text
     assert "two people" in client.post("decide", json={"action": "merge", "targets": ["a"]}).text
 
 

@@ -1,7 +1,7 @@
 // The steward's decisions. Each acts on the marked faces, or with none marked, on the face under the cursor.
 
 import { get, snapshot } from "./api.js";
-import { ask } from "./dialog.js";
+import { openDialog } from "./dialog.js";
 import { count, nameOf, toast, unique } from "./dom.js";
 import { change, clearMarks, marks, state } from "./state.js";
 
@@ -27,7 +27,7 @@ async function record(decision, used = marks.faces) {
 }
 
 const decide = (decision, { used, ...options }) =>
-  ask({
+  openDialog({
     title: summarise(decision),
     verb: NOUNS[decision.action][0],
     act: (why) => record({ ...decision, why }, used),
@@ -91,7 +91,7 @@ export async function rejectPeople() {
 }
 
 export const recordLicence = (source) =>
-  ask({
+  openDialog({
     title: "Record a licence",
     detail: nameOf(source),
     label: "Licence",
@@ -113,7 +113,7 @@ export function reload(message = "") {
 }
 
 export const apply = () =>
-  ask({
+  openDialog({
     title: `Apply ${count(state.pending.length, "decision")}`,
     detail: "This makes a new snapshot. After that they cannot be undone.",
     label: "",
@@ -122,7 +122,7 @@ export const apply = () =>
   });
 
 export const approve = () =>
-  ask({
+  openDialog({
     title: `Approve snapshot ${snapshot}`,
     detail: `Every check is run, with the hash of every file. If all pass, ${document.body.dataset.who} is recorded as its approver, and scheduled training may use it.`,
     label: "Note",

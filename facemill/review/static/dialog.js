@@ -20,7 +20,7 @@ export const tell = (title, body) =>
   open(h("h2", {}, title), body, h("footer", {}, button("Close", "Esc", () => dialog.close())));
 
 /** Ask for a line of text, then `act(text)`. The dialog stays, with the cause, if that fails. */
-export function ask({ title, detail, faces = [], label = "Why", reasons = [], verb, required = false, act }) {
+export function openDialog({ title, detail, faces = [], label = "Why", reasons = [], verb, required = false, act }) {
   const input = h("input", { value: lastReason.get(verb) ?? "", maxLength: 500, autofocus: true, autocomplete: "off", required });
   const fault = h("p.fault", { hidden: true, role: "alert" });
   const confirm = h("button.primary", {}, verb, h("kbd", {}, "↵"));

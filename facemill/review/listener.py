@@ -6,7 +6,7 @@ import socket
 from facemill.common.errors import UsageError
 
 
-class Door:
+class Listener:
     """The token is the first step of every path. A cookie would be sent to every other port of this machine too."""
 
     def __init__(self, port: int = 0) -> None:
