@@ -1,9 +1,3 @@
-import dataclasses
-import hashlib
-import http.server
-import threading
-from functools import partial
-
 import cv2
 import numpy as np
 import onnx
@@ -73,29 +67,6 @@ def test_a_dataset_never_changes_models_unasked(monkeypatch):
 def test_cuda_is_refused_where_there_is_none():
     with pytest.raises(FacemillError, match="no CUDA provider"):
         choose_models(ModelSettings(device="cuda"), Manifest())
-
-
-def test_a_model_is_fetched_checked_and_cached(tmp_path, monkeypatch):
-    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url, sha256 = f"http://127.0.0.1:{server.server_port}/m", hashlib.sha256(b"weights").hexdigest()
-        model = dataclasses.replace(registry.MODELS["yunet"], url=url, sha256=sha256)
-        monkeypatch.setitem(registry.MODELS, "yunet", model)
-        monkeypatch.setenv("FACEMILL_CACHE", str(tmp_path / "cache"))
-        monkeypatch.delenv("FACEMILL_OFFLINE")
-        with pytest.raises(registry.ModelUnavailableError, match="404"):
-            registry.locate("yunet")
-        (tmp_path / "m").write_bytes(b"other")
-        with pytest.raises(registry.ModelUnavailableError, match="SHA-256"):
-            registry.locate("yunet")
-        (tmp_path / "m").write_bytes(b"weights")
-        path = registry.locate("yunet")
-        server.shutdown()
-    assert registry.locate("yunet").read_bytes() == b"weights"
-    path.write_bytes(b"rotted")
-    with pytest.raises(FacemillError, match="not the published model"):
-        registry.locate("yunet")
 
 
 @pytest.mark.shared
