@@ -1,6 +1,7 @@
 """Downloaded videos, which lie under the dataset's `downloads/`: there any worker, and any erasure, finds them."""
 
 import json
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from facemill.pipelines.crawl.scratch import scratch_folder
+from facemill.pipelines.crawl.scratch import RUN_NAME, scratch_folder
 from facemill.pipelines.jobs import Job, JobContext
 from facemill.pipelines.video.job import VideoJob
 from facemill.pipelines.video.recipe import Recipe
@@ -17,6 +18,9 @@ from facemill.storage.staging import Staged
 from facemill.storage.store import LocalStore, Store
 
 KEPT = "downloads/kept"
+_NAME = r"(?:[0-9a-f]{16}-){1,2}(?P<source_id>[0-9a-f]{16})\.\w+"
+_KEPT_FILE = re.compile(f"{KEPT}/{_NAME}")
+_SENT_FILE = re.compile(rf"downloads/sent/(?P<sent_s>\d+)-{RUN_NAME}-{_NAME}")
 _ABANDONED_AFTER_S = 2 * 86400  # a bucket has no locks that would tell
 
 
@@ -25,11 +29,10 @@ class DownloadCache:
 
     def __init__(self, store: Store, scratch: Path, keep: bool) -> None:
         self._store, self._scratch, self._keep = store, scratch, keep
-        self.kept = {PurePosixPath(path).stem.rpartition("-")[2]: path for path in store.sizes(KEPT)}
+        self.kept = {match["source_id"]: match[0] for match in map(_KEPT_FILE.fullmatch, store.sizes(KEPT)) if match}
         self._waiting: dict[str, tuple[str, int]] = {}
         if not isinstance(store, LocalStore):
-            oldest = f"downloads/sent/{int(time.time()) - _ABANDONED_AFTER_S}"
-            store.delete([path for path in store.sizes("downloads/sent") if path < oldest])
+            store.delete(filter(_is_abandoned, store.sizes("downloads/sent")))
 
     @property
     def used_bytes(self) -> int:
@@ -75,6 +78,11 @@ class DownloadCache:
         """Remove a video that was to be kept."""
         if path := self.kept.pop(source_id, None):
             self._store.delete([path])
+
+
+def _is_abandoned(path: str) -> bool:
+    match = _SENT_FILE.fullmatch(path)
+    return match is not None and int(match["sent_s"]) < time.time() - _ABANDONED_AFTER_S
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Where a video lies on this machine while it arrives or is built: in the dataset, or for a bucket, in the cache."""
 
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -11,26 +12,37 @@ from filelock import FileLock, Timeout
 from facemill.pipelines.registry import cache_folder
 from facemill.storage.store import LocalStore, Store
 
+RUN_NAME = r"run-[0-9a-f]{12}"
+
 
 @contextmanager
 def scratch_folder(store: Store) -> Iterator[Path]:
     clear_abandoned_downloads(store)
-    folder = _parent(store) / f"run-{uuid.uuid4().hex[:12]}"
-    try:
-        with FileLock(folder.with_suffix(".lock"), thread_local=False):
-            folder.mkdir(parents=True)
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.with_suffix(".lock").unlink(missing_ok=True)
+    with _locked(_parent(store) / f"run-{uuid.uuid4().hex[:12]}", blocking=True) as folder:
+        folder.mkdir(parents=True)
+        yield folder
 
 
 def clear_abandoned_downloads(store: Store) -> None:
     """Remove the scratch folders of processes that were killed."""
-    for lock in _parent(store).glob("run-*.lock"):
-        with suppress(Timeout), FileLock(lock, blocking=False):
-            shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
-            lock.unlink(missing_ok=True)
+    for path in _parent(store).glob("run-*"):
+        if re.fullmatch(rf"{RUN_NAME}(\.lock)?", path.name):
+            with suppress(Timeout), _locked(path.with_suffix(""), blocking=False):
+                pass
+
+
+@contextmanager
+def _locked(folder: Path, blocking: bool) -> Iterator[Path]:
+    """Hold a folder's lock, and afterwards remove both."""
+    lock = FileLock(folder.with_suffix(".lock"), thread_local=False, blocking=blocking)
+    lock.acquire()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()  # first, since Windows deletes no open file
+        with suppress(FileNotFoundError, PermissionError):  # another process may be clearing it too
+            folder.with_suffix(".lock").unlink()
 
 
 def _parent(store: Store) -> Path:

@@ -1,8 +1,10 @@
 """The videos on disk: the budget, keeping, erasure, kills and buckets."""
 
+import fcntl
 import os
 import subprocess
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -148,11 +150,40 @@ def test_the_command_previews_then_crawls(site, operator, interview):
     assert operator.outcomes() == {"a": "built", "b": "refused"}
 
 
-def test_a_killed_runs_copy_of_a_buckets_video_is_cleared_and_a_live_one_kept():
+def test_a_killed_runs_copy_of_a_buckets_video_is_cleared_and_a_live_one_kept(monkeypatch):
+    unlink = Path.unlink
+
+    def as_on_windows(path, **options):
+        with path.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise PermissionError("the file is being used by another process") from None
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", as_on_windows)
     remote = SimpleNamespace()  # any store that is not a folder
     with scratch_folder(remote) as live:
-        (left := live.with_name("run-killed")).mkdir()
+        (left := live.with_name("run-0123456789ab")).mkdir()
         left.with_suffix(".lock").touch()
         (left / "video.mp4").touch()
         clear_abandoned_downloads(remote)
-        assert live.is_dir() and not left.exists()
+        assert set(live.parent.iterdir()) == {live, live.with_suffix(".lock")}
+    assert list(live.parent.iterdir()) == []
+
+
+@pytest.mark.xdist_group("s3")
+@pytest.mark.parametrize("in_bucket", [False, True])
+def test_the_crawl_removes_only_files_that_it_made(site, operator, request, in_bucket):
+    if in_bucket:
+        operator.dataset = Dataset(request.getfixturevalue("bucket"))
+    url = site.video("a")
+    operator.build(url)
+    source_id, store = operator.ledger()["a"].source_id, operator.dataset.store
+    erase(plan_erasure(operator.dataset, sources=[url]), "steward")
+    own = ["run-1.lock", "run-1/notes.txt", "sent/0001.mp4", f"kept/my copy-{source_id}.mp4"]
+    ours = f"sent/1700000000-run-0123456789ab-{'1' * 16}-{'2' * 16}.mp4" if in_bucket else "run-0123456789ab/video"
+    for path in (*own, ours):
+        store.write(f"downloads/{path}", b"video")
+    operator.build(site.video("b"))
+    assert set(operator.downloads()) == {f"downloads/{path}" for path in own}
