@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from facemill.storage.commit import Draft
 from facemill.storage.records import Source
-from facemill.storage.schema import LOCATED, is_in, read_table, stack, with_column
+from facemill.storage.schema import LOCATED, TRACKLETS, is_in, read_table, stack, with_column
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.splits import assign_splits, link_copies, reunite
 from facemill.storage.staging import Staged
@@ -40,6 +40,7 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     arriving: dict[str, Source] = {}
     originals: list[pa.Table] = []
     variants: list[pa.Table] = []
+    observed: list[pa.Table] = []
     for result in results:
         wanted = {
             s.source_id: erased.redact(_inherit(s, known.get(s.source_id)))
@@ -53,6 +54,8 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
         if again := wanted.keys() & arriving.keys():
             originals = [rows.filter(pc.invert(is_in(rows, "source_id", again))) for rows in originals]
         arriving |= wanted
+        if wanted and result.tracklets in result.files:
+            observed.insert(0, read_table(draft.store, result.tracklets))  # the latest is found first
         if result.samples and (wanted or not result.sources):
             rows = read_table(draft.store, result.table)
             originals.append(rows.filter(is_in(rows, "source_id", set(wanted))))
@@ -73,11 +76,11 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     rows = pa.concat_tables([rows, _follow_parents(draft, stack(variants, LOCATED))])
     rows = rows.filter(pc.invert(is_in(rows, "identity_id", erased.reach.identities)))
     fresh = [s.model_copy(update={"split": splits[s.source_id], "samples": 0, "identities": []}) for s in sources]
-    draft.append(rows, round(settings.shard_mb * 1e6), fresh)
+    draft.append(rows, round(settings.shard_mb * 1e6), fresh, stack(observed, TRACKLETS))
     if sources:
         move_sources(draft, reunite(draft.snapshot, settings))
 
-    if draft.snapshot.manifest != draft.base.manifest:
+    if draft.changed:
         for result in results:
             draft.record(result.provenance.settings | {"dataset": settings.model_dump()}, result.provenance.models)
     admission.sources = {id_: draft.sources[id_] for id_ in arriving}

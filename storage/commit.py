@@ -4,7 +4,6 @@ Every data file is named after the snapshot that it was written for. Once that s
 number that it does not list can never become part of the dataset, so it is safe to delete with no lock or wait.
 """
 
-import re
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
@@ -17,24 +16,34 @@ import pyarrow.compute as pc
 from facemill.common.errors import DamagedError
 from facemill.storage.dataset import Dataset, Snapshot, manifest_path
 from facemill.storage.funnel import total
-from facemill.storage.records import Corrections, ModelUse, Shard, Source
+from facemill.storage.layout import DATA_FILE, DATA_FOLDERS, own_files
+from facemill.storage.migration import presumed_settings, recorded_settings
+from facemill.storage.records import FORMAT_VERSION, Corrections, File, ModelUse, Shard, Source
 from facemill.storage.schema import LEDGER, is_in, read_file, read_table, stack, with_column, write_table
 from facemill.storage.shards import packed_size, thin_shard, write_shard
+from facemill.storage.tracklet_table import tracklets_of
 
 SOURCES_PER_PAGE = 5000
-DATA_FILE = re.compile(r"(?:shards|ledger)/(\d{6,})-\d{4,}-[0-9a-f]{8}\.(?:tar|parquet)(?:\.[0-9a-f]{8}\.tmp)?")
+TRACKLETS_PER_PAGE = 20_000
 
 
 class Draft:
     """The next snapshot while it is being made. `snapshot` shows it with the changes made so far."""
 
-    def __init__(self, base: Snapshot) -> None:
+    def __init__(self, base: Snapshot, token: str) -> None:
         self.base = self.snapshot = base
         self.store = base.dataset.store
-        self.token = uuid.uuid4().hex[:8]
+        self._token = token
         self.sources: dict[str, Source] = {}
         """The ledger rows that have been put. `set_fields` does not change them here."""
         self._serial = count()
+        if base.manifest.format_version == 1:
+            self._migrate()
+            self.base = Snapshot(base.dataset, self.snapshot.manifest, base.sha256)
+
+    @property
+    def changed(self) -> bool:
+        return self.snapshot.manifest != self.base.manifest
 
     def put_sources(self, sources: Iterable[Source], remove: Collection[str] = ()) -> None:
         """Add ledger rows, or replace those with the same ids. Rows to `remove` must have no samples."""
@@ -45,21 +54,13 @@ class Draft:
         touched = changed.keys() | (old.keys() & set(remove))
         if not touched:
             return
-        pages = self.snapshot.manifest.ledger
-        stale = [page for page in pages if not self.base.dataset.source_ids(page).isdisjoint(touched)]
-        stale += [page for page in pages[-1:] if page.rows < SOURCES_PER_PAGE and page not in stale]
-        rows = stack([read_table(self.store, page.path) for page in stale], LEDGER)
         added = pa.Table.from_pylist([source.model_dump() for source in changed.values()], LEDGER)
-        rows = pa.concat_tables([rows.filter(pc.invert(is_in(rows, "source_id", touched))), added])
-        written = [
-            write_table(self.store, f"{self._stem('ledger')}.parquet", rows.slice(start, SOURCES_PER_PAGE))
-            for start in range(0, rows.num_rows, SOURCES_PER_PAGE)
-        ]
+        pages = self._repage("ledger", self.snapshot.manifest.ledger, SOURCES_PER_PAGE, touched, added)
         funnel = total(
             [self.snapshot.manifest.funnel, *(source.funnel for source in changed.values())],
             less=[old[id_].funnel for id_ in touched if id_ in old],
         )
-        self._update(ledger=[page for page in pages if page not in stale] + written, funnel=funnel)
+        self._update(ledger=pages, funnel=funnel)
 
     def set_fields(self, changes: Mapping[str, Mapping[str, object]]) -> None:
         """Change plain fields, such as terms, of any number of ledger rows by id. Erased rows stay as they are."""
@@ -77,14 +78,24 @@ class Draft:
             pages.append(page)
         self._update(ledger=pages)
 
-    def append(self, rows: pa.Table, shard_bytes: int, sources: Iterable[Source] = ()) -> None:
-        """Add located samples, filling the last shard first, and with them the ledger rows in `sources`."""
+    def put_tracklets(self, source_ids: Collection[str], tracklets: pa.Table) -> None:
+        """Replace all the tracklets of some sources."""
+        if not tracklets.equals(self.snapshot.tracklets(source_ids=source_ids)):
+            pages = self.snapshot.manifest.tracklets
+            self._update(tracklets=self._repage("tracklets", pages, TRACKLETS_PER_PAGE, source_ids, tracklets))
+
+    def append(
+        self, rows: pa.Table, shard_bytes: int, sources: Iterable[Source] = (), observed: pa.Table | None = None
+    ) -> None:
+        """Add located samples, filling the last shard first, with their ledger rows and their `observed` tracklets."""
         shards = list(self.snapshot.manifest.shards)
         onto = shards.pop() if rows.num_rows and shards and shards[-1].tar.size_bytes < _full(shard_bytes) else None
         for batch in _batches(rows, shard_bytes, onto.tar.size_bytes if onto else 0):
             shards.append(write_shard(self.store, self._stem("shards"), batch, onto))
             onto = None
         self._update(shards=shards)
+        tracklets = tracklets_of(rows, observed)
+        self.put_tracklets(set(tracklets["source_id"].to_pylist()), tracklets)
         contents = _contents(rows)
         ledger = {source.source_id: source for source in sources}
         ledger |= self.snapshot.sources(contents.keys() - ledger.keys())
@@ -99,6 +110,8 @@ class Draft:
 
         `edit` gets all their located samples and returns those to keep, with `file` and `offset` unchanged.
         """
+        if not source_ids:
+            return
         edited = edit(self.snapshot.samples_of(source_ids))
         holders = {shard.tar.path for shard in self.snapshot.shards_of(source_ids)}
         shards: list[Shard] = []
@@ -119,6 +132,7 @@ class Draft:
                 read_file(self.store, shard.tar)
                 shards.append(write_shard(self.store, self._stem("shards"), after))
         self._update(shards=shards)
+        self.put_tracklets(source_ids, tracklets_of(edited, self.snapshot.tracklets(source_ids=source_ids)))
         contents = _contents(edited)
         self.put_sources(
             source.model_copy(update=dict(zip(("samples", "identities"), contents.get(id_, (0, [])), strict=True)))
@@ -137,8 +151,28 @@ class Draft:
     def correct(self, corrections: Corrections) -> None:
         self._update(corrections=corrections)
 
+    def _migrate(self) -> None:
+        old = self.snapshot
+        presumed = {"settings": presumed_settings(old.manifest)}
+        self.set_fields(dict.fromkeys(old.ledger(["source_id"])["source_id"].to_pylist(), presumed))
+        pages = self._repage("tracklets", [], TRACKLETS_PER_PAGE, (), old.tracklets())
+        self._update(format_version=FORMAT_VERSION, settings=recorded_settings(old.manifest), tracklets=pages)
+
+    def _repage(
+        self, folder: str, pages: list[File], size: int, dropped: Collection[str], added: pa.Table
+    ) -> list[File]:
+        """The pages without the rows of the `dropped` sources, and with `added` ones. A short last page is filled."""
+        stale = [page for page in pages if not self.base.dataset.source_ids(page).isdisjoint(dropped)]
+        stale += [page for page in pages[-1:] if page.rows < size and added.num_rows and page not in stale]
+        rows = stack([read_table(self.store, page.path) for page in stale], added.schema)
+        rows = pa.concat_tables([rows.filter(pc.invert(is_in(rows, "source_id", set(dropped)))), added])
+        return [page for page in pages if page not in stale] + [
+            write_table(self.store, f"{self._stem(folder)}.parquet", rows.slice(start, size))
+            for start in range(0, rows.num_rows, size)
+        ]
+
     def _stem(self, folder: str) -> str:
-        return f"{folder}/{self.base.number + 1:06d}-{next(self._serial):04d}-{self.token}"
+        return f"{folder}/{self.base.number + 1:06d}-{next(self._serial):04d}-{self._token}"
 
     def _update(self, **fields: object) -> None:
         self.snapshot = Snapshot(self.base.dataset, self.snapshot.manifest.model_copy(update=fields), "")
@@ -151,19 +185,20 @@ def commit(dataset: Dataset, operation: str, change: Callable[[Draft], None], *,
     """
     missed = 0
     while True:
-        draft = Draft(dataset.head())
-        base, number = draft.base, draft.base.number + 1
+        base, token = dataset.head(), uuid.uuid4().hex[:8]
+        number = base.number + 1
         try:
-            change(draft)
+            change(draft := Draft(base, token))
         except BaseException as error:
-            dataset.store.delete([path for path in _written_for(dataset, number) if draft.token in path])
+            dataset.store.delete([path for path in _written_for(dataset, number) if token in path])
             if not isinstance(error, FileNotFoundError):
                 raise
             missed = missed + 1 if dataset.head().number == base.number else 0
             if missed > 2:
                 raise DamagedError(f"A file of the dataset is missing: {error.filename or error}") from error
             continue  # an erasure, or the writer that landed first, has tidied away a file in use here
-        if draft.snapshot.manifest == base.manifest and not always:
+        if not (draft.changed or always):
+            dataset.store.delete([path for path in _written_for(dataset, number) if token in path])
             return base
         manifest = draft.snapshot.manifest.model_copy(
             update={
@@ -185,8 +220,7 @@ def commit(dataset: Dataset, operation: str, change: Callable[[Draft], None], *,
 
 
 def _written_for(dataset: Dataset, *numbers: int) -> set[str]:
-    paths = [*dataset.store.sizes("shards"), *dataset.store.sizes("ledger")]
-    matches = filter(None, map(DATA_FILE.fullmatch, paths))
+    matches = filter(None, map(DATA_FILE.fullmatch, own_files(dataset.store, *DATA_FOLDERS)))
     return {match[0] for match in matches if int(match[1]) in numbers}
 
 

@@ -2,18 +2,23 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from facemill.common.errors import DamagedError, FacemillError, NoDatasetError, UsageError
+from facemill.storage.layout import DATA_FOLDERS, own_files
 from facemill.storage.records import FORMAT_VERSION, File, Manifest, Shard, Source
-from facemill.storage.schema import LEDGER, LOCATED, is_in, read_table, stack
+from facemill.storage.schema import LEDGER, LOCATED, TRACKLETS, is_in, read_table, stack
 from facemill.storage.store import open_store
+from facemill.storage.tracklet_table import SAMPLE_COLUMNS, tracklets_of
+
+T = TypeVar("T")
 
 _MANIFEST = re.compile(r"snapshots/(\d{6,})\.json")
 
@@ -72,8 +77,18 @@ class Dataset:
             raise FacemillError(f"{self.location} is in format {manifest.format_version}. Upgrade facemill to open it.")
         return Snapshot(self, manifest, hashlib.sha256(text).hexdigest())
 
+    def on_head(self, read: Callable[["Snapshot"], T]) -> T:
+        """Read the newest snapshot, and the next one if an erasure or a clean-up takes its files meanwhile."""
+        while True:
+            head = self.head()
+            try:
+                return read(head)
+            except FileNotFoundError as error:
+                if self.head().number == head.number:
+                    raise DamagedError(f"A file of the dataset is missing: {error.filename or error}") from error
+
     def source_ids(self, table: File) -> frozenset[str]:
-        """The sources that a shard's table or a ledger page holds. Files never change, so this is remembered."""
+        """The sources that a shard's table or a page holds. Files never change, so this is remembered."""
         if table.path not in self._source_ids:
             column = read_table(self.store, table.path, ["source_id"])["source_id"]
             self._source_ids[table.path] = frozenset(pc.unique(column).to_pylist())
@@ -94,7 +109,7 @@ class Snapshot:
     def removed_files(self) -> set[str]:
         """Files that are gone and that the newest snapshot does without. Any other missing file is damage."""
         store = self.dataset.store
-        gone = {file.path for file in self.manifest.files}.difference(store.sizes("shards"), store.sizes("ledger"))
+        gone = {file.path for file in self.manifest.files}.difference(own_files(store, *DATA_FOLDERS))
         return gone - {file.path for file in self.dataset.head().manifest.files} if gone else gone
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
@@ -112,6 +127,19 @@ class Snapshot:
     def samples_of(self, source_ids: Collection[str]) -> pa.Table:
         tables = [read_table(self.dataset.store, shard.table.path) for shard in self.shards_of(source_ids)]
         return stack([table.filter(is_in(table, "source_id", set(source_ids))) for table in tables], LOCATED)
+
+    def tracklets(self, columns: Sequence[str] | None = None, source_ids: Collection[str] | None = None) -> pa.Table:
+        """A row for each tracklet that has samples, of all sources or of some. It holds their vectors."""
+        wanted = None if source_ids is None else frozenset(source_ids)
+        if self.manifest.format_version == 1:
+            tables = [tracklets_of(self.samples(SAMPLE_COLUMNS) if wanted is None else self.samples_of(wanted))]
+        elif wanted is None:
+            tables = [read_table(self.dataset.store, page.path, columns) for page in self.manifest.tracklets]
+        else:
+            pages = [page for page in self.manifest.tracklets if wanted & self.dataset.source_ids(page)]
+            tables = [read_table(self.dataset.store, page.path) for page in pages]
+            tables = [table.filter(is_in(table, "source_id", wanted)) for table in tables]
+        return stack([table.select(columns or TRACKLETS.names) for table in tables], TRACKLETS, columns)
 
     def ledger(self, columns: Sequence[str] | None = None) -> pa.Table:
         pages = [read_table(self.dataset.store, page.path, columns) for page in self.manifest.ledger]

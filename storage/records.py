@@ -1,15 +1,17 @@
 """What a dataset records about its sources, files and snapshots."""
 
 from datetime import date, datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from facemill.storage.funnel import Funnel
+from facemill.storage.kinds import KindName
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Outcome = Literal["built", "partial", "empty", "failed", "refused", "gone", "erased"]
+Int32 = Annotated[int, "int32"]
+Outcome = Literal["built", "partial", "empty", "failed", "refused", "gone", "replaced", "erased"]
 
 
 class Record(BaseModel):
@@ -21,7 +23,7 @@ class Source(Record):
 
     source_id: str
     """The first 16 hex digits of `content_sha256`, or of a hash of `origin` where no content was had."""
-    kind: Literal["video", "photo", "capture"]
+    kind: KindName
     origin: str
     """The path or URL that it came from."""
     outcome: Outcome = "built"
@@ -32,14 +34,16 @@ class Source(Record):
     """A steward has changed its samples, so no later run builds it again."""
     recipe: str = ""
     """A hash of the settings and models that made its samples."""
+    settings: str = ""
+    """Those settings and models, as JSON text. A later run starts from them."""
 
     content_sha256: str = ""
     file_stamp: str = ""
     """The file's size, times and inode when it was hashed. While they stand it need not be hashed again."""
     size_bytes: int = 0
     codec: str = ""
-    width: int = 0
-    height: int = 0
+    width: Int32 = 0
+    height: Int32 = 0
     duration_s: float = 0
     decoded_s: float = 0
 
@@ -53,6 +57,7 @@ class Source(Record):
     consent_reference: str = ""
     consent_scope: str = ""
     consent_expires: date | None = None
+    consent_withdrawn: bool = False
     details: str = ""
     """JSON text, for facts that only one kind of source has."""
 
@@ -62,6 +67,8 @@ class Source(Record):
     """Left empty, it is chosen at the commit."""
     fingerprint: bytes = b""
     """64-bit hashes of a video's pictures, by which a re-upload is recognised."""
+    fingerprint_times: bytes = b""
+    """The second of each, as float32. Format 1 did not record them."""
     copy_of: list[str] = Field(default_factory=list)
 
     samples: int = 0
@@ -130,6 +137,7 @@ class Manifest(Record):
     corrections: Corrections = Corrections()
     shards: list[Shard] = []
     ledger: list[File] = []
+    tracklets: list[File] = []
 
     @property
     def samples(self) -> int:
@@ -137,4 +145,4 @@ class Manifest(Record):
 
     @property
     def files(self) -> list[File]:
-        return [file for shard in self.shards for file in (shard.tar, shard.table)] + self.ledger
+        return [file for shard in self.shards for file in (shard.tar, shard.table)] + self.ledger + self.tracklets

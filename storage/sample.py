@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
+from facemill.storage.records import Int32
+
 
 @dataclass(slots=True, kw_only=True)
 class Sample:
-    """The columns of `facemill.storage.schema.SAMPLES`, and the JPEG itself. `docs/format.md` describes each."""
+    """The JPEG, and the definition of the sample columns. `docs/format.md` describes each."""
 
     image: bytes
     key: str = ""
     source_id: str = ""
-    shot: int = 0
+    shot: Int32 = 0
     time_s: float = 0.0
     tracklet_id: str = ""
     identity_id: str = ""
@@ -35,6 +37,6 @@ class Sample:
     roll_deg: float
     transform: list[float]
     padded_share: float
-    width: int
-    height: int
+    width: Int32
+    height: Int32
     details: str = ""

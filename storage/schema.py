@@ -1,74 +1,58 @@
-"""The Arrow schemas of the format, and Parquet in and out of a store."""
+"""The Arrow schemas of the format, derived from its records, and Parquet in and out of a store."""
 
 import hashlib
-from collections.abc import Sequence
-from typing import BinaryIO
+from collections.abc import Collection, Sequence
+from datetime import date
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from facemill.common.errors import DamagedError
-from facemill.storage.records import FORMAT_VERSION, File
+from facemill.storage.records import FORMAT_VERSION, File, Int32, Source
+from facemill.storage.sample import Sample
 from facemill.storage.store import Store
+from facemill.storage.tracklet import Tracklet
 
-_VERSION = {"facemill.format_version": str(FORMAT_VERSION)}
-_TEXT, _REAL, _REALS = pa.string(), pa.float64(), pa.list_(pa.float64())
+_TYPES = {
+    str: pa.string(),
+    bytes: pa.large_binary(),
+    bool: pa.bool_(),
+    int: pa.int64(),
+    Int32: pa.int32(),
+    float: pa.float64(),
+    date: pa.date32(),
+}
 
-SAMPLES = pa.schema(
-    {
-        "key": _TEXT,
-        "source_id": _TEXT,
-        "shot": pa.int32(),
-        "time_s": _REAL,
-        **dict.fromkeys(["tracklet_id", "identity_id", "split", "crop", "variant", "parent_key"], _TEXT),
-        **dict.fromkeys(["spectrum", "pose", "lighting"], _TEXT),
-        "box_xyxy": _REALS,
-        "landmarks": _REALS,
-        **dict.fromkeys(["confidence", "doubt", "face_px", "sharpness", "exposure", "dynamic_range"], _REAL),
-        **dict.fromkeys(["yaw_deg", "pitch_deg", "roll_deg"], _REAL),
-        "transform": _REALS,
-        "padded_share": _REAL,
-        "width": pa.int32(),
-        "height": pa.int32(),
-        "details": _TEXT,
-    },
-    metadata=_VERSION,
-)
 
-# Samples with the place of each one's JPEG: the rows of a shard's table, and of staged work.
-LOCATED = pa.schema(
-    [*SAMPLES, pa.field("file", _TEXT), pa.field("offset", pa.int64()), pa.field("size", pa.int64())],
-    metadata=_VERSION,
-)
+def _type_of(annotation: Any) -> pa.DataType:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return pa.string()
+    if origin is UnionType:  # with None
+        return _type_of(arguments[0])
+    if origin is list:
+        return pa.list_(_type_of(arguments[0]))
+    if origin is dict:
+        return pa.map_(*map(_type_of, arguments))
+    return _TYPES.get(annotation) or pa.struct(_columns_of(annotation))
 
-_DROP = pa.struct({"unit": _TEXT, "reason": _TEXT, "setting": _TEXT, "count": pa.int64()})
-LEDGER = pa.schema(
-    {
-        **dict.fromkeys(["source_id", "kind", "origin", "outcome", "reason"], _TEXT),
-        "retry": pa.bool_(),
-        "pinned": pa.bool_(),
-        **dict.fromkeys(["recipe", "content_sha256", "file_stamp"], _TEXT),
-        "size_bytes": pa.int64(),
-        "codec": _TEXT,
-        "width": pa.int32(),
-        "height": pa.int32(),
-        "duration_s": _REAL,
-        "decoded_s": _REAL,
-        **dict.fromkeys(["title", "searched_name", "person", "author", "licence"], _TEXT),
-        "published": pa.date32(),
-        "consent_reference": _TEXT,
-        "consent_scope": _TEXT,
-        "consent_expires": pa.date32(),
-        **dict.fromkeys(["details", "group", "split"], _TEXT),
-        "fingerprint": pa.large_binary(),
-        "copy_of": pa.list_(_TEXT),
-        "samples": pa.int64(),
-        "identities": pa.list_(_TEXT),
-        "funnel": pa.struct({"counts": pa.map_(_TEXT, pa.int64()), "drops": pa.list_(_DROP)}),
-    },
-    metadata=_VERSION,
-)
+
+def _columns_of(record: type) -> dict[str, pa.DataType]:
+    return {name: _type_of(annotation) for name, annotation in record.__annotations__.items() if name != "image"}
+
+
+def _schema(columns: dict[str, pa.DataType]) -> pa.Schema:
+    return pa.schema(columns, metadata={"facemill.format_version": str(FORMAT_VERSION)})
+
+
+SAMPLES = _schema(_columns_of(Sample))
+LOCATED = _schema(_columns_of(Sample) | {"file": pa.string(), "offset": pa.int64(), "size": pa.int64()})
+"""Samples with the place of each one's JPEG: the rows of a shard's table, and of staged work."""
+LEDGER = _schema(_columns_of(Source))
+TRACKLETS = _schema(_columns_of(Tracklet))
 
 
 def write_file(store: Store, path: str, data: bytes, rows: int) -> File:
@@ -91,18 +75,29 @@ def write_table(store: Store, path: str, table: pa.Table) -> File:
 
 
 def read_table(store: Store, path: str, columns: Sequence[str] | None = None) -> pa.Table:
+    """A column that is newer than the file is read as null, or in the ledger as its default."""
+    schema = _schema_at(path)
     with store.open(path) as file:
         try:
-            return _read(file, columns)
+            # On this thread alone: an Arrow thread that holds a Python file when the interpreter exits aborts it.
+            reader = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+            table = reader.read(columns, use_threads=False)
         except FileNotFoundError:  # in a bucket, a file can go between two reads
             raise
         except (pa.ArrowInvalid, OSError) as error:
             raise DamagedError(f"{store.url(path)} cannot be read: {error}") from error
+    if schema is None or table.column_names == (names := list(columns or schema.names)):
+        return table
+    for field in (schema.field(name) for name in names if name not in table.column_names):
+        value = Source.model_fields[field.name].get_default(call_default_factory=True) if schema is LEDGER else None
+        table = table.append_column(field, pa.repeat(pa.scalar(value, field.type), reader.metadata.num_rows))
+    return table.select(names)
 
 
-def _read(file: BinaryIO, columns: Sequence[str] | None) -> pa.Table:
-    """On this thread alone: an Arrow thread that still holds a Python file when the interpreter exits aborts it."""
-    return pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True).read(columns, use_threads=False)
+def _schema_at(path: str) -> pa.Schema | None:
+    folder, name = path.partition("/")[0], path.rpartition("/")[2]
+    schemas = {"shards": LOCATED, "samples.parquet": LOCATED, "ledger": LEDGER, "tracklets": TRACKLETS}
+    return schemas.get(folder) or schemas.get(name) or schemas.get(name.removesuffix(".parquet"))
 
 
 def stack(tables: Sequence[pa.Table], schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:
@@ -110,9 +105,9 @@ def stack(tables: Sequence[pa.Table], schema: pa.Schema, columns: Sequence[str] 
     return pa.concat_tables(tables) if tables else schema.empty_table().select(columns or schema.names)
 
 
-def is_in(table: pa.Table, column: str, values: Sequence[str] | set[str] | frozenset[str]) -> pa.ChunkedArray:
+def is_in(table: pa.Table, column: str, values: Collection[str]) -> pa.ChunkedArray:
     """A mask of the rows whose `column` holds one of `values`."""
-    return pc.is_in(table[column], pa.array(list(values), _TEXT))
+    return pc.is_in(table[column], pa.array(list(values), pa.string()))
 
 
 def with_column(table: pa.Table, name: str, values: object) -> pa.Table:

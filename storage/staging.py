@@ -1,25 +1,25 @@
 """Finished work that waits for its commit, in `staging/JOB-TOKEN/`. It outlives a kill, so it is not done twice."""
 
-import re
 import tempfile
 import uuid
 import weakref
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 
 from facemill.storage.dataset import Dataset
 from facemill.storage.funnel import Funnel
+from facemill.storage.layout import STAGED_FILE
 from facemill.storage.records import Provenance, Record, Source
 from facemill.storage.sample import Sample
-from facemill.storage.schema import LOCATED, SAMPLES, write_table
+from facemill.storage.schema import LOCATED, SAMPLES, TRACKLETS, write_table
 from facemill.storage.shards import packed_size
 from facemill.storage.splits import link_copies
 from facemill.storage.steward.erased import Erased, load_erased
-
-STAGED_FILE = re.compile(r"(staging/([0-9a-z_]+)-[0-9a-f]{12})/(?:\d+\.bin|samples\.parquet|result\.json)(?:\..+)?")
+from facemill.storage.tracklet import Tracklet
 
 _IN_MEMORY_BYTES = 8 << 20
 _IMAGES_PER_FILE = 1000
@@ -45,6 +45,11 @@ class Staged(Record):
     def table(self) -> str:
         return f"{self.folder}/samples.parquet"
 
+    @property
+    def tracklets(self) -> str:
+        """Among `files` if the job observed any."""
+        return f"{self.folder}/tracklets.parquet"
+
 
 class Stage:
     """Where one job puts its samples as it makes them.
@@ -66,13 +71,19 @@ class Stage:
             rows.append(row | {"file": "", "offset": self._spool.tell(), "size": self._spool.write(sample.image)})
         return rows
 
-    def finish(self, sources: Sequence[Source], rows: Sequence[Row] = (), funnel: Funnel | None = None) -> Staged:
+    def finish(
+        self,
+        sources: Sequence[Source],
+        rows: Sequence[Row] = (),
+        funnel: Funnel | None = None,
+        tracklets: Sequence[Tracklet] = (),
+    ) -> Staged:
         """Seal the work. Rows of a source that is not in `sources` are variants of samples already committed."""
         dataset, misses = self._dataset, 0
         while True:
             folder, erased = f"staging/{self._job_id}-{uuid.uuid4().hex[:12]}", load_erased(dataset)
             try:
-                staged = self._seal(folder, erased, sources, rows, funnel or Funnel())
+                staged = self._seal(folder, erased, sources, rows, funnel or Funnel(), tracklets)
                 # An erasure that began meanwhile may have taken a part of the folder, or come too early to see it.
                 if load_erased(dataset) is erased and dataset.store.sizes(folder).keys() >= set(staged.files):
                     return staged
@@ -82,7 +93,13 @@ class Stage:
             discard(dataset, (), [folder])
 
     def _seal(
-        self, folder: str, erased: Erased, sources: Sequence[Source], rows: Sequence[Row], funnel: Funnel
+        self,
+        folder: str,
+        erased: Erased,
+        sources: Sequence[Source],
+        rows: Sequence[Row],
+        funnel: Funnel,
+        tracklets: Sequence[Tracklet],
     ) -> Staged:
         """Store all that is not erased. The result in memory keeps its names, for the run's report."""
         store, checked = self._dataset.store, sources
@@ -108,6 +125,10 @@ class Stage:
             files.append(path)
         if rows:
             files.append(write_table(store, f"{folder}/samples.parquet", pa.Table.from_pylist(placed, LOCATED)).path)
+        labels = {row["tracklet_id"]: row["identity_id"] for row in rows}
+        if observed := [asdict(t) | {"local_id": labels[t.tracklet_id]} for t in tracklets if t.tracklet_id in labels]:
+            table = pa.Table.from_pylist(observed, TRACKLETS)
+            files.append(write_table(store, f"{folder}/tracklets.parquet", table).path)
         staged = Staged(
             job_id=self._job_id,
             folder=folder,

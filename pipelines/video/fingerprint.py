@@ -1,46 +1,63 @@
-"""The picture hashes by which `facemill.storage.copies` recognises a re-upload."""
+"""The perceptual hashes by which `facemill.storage.copies` recognises a re-upload."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from facemill.pipelines.faces.face import Face, Image
 from facemill.pipelines.faces.picture import ArrayPicture, shrink
-from facemill.pipelines.video.looks import Look
 
 _EVERY_S = 0.35
 _AT_LEAST_EVERY_S = 4
 _NEW_BITS = 5
+_HASHED_PX = 32
+
+
+class FrameHash(NamedTuple):
+    time_s: float
+    whole: int
+    head: int
+    """Of the area around one face, which tells apart two guests in one studio. 0 for a frame with no face."""
 
 
 class Fingerprinter:
-    """Pairs of hashes: the whole picture, and the area of a head in it, which tells apart two guests in one studio."""
+    """Takes the frames of one chunk in order, and keeps the hashes that differ from the last few."""
 
     def __init__(self) -> None:
-        self.pairs: list[tuple[int, int]] = []
-        self._tried_s = self._kept_s = -np.inf
+        self.hashes: list[FrameHash] = []
+        self._tried_s = -np.inf
 
-    def add(self, look: Look, faces: list[Face]) -> None:
-        if look.blank or look.time_s - self._tried_s < _EVERY_S:
+    def add(self, time_s: float, overview: ArrayPicture, faces: list[Face]) -> None:
+        """`overview` is a small copy of a frame that is not blank."""
+        if time_s - self._tried_s < _EVERY_S:
             return
-        self._tried_s = look.time_s
-        whole = _hash(look.tiny)
-        heads = [_head_hash(look.overview, face) for face in sorted(faces, key=lambda face: -face.size_px)[:2]]
-        stale = look.time_s - self._kept_s >= _AT_LEAST_EVERY_S
+        self._tried_s = time_s
+        whole = _phash(overview.image_bgr)
+        heads = [_head_hash(overview, face) for face in sorted(faces, key=lambda face: -face.size_px)[:2]]
+        recent = [kept for kept in self.hashes[-2:] if time_s - kept.time_s < _AT_LEAST_EVERY_S]
         for head in heads or [0]:
-            if stale or all(
-                max((whole ^ w).bit_count(), (head ^ h).bit_count()) > _NEW_BITS for w, h in self.pairs[-16:]
-            ):
-                self.pairs.append((whole, head))
-                self._kept_s = look.time_s
+            if all(max((whole ^ k.whole).bit_count(), (head ^ k.head).bit_count()) > _NEW_BITS for k in recent):
+                self.hashes.append(FrameHash(time_s, whole, head))
+
+
+def fingerprint_fields(hashes: Iterable[FrameHash]) -> dict[str, bytes]:
+    """For a video's ledger row, from the hashes of all its chunks in any order."""
+    ordered = sorted(set(hashes))
+    return {
+        "fingerprint": np.array([each[1:] for each in ordered], "<u8").tobytes(),
+        "fingerprint_times": np.array([each.time_s for each in ordered], "<f4").tobytes(),
+    }
 
 
 def _head_hash(overview: ArrayPicture, face: Face) -> int:
     half = face.size_px * 0.8
-    return _hash(overview.patch(np.r_[face.centre - half, face.centre + half], 1)[0])
+    return _phash(overview.patch(np.r_[face.centre - half, face.centre + half], 1)[0])
 
 
-def _hash(image_bgr: Image) -> int:
-    """Which of the 64 coarsest patterns of brightness are stronger than their median."""
-    grey = shrink(np.asarray(cv2.cvtColor(image_bgr, cv2.COLOR_BGR2GRAY), np.uint8), (32, 32))
-    patterns = cv2.dct(grey.astype(np.float32))[1:9, 1:9].ravel()
-    return int.from_bytes(np.packbits(patterns > np.sort(patterns)[31]).tobytes())
+def _phash(image_bgr: Image) -> int:
+    """A 64-bit perceptual hash (pHash): which of the lowest DCT coefficients are above their median."""
+    grey = shrink(np.asarray(cv2.cvtColor(image_bgr, cv2.COLOR_BGR2GRAY), np.uint8), (_HASHED_PX, _HASHED_PX))
+    coefficients = cv2.dct(grey.astype(np.float32))[1:9, 1:9].ravel()
+    return int.from_bytes(np.packbits(coefficients > np.sort(coefficients)[31]).tobytes())

@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from facemill.pipelines.jobs import Job, JobContext
 from facemill.pipelines.video import in_worker
 from facemill.pipelines.video.errors import BadVideoError, OverLimitError
+from facemill.pipelines.video.fingerprint import fingerprint_fields
 from facemill.pipelines.video.recipe import Recipe
 from facemill.pipelines.video.tracklets import Assembly
 from facemill.storage.records import Source
@@ -61,10 +60,10 @@ class VideoJob(Job):
         scans = context.workers.map(partial(in_worker.scan, video, recipe=self.recipe), parts)
         for part, scan in zip(parts, scans, strict=True):
             assembly.add(scan)
-            fingerprint.append(np.array(scan.fingerprint, "<u8").tobytes())
+            fingerprint += scan.fingerprint
             decoded_s -= scan.damaged_s
             context.advance(part.duration_s / held_s if held_s else 1)
-        rows = assembly.finish()
+        rows = assembly.finish(self.recipe.models.uses["embedder"].sha256)
         outcome, reason = ("built", "") if rows else ("empty", "it has no usable face")
         if decoded_s < video.duration_s - 1e-3:
             cause = "damaged" if decoded_s < held_s else "cut short"
@@ -80,7 +79,7 @@ class VideoJob(Job):
             "height": video.height,
             "duration_s": round(video.duration_s, 3),
             "decoded_s": round(decoded_s, 3),
-            "fingerprint": b"".join(fingerprint),
+            **fingerprint_fields(fingerprint),
             "funnel": assembly.funnel,
         }
-        return context.stage.finish([self.source.model_copy(update=facts)], rows)
+        return context.stage.finish([self.source.model_copy(update=facts)], rows, tracklets=assembly.records)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.video.fingerprint import FrameHash
 from facemill.storage.funnel import Funnel
 from facemill.storage.sample import Sample
 
@@ -70,7 +71,7 @@ class Scan:
     pieces: list[Piece] = field(default_factory=list)
     last_shot: int = 0
     """Shots count from 0 in each part. The last one goes on as the next part's first."""
-    fingerprint: list[tuple[int, int]] = field(default_factory=list)
+    fingerprint: list[FrameHash] = field(default_factory=list)
     damaged_s: float = 0
     threshold: float = 1
     """The embedder's own cosine between one person and two."""

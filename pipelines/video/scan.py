@@ -46,9 +46,10 @@ def scan(video: Video, part: Part, recipe: Recipe) -> Scan:
         faces = tracker.find(look)
         shared = look.time_s == reader.end_s  # the next part samples this look
         collect(tracker.update(moment, faces, sample=not shared))
-        fingerprinter.add(look, faces)
+        if not look.blank:
+            fingerprinter.add(look.time_s, look.overview, faces)
         result.last_shot = look.shot
     collect(tracker.finish())
     result.funnel.drop("looks", "a flash", number=shots.flashes)
-    result.fingerprint, result.damaged_s = fingerprinter.pairs, reader.damaged_s
+    result.fingerprint, result.damaged_s = fingerprinter.hashes, reader.damaged_s
     return result

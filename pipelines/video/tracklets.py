@@ -10,6 +10,7 @@ from facemill.pipelines.video.linking import could_be_one, link
 from facemill.pipelines.video.pixels import STEADY, Thumb, is_still, likeness
 from facemill.pipelines.video.results import Edge, Piece, Scan
 from facemill.pipelines.video.settings import VideoSettings
+from facemill.storage import tracklet as stored
 from facemill.storage.funnel import Funnel, total
 from facemill.storage.sample import Sample
 from facemill.storage.staging import Row
@@ -35,6 +36,7 @@ class Assembly:
         self._shot = 0
         self._threshold = 1.0
         self.funnel = Funnel()
+        self.records: list[stored.Tracklet] = []
 
     def add(self, scan: Scan) -> None:
         samples = (sample for piece in scan.pieces for _, crops in piece.frames for sample in crops)
@@ -55,7 +57,7 @@ class Assembly:
         self._shot += scan.last_shot
         self.funnel = total([self.funnel, scan.funnel])
 
-    def finish(self) -> list[Row]:
+    def finish(self, embedder_sha256: str) -> list[Row]:
         """The rows of the samples kept, with their keys and labels."""
         tracklets = [
             t for t in sorted(self._tracklets, key=lambda t: (t.start_s, t.last.box_xyxy[0])) if self._passes(t)
@@ -68,6 +70,13 @@ class Assembly:
         doubts = _doubts(tracklets, people)
         rows = []
         for number, (tracklet, person) in enumerate(zip(tracklets, people, strict=True)):
+            record = stored.Tracklet(
+                tracklet_id=f"{self._source_id}-t{number:04d}", start_s=tracklet.start_s, end_s=tracklet.last.time_s
+            )
+            if tracklet.vectors:
+                record.vector = np.mean(tracklet.vectors, axis=0).astype(stored.VECTOR_TYPE).tobytes()
+                record.embedder, record.same_person_cosine = embedder_sha256, self._threshold
+            self.records.append(record)
             for row in (row for frame in self._thin(tracklet.frames) for row in frame):
                 x0, y0, x1, y1 = row["box_xyxy"]
                 place = f"{round(row['time_s'] * 1000):08d}-{round((x0 + x1) / 2)}x{round((y0 + y1) / 2)}"

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from facemill.common.progress import UNWATCHED, Progress
 from facemill.storage.commit import Draft, commit
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.layout import own_files
 from facemill.storage.steward.erased import (
     Erased,
     Order,
@@ -101,7 +102,7 @@ def _finish(dataset: Dataset, erasure_id: str, progress: Progress) -> Receipt:
     sweep_names(clean, reach.bars)
     staged = sweep_staging(dataset.head(), reach)
     sweep_downloads(dataset, ids | reach.bars | staged)
-    store.delete(store.sizes("cache"))
+    store.delete(own_files(store, "cache"))
     if receipt:
         return receipt
     receipt = Receipt(

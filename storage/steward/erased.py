@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from facemill.storage.dataset import Dataset
+from facemill.storage.layout import own_files
 from facemill.storage.records import Record, Source
 from facemill.storage.steward.journal import Signed, load
 
@@ -141,7 +142,7 @@ _NOTHING = Erased(Reach.model_construct())
 
 
 def _listing(dataset: Dataset) -> tuple[tuple[str, int], ...]:
-    return tuple(item for item in dataset.store.sizes("erasures").items() if item[0].endswith("/order.json"))
+    return tuple(item for item in own_files(dataset.store, "erasures").items() if item[0].endswith("/order.json"))
 
 
 @lru_cache(maxsize=4)

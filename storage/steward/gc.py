@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from facemill.common.errors import DamagedError
 from facemill.storage.dataset import Dataset
+from facemill.storage.layout import DATA_FOLDERS, STAGED_FILE, own_files
 from facemill.storage.records import Record
-from facemill.storage.staging import STAGED_FILE
 from facemill.storage.steward.approvals import approvals
 from facemill.storage.steward.journal import encode, load
 from facemill.storage.steward.settings import StewardSettings
@@ -38,7 +38,7 @@ def collect(dataset: Dataset, settings: StewardSettings, *, dry_run: bool = Fals
     if settings.keep_approved:
         wanted |= {*approved, *(use.snapshot for use in uses(dataset) if use.kind == "training")}
     garbage = superseded(head)
-    present = store.sizes("shards").keys() | store.sizes("ledger").keys()
+    present = own_files(store, *DATA_FOLDERS).keys()
     if missing := [file.path for file in head.manifest.files if file.path not in present]:
         raise DamagedError(
             f"{store.url(missing[0])} is missing. Nothing was freed, as older files may help restore it."
@@ -49,7 +49,7 @@ def collect(dataset: Dataset, settings: StewardSettings, *, dry_run: bool = Fals
         if needed <= present:  # one that an erasure has closed needs nothing any more
             kept.add(number)
             garbage = {path: size for path, size in garbage.items() if path not in needed}
-    leftovers = store.sizes("cache") | abandoned(dataset, remember=not dry_run)
+    leftovers = own_files(store, "cache") | abandoned(dataset, remember=not dry_run)
     if not dry_run:
         remove_data(dataset, garbage)
         store.delete(leftovers)

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from facemill.common.plurals import counted
 from facemill.storage.dataset import Dataset
+from facemill.storage.layout import DATA_FOLDERS, own_files
 from facemill.storage.records import Record
 from facemill.storage.steward.approvals import approvals
 from facemill.storage.steward.decisions import Decision, entries, standing
@@ -42,7 +43,7 @@ def history(dataset: Dataset, limit: int | None = None) -> list[Event]:
 
 def _snapshots(dataset: Dataset, which: slice) -> Iterator[Event]:
     present = {file.path for file in dataset.snapshot().manifest.files}
-    present.update(dataset.store.sizes("shards"), dataset.store.sizes("ledger"))
+    present.update(own_files(dataset.store, *DATA_FOLDERS))
     for number in dataset.numbers()[which]:
         snapshot = dataset.recorded(number)
         manifest = snapshot.manifest

@@ -10,6 +10,7 @@ from typing import TypeVar
 from pydantic import Field, ValidationError
 
 from facemill.common.errors import DamagedError, UsageError
+from facemill.storage.layout import own_files
 from facemill.storage.records import Record
 from facemill.storage.store import Store
 
@@ -61,7 +62,7 @@ def strike(text: str, names: Collection[str]) -> str:
 
 def strike_from_records(store: Store, names: Collection[str], source_ids: Collection[str]) -> None:
     """Take `names` out of every reason given, and drop the whole reason of each decision about these sources."""
-    paths = [path for folder in FOLDERS for path in store.sizes(folder)]
+    paths = own_files(store, *FOLDERS)
     store.delete(path for path in paths if path.endswith(".tmp"))
     for path in (path for path in paths if path.endswith(".json")):
         record = json.loads(store.read(path))

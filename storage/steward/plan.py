@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from facemill.common.errors import DamagedError, UsageError
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.layout import own_files
 from facemill.storage.schema import is_in, read_table
 from facemill.storage.steward.checks import today
 from facemill.storage.steward.decisions import pending
@@ -156,7 +157,7 @@ class _Finder:
         """With the sources that show them in older snapshots only, as after their samples there were rejected."""
         labels, store, found = labels_of(self._snapshot, identities), self._snapshot.dataset.store, set()
         current = {shard.table.path for shard in self._snapshot.manifest.shards}
-        for path in store.sizes("shards").keys() - current if labels else ():
+        for path in own_files(store, "shards").keys() - current if labels else ():
             if path.endswith(".parquet"):
                 with suppress(FileNotFoundError, DamagedError):  # such a shard is removed whatever it holds
                     rows = read_table(store, path, ["source_id", "identity_id"])

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from facemill.common.errors import DamagedError
-from facemill.storage.commit import DATA_FILE
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.layout import DATA_FILE, DATA_FOLDERS, STAGED_FILE, own_files
 from facemill.storage.records import File
 from facemill.storage.schema import is_in, read_table
 from facemill.storage.splits import link_copies
-from facemill.storage.staging import STAGED_FILE, Staged, discard, waiting
+from facemill.storage.staging import Staged, discard, waiting
 from facemill.storage.steward.erased import Erased, Reach, hashes_of
 
 _HASH = re.compile(r"[0-9a-f]{16}")
@@ -20,7 +20,7 @@ _HASH = re.compile(r"[0-9a-f]{16}")
 def superseded(snapshot: Snapshot) -> dict[str, int]:
     """The data files, with their sizes, that neither `snapshot` nor any later one can list."""
     store, listed = snapshot.dataset.store, {file.path for file in snapshot.manifest.files}
-    sizes = store.sizes("shards") | store.sizes("ledger")
+    sizes = own_files(store, *DATA_FOLDERS)
     matches = filter(None, map(DATA_FILE.fullmatch, sizes.keys() - listed))
     return {match[0]: sizes[match[0]] for match in matches if int(match[1]) <= snapshot.number}
 
@@ -31,7 +31,7 @@ def remove_data(dataset: Dataset, paths: Iterable[str]) -> None:
 
 
 def sweep_data(clean: Snapshot, source_ids: frozenset[str]) -> None:
-    """Remove the shards and ledger pages from before `clean` that hold any of the sources, or that cannot say."""
+    """Remove the shards and pages from before `clean` that hold any of the sources, or that cannot say."""
     dataset, by_stem = clean.dataset, defaultdict(list)
     for path in superseded(clean):
         by_stem[path.partition(".")[0]].append(path)
@@ -73,7 +73,9 @@ def sweep_returned(head: Snapshot, reach: Reach) -> None:
 
 def sweep_downloads(dataset: Dataset, hashes: frozenset[str]) -> None:
     """A download's path holds its source's id, and the hashes of its URL and of the name that found it."""
-    dataset.store.delete(path for path in dataset.store.sizes("downloads") if hashes.intersection(_HASH.findall(path)))
+    dataset.store.delete(
+        path for path in own_files(dataset.store, "downloads") if hashes.intersection(_HASH.findall(path))
+    )
 
 
 def _brings(head: Snapshot, result: Staged, reach: Reach) -> bool:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.layout import own_files
 from facemill.storage.records import Record
 from facemill.storage.schema import is_in, read_table, write_table
 from facemill.storage.steward.journal import current_user, encode, load
@@ -64,7 +65,7 @@ def forget_use(dataset: Dataset, use: Use) -> None:
 
 def uses(dataset: Dataset) -> list[Use]:
     """Oldest first."""
-    found = [load(dataset.store, path, Use) for path in dataset.store.sizes("uses") if path.endswith(".json")]
+    found = [load(dataset.store, path, Use) for path in own_files(dataset.store, "uses") if path.endswith(".json")]
     return sorted(found, key=lambda use: use.when)
 
 

@@ -59,8 +59,8 @@ def write_model(path):
 
 
 class InThisProcess:
-    def map(self, orders, progress):
-        return (order.carry_out(Inline(), progress) for order in orders)
+    def map(self, tasks, progress):
+        return (task.run(Inline(), progress) for task in tasks)
 
 
 def import_people(folder, dataset, **settings):

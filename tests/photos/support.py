@@ -23,8 +23,8 @@ class InProcess:
     def __init__(self, workers=None):
         self.workers = workers or Inline()
 
-    def map(self, orders, progress):
-        return (order.carry_out(self.workers, progress) for order in orders)
+    def map(self, tasks, progress):
+        return (task.run(self.workers, progress) for task in tasks)
 
 
 @cache

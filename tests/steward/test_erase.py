@@ -58,10 +58,10 @@ def test_no_byte_of_an_erased_source_remains_anywhere(dataset, place, request):
     stage_variants(dataset)
     stage(dataset, D, fingerprint=fingerprint(1))
     leave_unsealed(dataset, A)
-    leftovers = [f"shards/{dataset.head().number + 1:06d}-0000-0123abcd.tar.0123abcd.tmp", "cache/thumbnails/1.jpg"]
-    for path in [*leftovers, f"downloads/kept/{A}.mp4", f"downloads/run/{url_hash(URL)}.part"]:
+    leftovers = [f"shards/{dataset.head().number + 1:06d}-0000-0123abcd.tar.0123abcd.tmp", "cache/contact-sheet.jpg"]
+    for path in [*leftovers, f"downloads/kept/{A}-{A}.mp4", f"downloads/run-0123456789ab/{url_hash(URL)}.part"]:
         dataset.store.write(path, picture(f"{A}-t0-0-aligned"))
-    dataset.store.write(f"downloads/kept/{B}.mp4", b"another video")
+    dataset.store.write(f"downloads/kept/{B}-{B}.mp4", b"another video")
     assert {key for _, key in traces(dataset, doomed)} == doomed
 
     (receipt,) = erase_now(dataset, "Ada Lovelace wrote to us", sources=[A])
@@ -69,7 +69,7 @@ def test_no_byte_of_an_erased_source_remains_anywhere(dataset, place, request):
     assert traces(dataset, doomed, ["lovelace", "countess"]) == []
     assert (receipt.sources, receipt.samples, receipt.why) == ([A, C], 20, "[erased] wrote to us")
     assert keys(dataset) == others
-    assert list(dataset.store.sizes("downloads")) == [f"downloads/kept/{B}.mp4"]
+    assert list(dataset.store.sizes("downloads")) == [f"downloads/kept/{B}-{B}.mp4"]
     assert verify(dataset.head(), 1) == []
 
 
@@ -157,7 +157,7 @@ def test_a_person_whom_only_old_snapshots_hold_is_erased_from_them(dataset):
 def test_a_download_goes_though_the_persons_samples_in_it_were_rejected_and_freed(dataset):
     add(dataset, A)
     add(dataset, B)
-    dataset.store.write(f"downloads/kept/{B}.mp4", b"a video")
+    dataset.store.write(f"downloads/kept/{B}-{B}.mp4", b"a video")
     correct(dataset, "merge", f"{A}-p1", f"{B}-p1")
     correct(dataset, "reject_tracklet", f"{B}-t2")
     collect(dataset, StewardSettings(keep_last=1))

@@ -11,6 +11,7 @@ from facemill.common.errors import DamagedError, FacemillError
 from facemill.storage.admit import admit
 from facemill.storage.commit import commit
 from facemill.storage.dataset import Dataset
+from facemill.storage.layout import DATA_FOLDERS, own_files
 from facemill.storage.schema import with_column, write_table
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.shards import member_header, read_images
@@ -74,7 +75,7 @@ def test_a_writer_that_loses_the_race_rebases_and_leaves_nothing_behind(tmp_path
     head = commit(dataset, "build", change)
     assert (head.number, head.manifest.samples, verify(head, 1)) == (3, 18, [])
     listed = {file.path for number in dataset.numbers() for file in dataset.snapshot(number).manifest.files}
-    assert {*dataset.store.sizes("shards"), *dataset.store.sizes("ledger")} == listed
+    assert own_files(dataset.store, *DATA_FOLDERS).keys() == listed
 
 
 def test_many_writers_with_overlapping_work_land_each_source_once(tmp_path):
@@ -125,7 +126,7 @@ def test_damage_is_never_copied_under_a_fresh_hash(tmp_path):
 def test_a_newer_format_is_refused(tmp_path):
     dataset = make_dataset(tmp_path)
     manifest = tmp_path / "snapshots/000001.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
     with pytest.raises(FacemillError, match="Upgrade"):
         dataset.head()
 

@@ -16,8 +16,8 @@ from facemill.storage.shards import read_images
 
 
 class Serial:
-    def map(self, orders, progress):
-        return (order.carry_out(Inline(), progress) for order in orders)
+    def map(self, tasks, progress):
+        return (task.run(Inline(), progress) for task in tasks)
 
 
 def alone(person, time_s, backdrop=0, left=140, side=360):
