@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from facemill.common.errors import DamagedError
 from facemill.storage.store import LocalStore
+from facemill.training.models.vit import in_timm_layout, reshaped_like
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
@@ -72,14 +73,14 @@ class State:
                     parts[part][name] = file.get_tensor(key).clone()
         except safetensors.SafetensorError as error:
             raise DamagedError(f"{path} is damaged ({error}). Delete it to train from the start.") from error
-        self.task.load_state_dict(parts.pop("task"))
-        self.best = parts.pop("best", {})
+        self.task.load_state_dict(in_timm_layout(parts.pop("task"), self.task))
+        self.best = in_timm_layout(parts.pop("best", {}), self.task)
         moments = {int(part.removeprefix("optimizer")): named for part, named in parts.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         for parameter, named in self.optimizer.state.items():
             for name, tensor in named.items():
-                if tensor.shape == parameter.shape and tensor.ndim:  # fused optimizers need the parameter's layout
-                    named[name] = torch.empty_like(parameter).copy_(tensor)
+                if tensor.ndim:  # fused optimizers need the parameter's layout
+                    named[name] = torch.empty_like(parameter).copy_(reshaped_like(parameter, tensor))
         if self.history.scaler and self.scaler.is_enabled():
             self.scaler.load_state_dict(self.history.scaler)
         return True

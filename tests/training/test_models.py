@@ -1,4 +1,6 @@
+import shutil
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
@@ -7,14 +9,19 @@ import safetensors.torch
 import torch
 
 from facemill.common.errors import FacemillError, UsageError
+from facemill.common.progress import Progress
 from facemill.training.models import operators
 from facemill.training.models.iresnet import STAGES, IResNet
 from facemill.training.models.load import load_backbone, read_weights
-from facemill.training.models.vit import VisionTransformer
+from facemill.training.models.vit import VisionTransformer, reshaped_like
 from facemill.training.recipes.defface import build_model
 from facemill.training.settings import DeffaceSettings
-from facemill.training.train import complexity
-from tests.training.support import write_residual_onnx
+from facemill.training.train import complexity, make_recipe
+from facemill.training.trainer import fit
+from tests.training.support import tiny, write_residual_onnx
+
+RELEASED = Path(__file__).with_name("released-vit")
+"""A finished run's weights and its last checkpoint, as facemill 0.1 wrote them for `two_spectra`, at width 8."""
 
 
 def test_defface_has_about_the_paper_s_size():
@@ -23,13 +30,31 @@ def test_defface_has_about_the_paper_s_size():
     assert full == pytest.approx({"parameters": 1.43e6, "multiply_adds": 311e6}, rel=0.04)
 
 
-def test_masked_tokens_never_reach_the_model():
-    model, seen = VisionTransformer(16, 4, 8, 1, 2), []
-    model.projection.register_forward_hook(lambda _, inputs, output: seen.append(output.shape))
+def test_tokens_are_masked_in_training_only():
+    model, seen = VisionTransformer(16, 4, 8, 1, 2, mask_share=0.75), []
+    model.net.blocks.register_forward_hook(lambda _, inputs, output: seen.append(output.shape))
     images = torch.rand(1, 3, 16, 16).expand(2, -1, -1, -1) * 255
-    masked, whole = model(images, 0.75), model(images)
+    masked, whole = model.train()(images), model.eval()(images)
     assert seen == [(2, 4, 8), (2, 16, 8)]
-    assert not torch.allclose(*masked) and torch.allclose(*whole)
+    assert not torch.allclose(*masked) and torch.allclose(*whole, atol=1e-6)
+
+
+def test_a_transformer_that_the_release_stored_gives_the_same_vectors():
+    picture = (torch.arange(768.0) * 37 % 256).reshape(1, 3, 16, 16)
+    from_the_release = [-0.01995, -0.06879, 0.47296, 0.12005, -0.97436, 0.69145, 0.15744, -0.37706]
+    assert load_backbone(str(RELEASED))(picture)[0].tolist() == pytest.approx(from_the_release, abs=2e-5)
+
+
+def test_a_checkpoint_of_the_release_resumes_with_each_moment_at_its_weight(dataset, tmp_path):
+    shutil.copy(RELEASED / "checkpoint.safetensors", tmp_path)
+    settings = tiny(encoder__width=8, contrastive__epochs=3)
+    recipe = make_recipe("contrastive", dataset.snapshot(), settings)
+    before = safetensors.torch.load_file(RELEASED / "checkpoint.safetensors")
+    history = fit(recipe, settings.contrastive, tmp_path, settings, Progress())
+    after = safetensors.torch.load_file(tmp_path / "checkpoint.safetensors")
+    assert len(history.epochs) == 3
+    for name in (name for name in before if name.endswith("exp_avg_sq")):
+        assert (after[name] >= 0.99 * reshaped_like(after[name], before[name])).all()  # Adam's slow decay
 
 
 def test_an_insightface_model_takes_bytes_in_any_batch_and_splits_into_blocks(teacher):

@@ -19,7 +19,7 @@ from facemill.training.models.backbone import Backbone
 from facemill.training.models.defface import DeFFace
 from facemill.training.models.iresnet import STAGES, IResNet
 from facemill.training.models.onnx_net import load_onnx
-from facemill.training.models.vit import VisionTransformer
+from facemill.training.models.vit import VisionTransformer, in_timm_layout
 from facemill.training.runs import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
 
 ARCHITECTURE_KEY = "facemill.architecture"
@@ -48,7 +48,8 @@ def load_backbone(name: str) -> Backbone:
     if architecture := _architecture(path):
         if (kind := architecture.pop("kind")) == "onnx":
             return load_onnx(path.with_name(ONNX_FILE))
-        return _filled(_KINDS[kind](**architecture), weights, "backbone.", path)
+        model = _KINDS[kind](**architecture)
+        return _filled(model, in_timm_layout(weights, model), "backbone.", path)
     prefix = next((key.removesuffix(_STEM) for key in weights if key.endswith(_STEM)), None)
     blocks = len({match[1] for key in weights if (match := re.search(r"\bbody\.(\d+)\.", key))})
     if prefix is None or blocks not in STAGES:

@@ -20,7 +20,7 @@ class Contrastive(Recipe):
     person_of: Tensor
 
     def __init__(self, snapshot: Snapshot, settings: TrainSettings) -> None:
-        encoder = VisionTransformer(**settings.encoder.model_dump())
+        encoder = VisionTransformer(**settings.encoder.model_dump(), mask_share=settings.contrastive.mask_share)
         super().__init__(encoder, snapshot, usable_samples(snapshot, settings), settings)
         self.settings = settings.contrastive
         self.prepare(self.settings.max_samples)
@@ -34,7 +34,7 @@ class Contrastive(Recipe):
         return batches(np.c_[self.anchors, self.groups.other(self.anchors, rng)], self.settings.batch_size, rng)
 
     def forward(self, data: Tensor, indices: Tensor) -> dict[str, Tensor]:
-        pairs = self.backbone(augment(to_batch(data)), self.settings.mask_share).unflatten(0, (-1, 2))
+        pairs = self.backbone(augment(to_batch(data))).unflatten(0, (-1, 2))
         people = None if self.settings.same_person_negatives else self.person_of[indices[:, 0]]
         return {"loss": info_nce(pairs, self.settings.temperature, people)}
 
