@@ -12,8 +12,8 @@ from facemill.pipelines.variants.settings import CurveSettings
 _GREY_SHARE = 0.2
 
 
-def coin(images: Tensor, chance: float = 0.5) -> Tensor:
-    """One toss for each picture."""
+def random_mask(images: Tensor, chance: float = 0.5) -> Tensor:
+    """True for each picture with the given chance."""
     return _uniform(images, 0, 1) < chance
 
 
@@ -21,26 +21,26 @@ def mirror(images: Tensor, which: Tensor) -> Tensor:
     return torch.where(which.reshape(-1, 1, 1, 1), images.flip(3), images)
 
 
-def shake(images: Tensor) -> Tensor:
+def random_affine(images: Tensor) -> Tensor:
     """Shift, scale and turn each picture by about as much as an alignment errs."""
     with torch.autocast(images.device.type, enabled=False):
         matrices = torch.eye(2, 3, device=images.device).repeat(len(images), 1, 1)
         matrices += torch.empty_like(matrices).uniform_(-0.05, 0.05)
         grid = functional.affine_grid(matrices, list(images.shape), align_corners=False)
-        shaken = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
-    return shaken.contiguous(memory_format=torch.channels_last)
+        warped = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return warped.contiguous(memory_format=torch.channels_last)
 
 
-def relight(images: Tensor) -> Tensor:
+def colour_jitter(images: Tensor) -> Tensor:
     """Vary brightness, contrast and colour, which frames of one tracklet share and which say nothing of the person."""
-    images = torch.where(coin(images, _GREY_SHARE), images.mean(1, keepdim=True), images)
+    images = torch.where(random_mask(images, _GREY_SHARE), images.mean(1, keepdim=True), images)
     tint = torch.empty(len(images), 3, 1, 1, device=images.device).uniform_(0.95, 1.05)
     level = images.mean((1, 2, 3), keepdim=True)
     return (level.lerp(images, _uniform(images, 0.8, 1.2)) * (tint * _uniform(images, 0.8, 1.2))).clamp(0, 255)
 
 
 def augment(images: Tensor) -> Tensor:
-    return relight(shake(mirror(images, coin(images))))
+    return colour_jitter(random_affine(mirror(images, random_mask(images))))
 
 
 def darken(images: Tensor, settings: CurveSettings, generator: torch.Generator | None = None) -> Tensor:

@@ -18,7 +18,7 @@ from facemill.training.models.vit import in_timm_layout, reshaped_like
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
-class History(BaseModel):
+class TrainingHistory(BaseModel):
     epochs: list[dict[str, float]] = []
     """Each finished epoch's mean losses and validation figures."""
     best_epoch: int = 0
@@ -44,13 +44,13 @@ class History(BaseModel):
 
 
 @dataclass
-class State:
+class TrainingState:
     """Random numbers need no saving: each step seeds its own."""
 
     task: nn.Module
     optimizer: torch.optim.Optimizer
     scaler: torch.GradScaler
-    history: History = field(default_factory=History)
+    history: TrainingHistory = field(default_factory=TrainingHistory)
     best: dict[str, Tensor] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
@@ -67,7 +67,7 @@ class State:
         parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
         try:
             with safetensors.safe_open(path, "pt") as file:
-                self.history = History.model_validate_json(file.metadata()["history"])
+                self.history = TrainingHistory.model_validate_json(file.metadata()["history"])
                 for key in file.keys():  # noqa: SIM118
                     part, _, name = key.partition("/")
                     parts[part][name] = file.get_tensor(key).clone()

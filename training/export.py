@@ -19,11 +19,11 @@ from facemill.training.checkpoint import save_tensors
 from facemill.training.models.backbone import Backbone
 from facemill.training.models.load import ARCHITECTURE_KEY
 from facemill.training.models.onnx_net import OnnxNet
-from facemill.training.recipes.base import Recipe
+from facemill.training.recipes.base import TrainingRecipe
 from facemill.training.runs import ONNX_FILE, WEIGHTS_FILE, RunRecord
 
 
-def export(recipe: Recipe, record: RunRecord, threshold: float, example: Tensor, folder: Path) -> None:
+def export(recipe: TrainingRecipe, record: RunRecord, threshold: float, example: Tensor, folder: Path) -> None:
     """Write both files. The ONNX file must give the trained model's vectors for the `example` pictures."""
     backbone = recipe.cpu().backbone
     origin = {"facemill.recipe": record.recipe, "facemill.snapshot_sha256": record.snapshot_sha256}

@@ -4,42 +4,35 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from facemill.common.markdown import markdown_table, markdown_text
 from facemill.common.settings import flatten
 from facemill.storage.store import LocalStore
-from facemill.training.checkpoint import History
+from facemill.training.checkpoint import TrainingHistory
 from facemill.training.runs import REPORT_FILE, Run, RunRecord, metric_rows
 from facemill.training.validation import Scores
 
 _BLUE, _ORANGE = "#1f6fb2", "#d9730d"
 
 
-def write_report(run: Run, record: RunRecord, history: History, scores: Scores) -> None:
+def write_report(run: Run, record: RunRecord, history: TrainingHistory, scores: Scores) -> None:
     lines = [
         f"# {record.recipe} on snapshot {record.snapshot}",
         f"The snapshot's SHA-256 is `{record.snapshot_sha256}`.",
-        *record.notes,
-        _table("figure", metric_rows(record)),
+        *map(markdown_text, record.notes),
+        markdown_table(["figure", "value"], metric_rows(record)),
     ]
     if history.epochs:
         _curves(history).savefig(run.folder / "curves.png")
         lines.append("![Losses and validation by epoch](curves.png)")
     _cosines(scores).savefig(run.folder / "cosines.png")
     lines += ["![Cosines of pairs](cosines.png)", "## Settings"]
-    lines.append(_table("setting", [(key, _code(value)) for key, value in flatten(record.settings).items()]))
+    lines.append(
+        markdown_table(["setting", "value"], [(key, str(value)) for key, value in flatten(record.settings).items()])
+    )
     LocalStore(run.folder).write(REPORT_FILE, ("\n\n".join(lines) + "\n").encode())
 
 
-def _table(heading: str, rows: list[tuple[str, str]]) -> str:
-    return "\n".join([f"| {heading} | value |", "|---|---|", *(f"| {name} | {value} |" for name, value in rows)])
-
-
-def _code(value: object) -> str:
-    """Text that Markdown shows as it is."""
-    text = " ".join(str(value).split()).replace("`", "'").replace("|", "\\|")
-    return f"`{text}`" if text else ""
-
-
-def _curves(history: History) -> Figure:
+def _curves(history: TrainingHistory) -> Figure:
     names = [name for name in history.epochs[0] if name != "score"]
     columns = min(3, len(names))
     rows = -(-len(names) // columns)

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_va
 from facemill.common.settings import Section, as_names
 from facemill.pipelines.faces.settings import CropName
 from facemill.pipelines.variants.settings import CurveSettings
+from facemill.training.presets import Preset, fill_from_preset
 
 RecipeName = Literal["contrastive", "finetune", "defface", "diu"]
 TriggeredName = Literal[RecipeName, "msida", "spectral-study"]
@@ -165,7 +166,7 @@ class DiuSettings(RecipeSettings):
 
 _BRIEF = {"max_samples": 5000, "batch_size": 32, "learning_rate": 1e-3, "decay": "cosine", "warmup_share": 0.1}
 _SMALL_MOBILE = {"size_px": 48, "width": 24, "blocks": (0, 1, 1), "scale": 16}
-SMALL: dict[str, dict[str, Any]] = {
+SMALL: Preset = {
     "encoder": {"size_px": 48, "patch_px": 8, "width": 96, "depth": 2, "heads": 4},
     "contrastive": _BRIEF | {"epochs": 16, "mask_share": 0.25},
     "finetune": _BRIEF | {"epochs": 12, "scale": 16},
@@ -216,11 +217,7 @@ class TrainSettings(Section):
     def _fill_from_preset(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(given, dict) or given.get("preset") != "small":
             return validate(given)
-        sections = {name: own for name in SMALL if isinstance(own := given.get(name, {}), dict)}
-        settings = validate(given | {name: SMALL[name] | own for name, own in sections.items()})
-        for name, own in sections.items():  # a preset's values are defaults, which a deployment's settings override
-            getattr(settings, name).model_fields_set.intersection_update(own)
-        return settings
+        return fill_from_preset(given, SMALL, validate)
 
     def of(self, recipe: RecipeName) -> dict[str, Any]:
         """The settings that decide a recipe's weights, which a run must keep until it ends."""

@@ -1,11 +1,12 @@
 """Settings of the MSIDA and spectral studies. `train.preset`, `train.seed` and `train.device` apply to them too."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
 from facemill.common.settings import Section, as_list
 from facemill.pipelines.faces.settings import CropName
+from facemill.training.presets import Preset, fill_from_preset
 
 Mode = Literal["frozen", "fine-tuned"]
 StudyOptimizer = Literal["adam", "sgd", "adagrad"]
@@ -83,7 +84,7 @@ class SpectralSettings(Section):
     """Test people whose own faces the report shows under activation maps, besides the average face."""
 
 
-_SMALL: dict[str, dict[str, Any]] = {
+_SMALL: Preset = {
     "msida": {"backbone": "sface", "max_pictures": 4000},
     "spectral": {
         "backbones": ("timm/resnet18.a1_in1k",),
@@ -108,6 +109,8 @@ class StudySettings(Section):
 
     def with_preset(self, preset: str) -> Self:
         """These settings, with those that were not given taken from the preset."""
-        given = self.model_dump(exclude_unset=True)
-        filled = {name: small | given.get(name, {}) for name, small in _SMALL.items() if preset == "small"}
-        return self.model_validate(given | filled)
+        return (
+            fill_from_preset(self.model_dump(exclude_unset=True), _SMALL, self.model_validate)
+            if preset == "small"
+            else self
+        )

@@ -14,7 +14,7 @@ from facemill.training.devices import from_first_rank, pick_device, process_grou
 from facemill.training.export import export
 from facemill.training.models.backbone import Backbone
 from facemill.training.models.load import model_file
-from facemill.training.recipes.base import Recipe
+from facemill.training.recipes.base import TrainingRecipe
 from facemill.training.recipes.contrastive import Contrastive
 from facemill.training.recipes.defface import Defface
 from facemill.training.recipes.diu import Diu
@@ -24,7 +24,7 @@ from facemill.training.runs import Run, RunRecord, open_run
 from facemill.training.settings import RecipeName, TrainSettings
 from facemill.training.trainer import fit
 
-_RECIPES: dict[RecipeName, Callable[[Snapshot, TrainSettings], Recipe]] = {
+_RECIPES: dict[RecipeName, Callable[[Snapshot, TrainSettings], TrainingRecipe]] = {
     "contrastive": Contrastive,
     "finetune": Finetune,
     "defface": Defface,
@@ -53,7 +53,7 @@ def train(
             return run.record
 
 
-def make_recipe(name: RecipeName, snapshot: Snapshot, settings: TrainSettings) -> Recipe:
+def make_recipe(name: RecipeName, snapshot: Snapshot, settings: TrainSettings) -> TrainingRecipe:
     torch.manual_seed(settings.seed)
     return _RECIPES[name](snapshot, settings)
 

@@ -18,12 +18,12 @@ from torch.utils.tensorboard import SummaryWriter
 from facemill.common.errors import FacemillError
 from facemill.common.progress import Progress
 from facemill.pipelines.workers import allowed_cores
-from facemill.training.checkpoint import History, State
+from facemill.training.checkpoint import TrainingHistory, TrainingState
 from facemill.training.devices import pick_device, rank, world_size
 from facemill.training.loader import Indices
 from facemill.training.runs import CURVES_FOLDER
 from facemill.training.settings import Schedule, TrainSettings
-from facemill.training.task import Task
+from facemill.training.trainable import Trainable
 
 _STEPS_BETWEEN_READINGS = 20  # reading a loss makes the CPU wait for the GPU
 
@@ -32,7 +32,9 @@ class DivergedError(FacemillError):
     """A loss is no longer a number."""
 
 
-def fit(task: Task, schedule: Schedule, folder: Path, settings: TrainSettings, progress: Progress) -> History:
+def fit(
+    task: Trainable, schedule: Schedule, folder: Path, settings: TrainSettings, progress: Progress
+) -> TrainingHistory:
     """Train `task`, carrying on from the checkpoint in `folder` if there is one, and leave it with its best weights."""
     trainer = _Trainer(task, schedule, folder, settings, progress)
     trainer.run()
@@ -58,7 +60,7 @@ def share_of(plan: Sequence[Indices], process: int, processes: int) -> list[Indi
 
 
 class _Trainer:
-    def __init__(self, task: Task, schedule: Schedule, folder: Path, settings: TrainSettings, progress: Progress):
+    def __init__(self, task: Trainable, schedule: Schedule, folder: Path, settings: TrainSettings, progress: Progress):
         self.task, self.schedule, self.folder, self.settings, self.progress = task, schedule, folder, settings, progress
         self.device = pick_device(settings.device)
         self.on_gpu = self.device.type == "cuda"
@@ -67,7 +69,7 @@ class _Trainer:
         mixed = self.on_gpu and settings.mixed_precision
         half = mixed and not torch.cuda.is_bf16_supported(including_emulation=False)
         self.autocast = torch.autocast(self.device.type, torch.float16 if half else torch.bfloat16, enabled=mixed)
-        self.state = State(task, _optimizer(task, schedule), torch.GradScaler(self.device.type, enabled=half))
+        self.state = TrainingState(task, _optimizer(task, schedule), torch.GradScaler(self.device.type, enabled=half))
         self.resumed = self.state.restore(folder)
         self.model: nn.Module = _distributed(task) if world_size() > 1 else task
         self.threads = settings.loader_threads or (min(8, allowed_cores()) if self.on_gpu else 1)
@@ -181,7 +183,7 @@ class _Trainer:
             self.curves.add_scalar(name, value, step)
 
 
-def _distributed(task: Task) -> nn.Module:
+def _distributed(task: Trainable) -> nn.Module:
     """Buffers that are not saved are tables of labels, alike in every process and too large to send at each step."""
     saved = task.state_dict()
     tables = [name for name, _ in task.named_buffers() if name not in saved]
@@ -189,7 +191,7 @@ def _distributed(task: Task) -> nn.Module:
     return DistributedDataParallel(task)
 
 
-def _optimizer(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
+def _optimizer(task: Trainable, schedule: Schedule) -> torch.optim.Optimizer:
     trained = [parameter for parameter in task.parameters() if parameter.requires_grad]
     groups = [
         {"params": [p for p in trained if p.squeeze().ndim > 1], "weight_decay": schedule.weight_decay},

@@ -47,7 +47,7 @@ class Scores:
         return max(best_threshold(self.cosines, self.same), cautious)
 
 
-def few(rows: Indices, people: Indices, limit: int = MAX_SAMPLES) -> Indices:
+def subsample(rows: Indices, people: Indices, limit: int = MAX_SAMPLES) -> Indices:
     """At most `limit` of `rows`: people taken at random, with twenty samples each, or more if they are few."""
     rng = np.random.default_rng(0)
     rows = rng.permutation(rows)
@@ -59,7 +59,7 @@ def few(rows: Indices, people: Indices, limit: int = MAX_SAMPLES) -> Indices:
 
 def pairs_within(rows: Indices, people: Indices, tracklets: Indices) -> Trial | None:
     """None if the rows lack two people, or two samples of one."""
-    rows = few(rows, people)
+    rows = subsample(rows, people)
     if not 1 < len(np.unique(people[rows])) < len(rows):
         return None
     first, second, same = draw_pairs(people[rows], PAIRS, tracklets=tracklets[rows])
@@ -68,9 +68,9 @@ def pairs_within(rows: Indices, people: Indices, tracklets: Indices) -> Trial | 
 
 def pairs_across(sources: Indices, targets: Indices, people: Indices) -> Trial | None:
     """Every pair of one of a few targets and a source of their people. None if these are not two people."""
-    targets = few(targets[np.isin(people[targets], people[sources])], people, MAX_SAMPLES // 4)
+    targets = subsample(targets[np.isin(people[targets], people[sources])], people, MAX_SAMPLES // 4)
     if len(np.unique(people[targets])) < 2:
         return None
-    sources = few(sources[np.isin(people[sources], people[targets])], people, MAX_SAMPLES // 4)
+    sources = subsample(sources[np.isin(people[sources], people[targets])], people, MAX_SAMPLES // 4)
     first, second = np.repeat(sources, len(targets)), np.tile(targets, len(sources))
     return Trial(first, second, people[first] == people[second])

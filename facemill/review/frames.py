@@ -19,7 +19,7 @@ _SIDE_PX = 640
 
 
 def source_frame(sample: dict[str, Any]) -> bytes:
-    """A JPEG, for a sample as `View.sample` gives it."""
+    """A JPEG, for a sample as `SnapshotView.sample` gives it."""
     path = Path(sample["source"]["origin"])
     if not sample["has_frame"]:
         raise FileNotFoundError(path)

@@ -12,7 +12,7 @@ from facemill.common.errors import FacemillError
 from facemill.pipelines.workers import allowed_cores
 from facemill.review import requests
 from facemill.review.summary import SECTIONS, dataset_name, section, templates
-from facemill.review.view import View
+from facemill.review.view import SnapshotView
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.apply import apply_decisions
 from facemill.storage.steward.approvals import approvals, approve
@@ -39,21 +39,21 @@ class Handlers:
 
     def __init__(self, dataset: Dataset, who: str) -> None:
         self.dataset, self._who = dataset, who
-        self._view = View(dataset.snapshot())
+        self._view = SnapshotView(dataset.snapshot())
         self._switching, self._writing = threading.Lock(), threading.Lock()
 
-    def view(self, number: int | None) -> View:
+    def view(self, number: int | None) -> SnapshotView:
         """The snapshot numbered, or else the newest. Only the one last asked for is kept."""
         number = number or self.dataset.numbers()[-1]
         with self._switching:
             if self._view.snapshot.number != number:
-                self._view = View(self.dataset.snapshot(number), self._view)
+                self._view = SnapshotView(self.dataset.snapshot(number), self._view)
             return self._view
 
-    def static(self, _: requests.Request, name: str) -> Response:
+    def static(self, _: requests.PageRequest, name: str) -> Response:
         return Response((_STATIC / name).read_bytes(), _TYPES[PurePath(name).suffix])
 
-    def page(self, request: requests.Request) -> Response:
+    def page(self, request: requests.PageRequest) -> Response:
         view = self.view(request.snapshot)
         page = templates.get_template("page.html").render(
             name=dataset_name(view),
@@ -65,10 +65,10 @@ class Handlers:
         )
         return Response(page.encode(), _HTML)
 
-    def section(self, request: requests.Request, name: str) -> Response:
+    def section(self, request: requests.PageRequest, name: str) -> Response:
         return Response(section(self.view(request.snapshot), name).encode(), _HTML)
 
-    def state(self, request: requests.Request) -> Response:
+    def state(self, request: requests.PageRequest) -> Response:
         return self._state(request.snapshot)
 
     def people(self, request: requests.PeopleRequest) -> Response:
@@ -107,7 +107,7 @@ class Handlers:
             undo(self.dataset, request.number, self._who)
         return self._state(request.snapshot)
 
-    def apply(self, request: requests.Request) -> Response:
+    def apply(self, request: requests.PageRequest) -> Response:
         with self._writing:
             done = apply_decisions(self.dataset, self._who)
         message = f"Decisions applied: {len(done.applied):,}. The dataset is at snapshot {done.snapshot}."

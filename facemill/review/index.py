@@ -25,7 +25,7 @@ Integers = npt.NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Digest:
+class ShardSummary:
     """What the index needs of one shard. Shards never change, so the next snapshot's index uses it again."""
 
     links: pa.Table
@@ -33,16 +33,16 @@ class Digest:
     counts: Counts
 
 
-class Index:
-    def __init__(self, snapshot: Snapshot, known: dict[str, Digest]) -> None:
+class PeopleIndex:
+    def __init__(self, snapshot: Snapshot, known: dict[str, ShardSummary]) -> None:
         store, self._paths = snapshot.dataset.store, [shard.table.path for shard in snapshot.manifest.shards]
         with ThreadPoolExecutor(_READERS) as pool:
-            digests = list(pool.map(lambda path: known.get(path) or _digest(store, path), self._paths))
-        self.digests = dict(zip(self._paths, digests, strict=True))
+            summaries = list(pool.map(lambda path: known.get(path) or _summarise(store, path), self._paths))
+        self.summaries = dict(zip(self._paths, summaries, strict=True))
         self._table = lru_cache(_TABLES_KEPT)(partial(read_table, store, columns=SHOWN))
 
-        self._links = stack([digest.links for digest in digests], _LINKS)
-        self._shard = np.repeat(np.arange(len(digests)), [digest.links.num_rows for digest in digests])
+        self._links = stack([summary.links for summary in summaries], _LINKS)
+        self._shard = np.repeat(np.arange(len(summaries)), [summary.links.num_rows for summary in summaries])
         self.ids, self._person = coded(self._links["identity_id"])
         self.samples = np.bincount(self._person, self._links["samples"].to_numpy(), len(self.ids)).astype(np.int64)
         self.doubt = _largest(self._links["doubt"], self._person, len(self.ids))
@@ -78,10 +78,10 @@ def _largest(values: pa.ChunkedArray, groups: Integers, count: int) -> npt.NDArr
     return largest
 
 
-def _digest(store: Store, path: str) -> Digest:
+def _summarise(store: Store, path: str) -> ShardSummary:
     rows = read_table(store, path, ["identity_id", "source_id", "doubt", "variant", *MEASURED])
     (_, person), (sources, source) = coded(rows["identity_id"]), coded(rows["source_id"])
     _, first, link, samples = np.unique(person * len(sources) + source, True, True, True)
     ids = rows.select(["identity_id", "source_id"]).take(first)
     links = pa.table([*ids.columns, samples, _largest(rows["doubt"], link, len(first))], schema=_LINKS)
-    return Digest(links, count_measures(rows.select(MEASURED).filter(pc.equal(rows["variant"], "original"))))
+    return ShardSummary(links, count_measures(rows.select(MEASURED).filter(pc.equal(rows["variant"], "original"))))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from facemill.common.errors import UsageError
 from facemill.review.summary import SECTIONS, dataset_name, section, templates
-from facemill.review.view import View
+from facemill.review.view import SnapshotView
 from facemill.storage.dataset import Snapshot
 from facemill.storage.steward.uses import record_use
 from facemill.storage.store import LocalStore
@@ -21,7 +21,7 @@ def write_report(snapshot: Snapshot, out: Path, faces: bool = False, names: bool
     out = out.expanduser().resolve()
     if out.is_dir() or (out.exists() and not _is_report(out)):
         raise UsageError(f"{out} is already there, and is not a report. Name a new file, such as report.html.")
-    view = View(snapshot)
+    view = SnapshotView(snapshot)
     people = view.people(0, LISTED_PEOPLE)["items"] if faces else []
     shown = [face for person in people for face in person["faces"][:FACES_EACH]]
     if faces or names:

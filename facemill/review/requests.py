@@ -10,12 +10,12 @@ Count = Annotated[int, Field(ge=0, le=2**40)]
 Size = Annotated[int, Field(ge=0, le=2**24)]
 
 
-class Request(BaseModel):
+class PageRequest(BaseModel):
     snapshot: Count | None = None
     """The one on the steward's screen."""
 
 
-class ListRequest(Request):
+class ListRequest(PageRequest):
     start: Count = 0
     count: int = Field(0, ge=0, le=200)
     text: str = ""
@@ -26,11 +26,11 @@ class PeopleRequest(ListRequest):
     new: bool = False
 
 
-class PersonRequest(Request):
+class PersonRequest(PageRequest):
     id: str
 
 
-class SampleRequest(Request):
+class SampleRequest(PageRequest):
     file: str
     offset: Count
 
@@ -39,19 +39,19 @@ class FaceRequest(SampleRequest):
     size: Size
 
 
-class FacesRequest(Request):
+class FacesRequest(PageRequest):
     places: Json[list[tuple[str, Count, Size]]]
     """The file, offset and size of each."""
 
 
-class DecideRequest(Request):
+class DecideRequest(PageRequest):
     action: Action
     targets: list[str]
     licence: str = ""
     why: str = ""
 
 
-class UndoRequest(Request):
+class UndoRequest(PageRequest):
     number: Count
 
 

@@ -21,8 +21,8 @@ class Route(Generic[R]):
 
 
 ROUTES: dict[tuple[str, str], Route[Any]] = {
-    ("GET", ""): Route(requests.Request, Handlers.page),
-    ("GET", "state"): Route(requests.Request, Handlers.state),
+    ("GET", ""): Route(requests.PageRequest, Handlers.page),
+    ("GET", "state"): Route(requests.PageRequest, Handlers.state),
     ("GET", "people"): Route(requests.PeopleRequest, Handlers.people),
     ("GET", "person"): Route(requests.PersonRequest, Handlers.person),
     ("GET", "sources"): Route(requests.ListRequest, Handlers.sources),
@@ -32,8 +32,11 @@ ROUTES: dict[tuple[str, str], Route[Any]] = {
     ("GET", "faces"): Route(requests.FacesRequest, Handlers.faces),
     ("POST", "decide"): Route(requests.DecideRequest, Handlers.decide),
     ("POST", "undo"): Route(requests.UndoRequest, Handlers.undo),
-    ("POST", "apply"): Route(requests.Request, Handlers.apply),
+    ("POST", "apply"): Route(requests.PageRequest, Handlers.apply),
     ("POST", "approve"): Route(requests.ApproveRequest, Handlers.approve),
-    **{("GET", f"section/{name}"): Route(requests.Request, partial(Handlers.section, name=name)) for name in SECTIONS},
-    **{("GET", f"static/{name}"): Route(requests.Request, partial(Handlers.static, name=name)) for name in ASSETS},
+    **{
+        ("GET", f"section/{name}"): Route(requests.PageRequest, partial(Handlers.section, name=name))
+        for name in SECTIONS
+    },
+    **{("GET", f"static/{name}"): Route(requests.PageRequest, partial(Handlers.static, name=name)) for name in ASSETS},
 }

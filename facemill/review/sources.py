@@ -18,7 +18,7 @@ _OTHERS = ["kind", "reason", "samples", "consent_reference", "consent_scope", "c
 _FILE = ["size_bytes", "width", "height"]
 
 
-class Sources:
+class SourceList:
     def __init__(self, snapshot: Snapshot) -> None:
         rows = snapshot.ledger(_SEARCHED + _OTHERS + _FILE)
         expired = pc.fill_null(pc.less(rows["consent_expires"], today()), False).to_numpy()

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from facemill.review.plots import plots
-from facemill.review.view import View
+from facemill.review.view import SnapshotView
 from facemill.storage.status import status
 from facemill.storage.steward.approvals import approvals
 from facemill.storage.steward.checks import run_checks
@@ -27,17 +27,17 @@ def _size(size_bytes: int) -> str:
 templates.filters |= {"number": "{:,}".format, "signed": "{:+,}".format, "size": _size}
 
 
-def _plots(view: View) -> dict[str, Any]:
+def _plots(view: SnapshotView) -> dict[str, Any]:
     index = view.index()
-    return {"plots": plots([digest.counts for digest in index.digests.values()], index.samples)}
+    return {"plots": plots([summary.counts for summary in index.summaries.values()], index.samples)}
 
 
-def _checks(view: View) -> dict[str, Any]:
+def _checks(view: SnapshotView) -> dict[str, Any]:
     signed = [a for a in approvals(view.snapshot.dataset) if a.sha256 == view.snapshot.sha256]
     return {"checks": run_checks(view.snapshot, hashes=False), "approvals": signed}
 
 
-SECTIONS: dict[str, Callable[[View], dict[str, Any]]] = {
+SECTIONS: dict[str, Callable[[SnapshotView], dict[str, Any]]] = {
     "contents": lambda view: {"status": status(view.snapshot)},
     "checks": _checks,
     "changes": lambda view: {"changes": view.changes()},
@@ -51,11 +51,11 @@ SECTIONS: dict[str, Callable[[View], dict[str, Any]]] = {
 """In the order shown. The page fetches each by itself, so a slow one holds up no other."""
 
 
-def section(view: View, name: str, names: bool = True) -> str:
+def section(view: SnapshotView, name: str, names: bool = True) -> str:
     """Without `names`, free text that could name a person is left out."""
     facts = {"snapshot": view.snapshot, "manifest": view.snapshot.manifest, "names": names}
     return templates.get_template(f"{name}.html").render(facts | SECTIONS[name](view))
 
 
-def dataset_name(view: View) -> str:
+def dataset_name(view: SnapshotView) -> str:
     return PurePath(view.snapshot.dataset.location).name

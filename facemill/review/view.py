@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.common.errors import UsageError
-from facemill.review.index import Digest, Index, Integers
+from facemill.review.index import Integers, PeopleIndex, ShardSummary
 from facemill.review.sheets import STRIP, Row, sheet, strip
-from facemill.review.sources import Sources
+from facemill.review.sources import SourceList
 from facemill.storage.dataset import Snapshot
 from facemill.storage.schema import read_table
 from facemill.storage.shards import read_images
@@ -22,7 +22,7 @@ from facemill.storage.steward.diff import Diff, diff
 T = TypeVar("T")
 
 
-class Once(Generic[T]):
+class Lazy(Generic[T]):
     """A value that the first thread to ask works out, while the others wait for that one value only."""
 
     def __init__(self, make: Callable[[], T]) -> None:
@@ -36,13 +36,13 @@ class Once(Generic[T]):
         return self.made[0]
 
 
-class View:
-    def __init__(self, snapshot: Snapshot, earlier: "View | None" = None) -> None:
+class SnapshotView:
+    def __init__(self, snapshot: Snapshot, earlier: "SnapshotView | None" = None) -> None:
         self.snapshot = snapshot
-        known: dict[str, Digest] = earlier.index().digests if earlier and earlier.index.made else {}
-        self.index: Once[Index] = Once(lambda: Index(snapshot, known))
-        self.sources = Once(lambda: Sources(snapshot))
-        self.changes = Once(self._changes)
+        known: dict[str, ShardSummary] = earlier.index().summaries if earlier and earlier.index.made else {}
+        self.index: Lazy[PeopleIndex] = Lazy(lambda: PeopleIndex(snapshot, known))
+        self.sources = Lazy(lambda: SourceList(snapshot))
+        self.changes = Lazy(self._changes)
         self._tables = {shard.tar.path: shard.table.path for shard in snapshot.manifest.shards}
         self._whole_table = lru_cache(4)(lambda path: read_table(snapshot.dataset.store, path))
         self._order = lru_cache(4)(self._find_people)

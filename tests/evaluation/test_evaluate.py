@@ -13,7 +13,7 @@ from facemill.common.errors import FacemillError, UsageError
 from facemill.storage.dataset import Dataset
 from facemill.training.evaluation import faces
 from facemill.training.evaluation.conditions import Condition
-from facemill.training.evaluation.encoders import OnnxEncoder, Reader
+from facemill.training.evaluation.encoders import BatchEmbedder, OnnxEncoder
 from facemill.training.evaluation.evaluate import Evaluation
 from facemill.training.evaluation.faces import PhotoFaces
 from facemill.training.evaluation.pair_files import read_pairs
@@ -79,7 +79,7 @@ def test_conditions_lose_detail_and_light_alike_on_any_number_of_threads(pairs):
         return np.c_[np.ones(len(crops)), crops.mean((1, 2, 3)), crops.std((1, 2)).mean(1)]
 
     def seen(condition, threads=1):
-        vectors = Reader(embed, threads=threads).vectors(photos, condition)
+        vectors = BatchEmbedder(embed, threads=threads).vectors(photos, condition)
         return (vectors[:, 1:] / vectors[:, :1]).T
 
     (light, detail), (dark, _), (_, blurred) = map(

@@ -9,7 +9,7 @@ from facemill.common.errors import UsageError
 from facemill.training.evaluation import protocols
 from facemill.training.evaluation.metrics import rank_rates, roc, unit, verification, wilson_interval
 from facemill.training.evaluation.pairs import Pairs, draw_pairs
-from facemill.training.evaluation.protocols import Labels, score_probes
+from facemill.training.evaluation.protocols import IdentityLabels, score_probes
 
 
 def scored(seed, count=3000, decimals=8):
@@ -73,7 +73,7 @@ def test_ranks_do_not_depend_on_how_many_scores_are_held_at_once(monkeypatch):
     rng = np.random.default_rng(0)
     person = np.arange(200) % 20
     vectors = unit(rng.normal(size=(20, 8))[person] + rng.normal(size=(200, 8)))
-    labels = Labels([f"p{p}" for p in person], [f"t{n}" for n in range(200)])
+    labels = IdentityLabels([f"p{p}" for p in person], [f"t{n}" for n in range(200)])
     whole = score_probes(vectors, labels, vectors, labels)
     monkeypatch.setattr(protocols, "_SCORES_AT_ONCE", 10_000)
     parts = score_probes(vectors, labels, vectors, labels)

@@ -10,7 +10,7 @@ from benchmarks.generated import generate
 from facemill.demo import render_interview
 from facemill.review.frames import source_frame
 from facemill.review.summary import SECTIONS, section
-from facemill.review.view import View
+from facemill.review.view import SnapshotView
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.apply import apply_decisions
 from facemill.storage.steward.approvals import approve
@@ -25,7 +25,7 @@ def generated(tmp_path, monkeypatch):
 
 
 def test_people_and_their_tracklets_come_most_doubtful_first(generated):
-    view, doubts = View(generated.snapshot()), {}
+    view, doubts = SnapshotView(generated.snapshot()), {}
     for row in generated.snapshot().samples().to_pylist():
         doubts.setdefault(row["identity_id"], []).append(row["doubt"])
     people = view.people(0, 200)["items"]
@@ -40,14 +40,14 @@ def test_people_and_their_tracklets_come_most_doubtful_first(generated):
 
 
 def test_plots_count_every_original_once(dataset):
-    plots = SECTIONS["plots"](View(dataset.snapshot()))["plots"]
+    plots = SECTIONS["plots"](SnapshotView(dataset.snapshot()))["plots"]
     totals = [sum(count for _, count in plots[name].bars) for name in ("size", "brightness", "people")]
     assert [np.sum(plots["pose"]), *totals] == [72, 72, 72, 15]
     assert [label for label, count in plots["size"].bars if count] == ["91 to 108 px"]
 
 
 def test_spectra_stand_side_by_side_and_variants_beside_their_parents(dataset):
-    sections = View(dataset.snapshot()).person(f"c{0:015x}-p")["sections"]
+    sections = SnapshotView(dataset.snapshot()).person(f"c{0:015x}-p")["sections"]
     assert sorted(s["name"] for s in sections) == ["frontal", "left", "right"]
     assert [[(f["crop"], f["spectrum"], f["variant"]) for f in group] for group in sections[0]["groups"]] == [
         [("aligned", "visible", "original"), ("aligned", "visible", "low-res-16"), ("aligned", "infrared", "original")],
@@ -57,10 +57,10 @@ def test_spectra_stand_side_by_side_and_variants_beside_their_parents(dataset):
 
 def test_only_what_changed_is_new_and_is_read_again(generated, monkeypatch):
     approve(generated.snapshot(), "ana")
-    earlier = View(generated.snapshot())
+    earlier = SnapshotView(generated.snapshot())
     earlier.index()
     commit_staged(generated, [stage_source(generated, "f" * 16)])
-    view, opened, real = View(generated.snapshot(), earlier), [], generated.store.open
+    view, opened, real = SnapshotView(generated.snapshot(), earlier), [], generated.store.open
     monkeypatch.setattr(generated.store, "open", lambda path: opened.append(path) or real(path))
     view.index()
     assert opened == [generated.snapshot().manifest.shards[-1].table.path]
@@ -73,7 +73,7 @@ def test_a_snapshot_with_no_samples_still_opens(tmp_path):
     commit_staged(dataset, [stage_source(dataset, "a" * 16)])
     decide(dataset.snapshot(), "reject_source", ["a" * 16], "ana")
     apply_decisions(dataset, "ana")
-    view = View(dataset.snapshot())
+    view = SnapshotView(dataset.snapshot())
     assert view.people(0, 9, text="a") == view.people(0, 9) == {"total": 0, "items": []}
     assert "No source has samples" in "".join(section(view, name) for name in SECTIONS)
 
@@ -82,7 +82,7 @@ def test_a_face_leads_to_its_frame_while_the_video_is_there(tmp_path):
     render_interview(tmp_path / "talk.mp4")
     facemill("build", tmp_path / "talk.mp4", "--dataset", tmp_path / "data", "--workers", 1)
     snapshot = Dataset(tmp_path / "data").snapshot()
-    view, row = View(snapshot), snapshot.samples().sort_by("time_s").to_pylist()[-1]
+    view, row = SnapshotView(snapshot), snapshot.samples().sort_by("time_s").to_pylist()[-1]
     sample = view.sample(row["file"], row["offset"])
     frame = Image.open(io.BytesIO(source_frame(sample))).resize((sample["source"]["width"], sample["source"]["height"]))
     inverse = np.linalg.inv(np.vstack([np.reshape(row["transform"], (2, 3)), [0, 0, 1]]))[:2].ravel()

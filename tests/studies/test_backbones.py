@@ -11,7 +11,7 @@ from torch.nn import functional
 from facemill.common.errors import FacemillError, UsageError
 from facemill.common.progress import Progress
 from facemill.training.studies.backbones import load_map_backbone
-from facemill.training.studies.layers import LayerStack, load_stack, stack_reader
+from facemill.training.studies.layers import LayerStack, load_stack, stack_embedder
 from tests.studies.support import TINY, write_timm_weights
 
 IMAGES = torch.rand(1, 3, 224, 224, generator=torch.Generator().manual_seed(0)) * 255
@@ -125,7 +125,7 @@ def test_the_papers_layers_survive_export(tmp_path):
     }
     torch.save(state, tmp_path / "vgg_face_dag.pth")
     stack = load_stack("vggface", (), tmp_path)
-    reader = stack_reader(stack, tmp_path / "features.onnx", torch.device("cpu"), Progress())
+    reader = stack_embedder(stack, tmp_path / "features.onnx", torch.device("cpu"), Progress())
     crops_bgr = IMAGES.byte().flip(1).permute(0, 2, 3, 1).contiguous().numpy()
     assert_close(torch.tensor(reader.embed(crops_bgr)), functional.normalize(stack(IMAGES.floor())))
 

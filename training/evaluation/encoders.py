@@ -15,7 +15,7 @@ from facemill.pipelines.faces.face import Floats, Image
 from facemill.pipelines.faces.settings import Device
 from facemill.pipelines.workers import in_order
 from facemill.training.evaluation.conditions import AS_IS, Condition
-from facemill.training.evaluation.faces import Faces, resized
+from facemill.training.evaluation.faces import FaceCrops, resized
 from facemill.training.evaluation.metrics import unit
 from facemill.training.evaluation.projection import FEATURES_FILE, Projection, nearest_projection
 from facemill.training.runs import ONNX_FILE, RECORD_FILE, read_record
@@ -38,7 +38,7 @@ class OnnxEncoder:
 
 
 @dataclass(frozen=True)
-class Model:
+class LoadedModel:
     encoder: OnnxEncoder
     name: str
     """`sface`, or the file that was taken."""
@@ -46,10 +46,10 @@ class Model:
     """The run that made it, if it still lies in that folder."""
 
 
-def load_model(name: str, resolution_px: int | None = None, device: Device = "cpu") -> Model:
+def load_model(name: str, resolution_px: int | None = None, device: Device = "cpu") -> LoadedModel:
     """`sface`, a run, an ONNX file or a projection. Of an MSIDA run, the projection that suits `resolution_px`."""
     if name == "sface":
-        return Model(OnnxEncoder(name, device), name, None)
+        return LoadedModel(OnnxEncoder(name, device), name, None)
     path = Path(name).expanduser()
     if path.is_dir():
         path = _model_of_run(path, resolution_px)
@@ -57,11 +57,11 @@ def load_model(name: str, resolution_px: int | None = None, device: Device = "cp
         raise UsageError(f"The model '{path}' is neither sface, a run, an ONNX file nor an MSIDA projection.")
     run = path.parent if path.with_name(RECORD_FILE).is_file() else None
     if path.suffix.lower() != ".npz":
-        return Model(OnnxEncoder(str(path), device), str(path), run)
+        return LoadedModel(OnnxEncoder(str(path), device), str(path), run)
     projection = Projection.load(path)
     if not (features := path.with_name(FEATURES_FILE)).is_file():
         raise UsageError(f"{path} needs its run's {FEATURES_FILE} beside it.")
-    return Model(OnnxEncoder(str(features), device, projection), str(path), run)
+    return LoadedModel(OnnxEncoder(str(features), device, projection), str(path), run)
 
 
 def _model_of_run(folder: Path, resolution_px: int | None) -> Path:
@@ -74,8 +74,8 @@ def _model_of_run(folder: Path, resolution_px: int | None) -> Path:
 
 
 @dataclass(frozen=True)
-class Reader:
-    """How a model looks at the faces of a test."""
+class BatchEmbedder:
+    """Runs a model over the faces of a test, in batches."""
 
     embed: Embed
     size_px: int = TEMPLATE_PX
@@ -85,7 +85,7 @@ class Reader:
     """Decoding, detection and onnxruntime all let go of the interpreter's lock."""
     progress: Progress = field(default_factory=Progress)
 
-    def vectors(self, faces: Faces, condition: Condition = AS_IS, label: str = "Embedding") -> Floats:
+    def vectors(self, faces: FaceCrops, condition: Condition = AS_IS, label: str = "Embedding") -> Floats:
         """A unit vector for each face."""
         self.progress.start(label, len(faces))
         vectors, done = np.empty(0, np.float32), 0
@@ -97,7 +97,7 @@ class Reader:
             self.progress.advance(len(batch))
         return vectors
 
-    def _batches(self, faces: Faces, condition: Condition) -> Iterator[Floats]:
+    def _batches(self, faces: FaceCrops, condition: Condition) -> Iterator[Floats]:
         def read(start: int) -> Floats:
             places = range(start, min(start + _BATCH, len(faces)))
             crops = np.stack([resized(condition.apply(faces.crop(place), place), self.size_px) for place in places])

@@ -18,13 +18,25 @@ from facemill.pipelines.workers import allowed_cores
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.splits import SPLITS
 from facemill.training.evaluation.conditions import AS_IS, Condition
-from facemill.training.evaluation.encoders import Model, Reader, load_model
-from facemill.training.evaluation.faces import Faces, PhotoFaces, StoredFaces
+from facemill.training.evaluation.encoders import BatchEmbedder, LoadedModel, load_model
+from facemill.training.evaluation.faces import FaceCrops, PhotoFaces, StoredFaces
 from facemill.training.evaluation.metrics import FOLDS, Verification, verification
-from facemill.training.evaluation.overlap import Marks, learned_by, marks_of_files, marks_of_sources, shared
+from facemill.training.evaluation.overlap import (
+    Identifiers,
+    identifiers_of_files,
+    identifiers_of_sources,
+    learned_by,
+    shared,
+)
 from facemill.training.evaluation.pair_files import is_picture, read_pairs
 from facemill.training.evaluation.pairs import people_by_folder
-from facemill.training.evaluation.protocols import Identification, Labels, pair_cosines, score_pairs, score_probes
+from facemill.training.evaluation.protocols import (
+    Identification,
+    IdentityLabels,
+    pair_cosines,
+    score_pairs,
+    score_probes,
+)
 from facemill.training.loader import codes, select
 from facemill.training.runs import read_record, snapshot_of
 from facemill.training.validation import pairs_within
@@ -67,30 +79,30 @@ class Evaluation:
 
     def of_pairs(self, file: Path, images: Path | None = None) -> Result:
         pairs = read_pairs(file, images)
-        model, reader = self._load(mirror=isinstance(pairs.photos[0], bytes))
+        model, embedder = self._load(mirror=isinstance(pairs.photos[0], bytes))
         faces = PhotoFaces(pairs.photos, detect=self.detect, models=self.models)
-        figures = score_pairs(reader.vectors(faces, self.condition), pairs)
-        return self._of_photos(model, reader, figures, [faces], people_by_folder(pairs.photos))
+        figures = score_pairs(embedder.vectors(faces, self.condition), pairs)
+        return self._of_photos(model, embedder, figures, [faces], people_by_folder(pairs.photos))
 
     def of_files(self, gallery: str, probes: str) -> Result:
         """Each is a folder with one subfolder a person, or a pattern whose first wildcard folder is the person."""
         files = [_files(gallery), _files(probes)]
         faces = [PhotoFaces(list(side), detect=self.detect, models=self.models) for side in files]
-        model, reader = self._load(mirror=False)
-        figures = self._identify(reader, faces, [Labels.of_files(side) for side in files])
-        return self._of_photos(model, reader, figures, faces, files[0] | files[1])
+        model, embedder = self._load(mirror=False)
+        figures = self._identify(embedder, faces, [IdentityLabels.of_files(side) for side in files])
+        return self._of_photos(model, embedder, figures, faces, files[0] | files[1])
 
     def of_samples(self, snapshot: Snapshot, gallery: str, probes: str, splits: Sequence[str]) -> Result:
         """Each is a filter on the samples, such as `spectrum=infrared,pose=frontal`."""
         tables = [_samples(snapshot, text, splits) for text in (gallery, probes)]
-        model, reader = self._load(mirror=False)
+        model, embedder = self._load(mirror=False)
         labels = [_labels(table) for table in tables]
-        figures = self._identify(reader, [StoredFaces(snapshot, table) for table in tables], labels)
-        return self._of_stored(model, reader, figures, snapshot, tables)
+        figures = self._identify(embedder, [StoredFaces(snapshot, table) for table in tables], labels)
+        return self._of_stored(model, embedder, figures, snapshot, tables)
 
     def of_held_out(self, snapshot: Snapshot | None, splits: Sequence[str]) -> Result:
         """Pairs drawn from a snapshot's own samples. With none given, from the one that the run learned from."""
-        model, reader = self._load(mirror=False)
+        model, embedder = self._load(mirror=False)
         if not (snapshot := snapshot or (snapshot_of(model.run) if model.run else None)):
             raise UsageError("Give --pairs FILE, or --dataset DIR, or both --gallery and --probe.")
         rows = select(snapshot, split=splits, crop="aligned", variant="original")
@@ -103,15 +115,20 @@ class Evaluation:
             )
         used, places = np.unique([trial.first, trial.second], return_inverse=True)
         paired = rows.take(used)
-        vectors = reader.vectors(StoredFaces(snapshot, paired), self.condition)
+        vectors = embedder.vectors(StoredFaces(snapshot, paired), self.condition)
         figures = verification(pair_cosines(vectors, *places.reshape(2, -1)), trial.same)
-        return self._of_stored(model, reader, figures, snapshot, [paired])
+        return self._of_stored(model, embedder, figures, snapshot, [paired])
 
     def _of_stored(
-        self, model: Model, reader: Reader, figures: Figures, snapshot: Snapshot, tables: Sequence[pa.Table]
+        self,
+        model: LoadedModel,
+        embedder: BatchEmbedder,
+        figures: Figures,
+        snapshot: Snapshot,
+        tables: Sequence[pa.Table],
     ) -> Result:
-        def marks() -> Marks:
-            by_source = marks_of_sources(snapshot, SPLITS)
+        def identifiers() -> Identifiers:
+            by_source = identifiers_of_sources(snapshot, SPLITS)
             by_person: dict[str, set[str]] = defaultdict(set)
             for table in tables:
                 for row in table.select(["identity_id", "source_id"]).to_pylist():
@@ -119,10 +136,10 @@ class Evaluation:
             return by_person
 
         # The validation split is what such a test is usually made of, so it is no overlap.
-        overlap, notes = self._overlap(model, marks, ("train",))
-        return Result(model.name, figures, self.condition, reader.mirror, 0, overlap, notes)
+        overlap, notes = self._overlap(model, identifiers, ("train",))
+        return Result(model.name, figures, self.condition, embedder.mirror, 0, overlap, notes)
 
-    def _load(self, *, mirror: bool) -> tuple[Model, Reader]:
+    def _load(self, *, mirror: bool) -> tuple[LoadedModel, BatchEmbedder]:
         model = load_model(self.model, self.condition.resolution_px, self.models.device)
         if model.run and (crop := read_record(model.run).settings.get("crop", "aligned")) != "aligned":
             self.progress.note(f"This run learned from {crop} crops, and is tested on aligned ones.")
@@ -130,22 +147,27 @@ class Evaluation:
             Dataset(self.trained_on).snapshot()  # a wrong name is refused before the long part
         threads = min(self.workers or allowed_cores(), allowed_cores())
         mirror = mirror if self.mirror is None else self.mirror
-        return model, Reader(model.encoder, model.encoder.size_px, mirror, threads, self.progress)
+        return model, BatchEmbedder(model.encoder, model.encoder.size_px, mirror, threads, self.progress)
 
-    def _identify(self, reader: Reader, faces: Sequence[Faces], labels: Sequence[Labels]) -> Identification:
-        gallery, probes = reader.vectors(faces[0], label="Gallery"), reader.vectors(faces[1], self.condition, "Probes")
+    def _identify(
+        self, embedder: BatchEmbedder, faces: Sequence[FaceCrops], labels: Sequence[IdentityLabels]
+    ) -> Identification:
+        gallery, probes = (
+            embedder.vectors(faces[0], label="Gallery"),
+            embedder.vectors(faces[1], self.condition, "Probes"),
+        )
         return score_probes(gallery, labels[0], probes, labels[1])
 
     def _of_photos(
         self,
-        model: Model,
-        reader: Reader,
+        model: LoadedModel,
+        embedder: BatchEmbedder,
         figures: Figures,
         sides: Sequence[PhotoFaces],
         files: Mapping[Path, str],
     ) -> Result:
         if files:
-            overlap, notes = self._overlap(model, lambda: marks_of_files(files), ("train", "validation"))
+            overlap, notes = self._overlap(model, lambda: identifiers_of_files(files), ("train", "validation"))
         else:
             overlap, known = None, model.run or self.trained_on
             notes = ["A .bin file names no one, so overlap with the training data was not checked."] if known else []
@@ -154,10 +176,10 @@ class Evaluation:
                 f"No face was found in {len(missed):,} of {len(files):,} pictures, which were taken whole: "
                 f"{_some(missed)}. If the pictures are crops already, add --aligned."
             )
-        return Result(model.name, figures, self.condition, reader.mirror, len(missed), overlap, notes)
+        return Result(model.name, figures, self.condition, embedder.mirror, len(missed), overlap, notes)
 
     def _overlap(
-        self, model: Model, marks: Callable[[], Marks], splits: Sequence[str]
+        self, model: LoadedModel, identifiers: Callable[[], Identifiers], splits: Sequence[str]
     ) -> tuple[list[str] | None, list[str]]:
         if not (self.trained_on or model.run):
             return None, []
@@ -165,7 +187,7 @@ class Evaluation:
             learned = {split: self._learned(model, split) for split in splits}
         except (FacemillError, OSError) as error:
             return None, [f"Overlap with the training data was not checked; --trained-on names it. {error}"]
-        tested, notes = marks(), []
+        tested, notes = identifiers(), []
         trained = list(shared(tested, learned["train"]))
         validating = [name for name in shared(tested, learned.get("validation", {})) if name not in trained]
         if trained:
@@ -180,10 +202,10 @@ class Evaluation:
             )
         return sorted(trained + validating), notes
 
-    def _learned(self, model: Model, split: str) -> Marks:
+    def _learned(self, model: LoadedModel, split: str) -> Identifiers:
         if model.run and not self.trained_on:
             return learned_by(model.run, [split])
-        return marks_of_sources(Dataset(self.trained_on or "").snapshot(), [split])
+        return identifiers_of_sources(Dataset(self.trained_on or "").snapshot(), [split])
 
 
 def _some(names: Sequence[str]) -> str:
@@ -213,6 +235,6 @@ def _samples(snapshot: Snapshot, text: str, splits: Sequence[str]) -> pa.Table:
     return select(snapshot, None, **({"split": splits, "crop": ["aligned"], "variant": ["original"]} | asked))
 
 
-def _labels(rows: pa.Table) -> Labels:
-    takes = zip(rows["source_id"].to_pylist(), rows["tracklet_id"].to_pylist(), strict=True)
-    return Labels(rows["identity_id"].to_pylist(), ["/".join(take) for take in takes])
+def _labels(rows: pa.Table) -> IdentityLabels:
+    tracklets = zip(rows["source_id"].to_pylist(), rows["tracklet_id"].to_pylist(), strict=True)
+    return IdentityLabels(rows["identity_id"].to_pylist(), ["/".join(ids) for ids in tracklets])

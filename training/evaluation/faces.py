@@ -26,7 +26,7 @@ from facemill.training.loader import Images
 _REMEMBERED_CROPS = 8192  # 300 MB
 
 
-class Faces(Protocol):
+class FaceCrops(Protocol):
     """Square BGR crops. Any number of threads may ask at once."""
 
     def __len__(self) -> int: ...

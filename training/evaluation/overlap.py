@@ -14,18 +14,18 @@ LEFT_OUT_FILE = "left_out.txt"
 """In a run's folder: the ids of sources that it did not learn from, though its snapshot holds them."""
 _COLUMNS = ["source_id", "split", "samples", "person", "searched_name", "content_sha256", "identities"]
 
-Marks = Mapping[str, set[str]]
+Identifiers = Mapping[str, set[str]]
 """By person or by source, what it may be known by elsewhere: names, pseudonyms and the hashes of files."""
 
 
-def marks_of_files(people: Mapping[Path, str]) -> Marks:
-    marks: dict[str, set[str]] = defaultdict(set)
+def identifiers_of_files(people: Mapping[Path, str]) -> Identifiers:
+    identifiers: dict[str, set[str]] = defaultdict(set)
     for file, person in people.items():
-        marks[person] |= {folded(person), sha256_of(file)} - {""}
-    return marks
+        identifiers[person] |= {folded(person), sha256_of(file)} - {""}
+    return identifiers
 
 
-def marks_of_sources(snapshot: Snapshot, splits: Sequence[str]) -> Marks:
+def identifiers_of_sources(snapshot: Snapshot, splits: Sequence[str]) -> Identifiers:
     return {
         row["source_id"]: {
             *map(folded, (row["person"], row["searched_name"], *row["identities"])),
@@ -37,13 +37,17 @@ def marks_of_sources(snapshot: Snapshot, splits: Sequence[str]) -> Marks:
     }
 
 
-def learned_by(run: Path, splits: Sequence[str]) -> Marks:
+def learned_by(run: Path, splits: Sequence[str]) -> Identifiers:
     snapshot = snapshot_of(run)
     left_out = set(read_text(run / LEFT_OUT_FILE).split()) if (run / LEFT_OUT_FILE).exists() else set()
-    return {source: marks for source, marks in marks_of_sources(snapshot, splits).items() if source not in left_out}
+    return {
+        source: identifiers
+        for source, identifiers in identifiers_of_sources(snapshot, splits).items()
+        if source not in left_out
+    }
 
 
-def shared(marks: Marks, others: Marks) -> Collection[str]:
-    """Those of `marks` that are also among `others`."""
+def shared(identifiers: Identifiers, others: Identifiers) -> Collection[str]:
+    """Those of `identifiers` that are also among `others`."""
     known = set().union(*others.values())
-    return sorted(name for name, own in marks.items() if own & known)
+    return sorted(name for name, own in identifiers.items() if own & known)

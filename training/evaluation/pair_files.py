@@ -46,7 +46,7 @@ def _read_bin(path: Path) -> tuple[list[Photo], list[bool], int]:
 
 
 def _read_list(path: Path, images: Path) -> tuple[list[Photo], list[bool], int]:
-    finder = _Finder(images)
+    finder = _PictureFinder(images)
     photos: list[Photo] = []
     same: list[bool] = []
     counts: list[int] = []
@@ -94,7 +94,7 @@ def _whole(field: str) -> int | None:
     return int(match[1]) if (match := _WHOLE.fullmatch(field)) else None
 
 
-def _pair(fields: list[str], finder: "_Finder") -> tuple[Path, Path, bool] | None:
+def _pair(fields: list[str], finder: "_PictureFinder") -> tuple[Path, Path, bool] | None:
     match list(zip(fields, map(_whole, fields), strict=True)):
         case [(name, _), (_, int(first)), (_, int(second))]:
             return finder.numbered(name, first), finder.numbered(name, second), True
@@ -105,7 +105,7 @@ def _pair(fields: list[str], finder: "_Finder") -> tuple[Path, Path, bool] | Non
     return None
 
 
-class _Finder:
+class _PictureFinder:
     """The pictures under a folder. One that is not there raises `LookupError`."""
 
     def __init__(self, root: Path) -> None:

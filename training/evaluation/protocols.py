@@ -10,7 +10,7 @@ from facemill.common.errors import UsageError
 from facemill.pipelines.faces.crops import TEMPLATE_PX
 from facemill.pipelines.faces.face import Floats
 from facemill.training.evaluation.conditions import AS_IS, Condition
-from facemill.training.evaluation.encoders import Embed, Reader
+from facemill.training.evaluation.encoders import BatchEmbedder, Embed
 from facemill.training.evaluation.faces import PhotoFaces
 from facemill.training.evaluation.metrics import RANKS, Indices, Verification, error_rates, rank_rates, verification
 from facemill.training.evaluation.pair_files import read_pairs
@@ -21,14 +21,14 @@ _PAIRS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
-class Labels:
-    """Of a gallery or of probes. Two faces of one take are never compared: they would match for other reasons."""
+class IdentityLabels:
+    """Of a gallery or of probes. Faces of one tracklet or file are never compared: that is too easy."""
 
     people: Sequence[str]
-    takes: Sequence[str]
+    tracklets: Sequence[str]
 
     @classmethod
-    def of_files(cls, people: Mapping[Path, str]) -> "Labels":
+    def of_files(cls, people: Mapping[Path, str]) -> "IdentityLabels":
         return cls(list(people.values()), [str(file.resolve()) for file in people])
 
 
@@ -41,7 +41,7 @@ class Identification:
     rates: dict[float, float]
     probes: int
     probes_left_out: int
-    """Those whose person has no other take in the gallery."""
+    """Those whose person has no other tracklet or file in the gallery."""
     gallery: int
     gallery_people: int
 
@@ -57,10 +57,12 @@ def score_pairs(vectors: Floats, pairs: Pairs) -> Verification:
     return verification(pair_cosines(vectors, pairs.first, pairs.second), pairs.same, pairs.folds)
 
 
-def score_probes(gallery_vectors: Floats, gallery: Labels, probe_vectors: Floats, probes: Labels) -> Identification:
+def score_probes(
+    gallery_vectors: Floats, gallery: IdentityLabels, probe_vectors: Floats, probes: IdentityLabels
+) -> Identification:
     """Ranks are exact. The error rates rest on at most four million matches, and as many non-matches."""
     gallery_person, probe_person = _numbered(gallery.people, probes.people)
-    gallery_take, probe_take = _numbered(gallery.takes, probes.takes)
+    gallery_tracklet, probe_tracklet = _numbered(gallery.tracklets, probes.tracklets)
     if len(set(gallery.people)) < 2:
         raise UsageError("The gallery needs two people or more.")
     matches = int(np.bincount(gallery_person, minlength=probe_person.max() + 1)[probe_person].sum())
@@ -69,7 +71,7 @@ def score_probes(gallery_vectors: Floats, gallery: Labels, probe_vectors: Floats
     step = max(1, _SCORES_AT_ONCE // len(gallery_person))
     hits, counted, scores, same = dict.fromkeys(RANKS, 0), 0, [], []
     for part in (slice(start, start + step) for start in range(0, len(probe_person), step)):
-        compared, mate = probe_take[part, None] != gallery_take, probe_person[part, None] == gallery_person
+        compared, mate = probe_tracklet[part, None] != gallery_tracklet, probe_person[part, None] == gallery_person
         if not (known := (compared & mate).any(1)).any():
             continue
         similarity = np.where(compared, probe_vectors[part] @ gallery_vectors.T, -np.inf)[known]
@@ -94,7 +96,7 @@ def score_probes(gallery_vectors: Floats, gallery: Labels, probe_vectors: Floats
 def verify(embed: Embed, pairs_file: Path, condition: Condition = AS_IS, *, size_px: int = TEMPLATE_PX) -> Verification:
     """Test a model in memory. Faces are found once in a process, however often this is called."""
     pairs = read_pairs(pairs_file)
-    return score_pairs(Reader(embed, size_px).vectors(PhotoFaces(pairs.photos), condition), pairs)
+    return score_pairs(BatchEmbedder(embed, size_px).vectors(PhotoFaces(pairs.photos), condition), pairs)
 
 
 def identify(
@@ -107,12 +109,12 @@ def identify(
     detect: bool = True,
 ) -> Identification:
     """Like `verify`. Each file's folder names its person, and `condition` applies to the probes."""
-    reader = Reader(embed, size_px)
+    embedder = BatchEmbedder(embed, size_px)
     return score_probes(
-        reader.vectors(PhotoFaces(gallery, detect=detect)),
-        Labels.of_files(people_by_folder(gallery)),
-        reader.vectors(PhotoFaces(probes, detect=detect), condition),
-        Labels.of_files(people_by_folder(probes)),
+        embedder.vectors(PhotoFaces(gallery, detect=detect)),
+        IdentityLabels.of_files(people_by_folder(gallery)),
+        embedder.vectors(PhotoFaces(probes, detect=detect), condition),
+        IdentityLabels.of_files(people_by_folder(probes)),
     )
 
 

@@ -15,8 +15,8 @@ from facemill.training.devices import embed
 from facemill.training.loader import Images, Indices, codes, select
 from facemill.training.models.backbone import Backbone
 from facemill.training.settings import TrainSettings
-from facemill.training.task import Task
-from facemill.training.validation import Scores, Trial, few, pairs_within
+from facemill.training.trainable import Trainable
+from facemill.training.validation import Scores, Trial, pairs_within, subsample
 
 
 def usable_samples(snapshot: Snapshot, settings: TrainSettings, columns: Sequence[str] = ()) -> pa.Table:
@@ -24,7 +24,7 @@ def usable_samples(snapshot: Snapshot, settings: TrainSettings, columns: Sequenc
     return select(snapshot, columns, crop=settings.crop, split=("train", "validation"))
 
 
-class Recipe(Task):
+class TrainingRecipe(Trainable):
     classes: Sequence[str] = ()
     """The labels of the prediction layer's outputs, if the recipe has one that is of use afterwards."""
 
@@ -49,8 +49,8 @@ class Recipe(Task):
     def prepare(self, max_samples: int) -> None:
         """Choose the samples and the pairs that measure the model, or refuse samples that cannot teach it anything."""
         if 0 < max_samples < (count := len(self.train_rows)):
-            self.train_rows = np.sort(few(self.train_rows, self.people, max_samples))
-            self.validation_rows = np.sort(few(self.validation_rows, self.people, max_samples // 4))
+            self.train_rows = np.sort(subsample(self.train_rows, self.people, max_samples))
+            self.validation_rows = np.sort(subsample(self.validation_rows, self.people, max_samples // 4))
             self.notes.append(f"{len(self.train_rows):,} of {count:,} training samples were used (see max_samples).")
         held_out = self.pairs_of(self.validation_rows)
         if (own := self.pairs_of(self.train_rows)) is None:

@@ -11,12 +11,12 @@ from facemill.training.devices import to_batch
 from facemill.training.loader import Indices
 from facemill.training.losses import info_nce
 from facemill.training.models.vit import VisionTransformer
-from facemill.training.recipes.base import Recipe, usable_samples
+from facemill.training.recipes.base import TrainingRecipe, usable_samples
 from facemill.training.sampling import Groups, batches
 from facemill.training.settings import TrainSettings
 
 
-class Contrastive(Recipe):
+class Contrastive(TrainingRecipe):
     person_of: Tensor
 
     def __init__(self, snapshot: Snapshot, settings: TrainSettings) -> None:

@@ -12,12 +12,12 @@ from facemill.common.errors import UsageError
 from facemill.storage.dataset import Snapshot
 from facemill.storage.schema import is_in
 from facemill.storage.shards import tally
-from facemill.training.augment import coin, darken, mirror, shake
+from facemill.training.augment import darken, mirror, random_affine, random_mask
 from facemill.training.devices import to_batch
 from facemill.training.loader import Indices
 from facemill.training.losses import MarginHead, correlation, illumination_triplet
 from facemill.training.models.defface import DeFFace
-from facemill.training.recipes.base import Recipe, usable_samples
+from facemill.training.recipes.base import TrainingRecipe, usable_samples
 from facemill.training.sampling import Groups, batches, illumination_triplets
 from facemill.training.settings import DeffaceSettings, TrainSettings
 from facemill.training.validation import Trial
@@ -28,7 +28,7 @@ def build_model(settings: DeffaceSettings) -> DeFFace:
     return DeFFace(settings.size_px, settings.width, settings.blocks, d_net, f_net)
 
 
-class Defface(Recipe):
+class Defface(TrainingRecipe):
     backbone: DeFFace
     label_of: Tensor
 
@@ -55,7 +55,7 @@ class Defface(Recipe):
 
     def forward(self, data: Tensor, indices: Tensor) -> dict[str, Tensor]:
         own, images = self.settings, to_batch(data)
-        images = shake(mirror(images, coin(images)))
+        images = random_affine(mirror(images, random_mask(images)))
         if not own.dark_variant:
             negative = torch.arange(len(images), device=images.device).reshape(-1, 1, 1, 1) % 3 == 2
             images = torch.where(negative, images, darken(images, own.curve))

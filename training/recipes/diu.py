@@ -11,12 +11,12 @@ from facemill.common.errors import UsageError
 from facemill.storage.dataset import Snapshot
 from facemill.storage.schema import is_in
 from facemill.storage.shards import tally
-from facemill.training.augment import coin, mirror
+from facemill.training.augment import mirror, random_mask
 from facemill.training.devices import embed, pick_device, to_batch
 from facemill.training.loader import Indices
 from facemill.training.losses import cosine_contrastive, distillation
 from facemill.training.models.load import load_backbone
-from facemill.training.recipes.base import Recipe, usable_samples
+from facemill.training.recipes.base import TrainingRecipe, usable_samples
 from facemill.training.sampling import Groups, batches
 from facemill.training.settings import DiuSettings, TrainSettings
 from facemill.training.validation import Trial, pairs_across
@@ -24,9 +24,9 @@ from facemill.training.validation import Trial, pairs_across
 _USUAL_SOURCES = {"spectrum": "visible", "variant": "original", "lighting": "sun"}
 
 
-class Diu(Recipe):
+class Diu(TrainingRecipe):
     person_of: Tensor
-    taught: Tensor
+    teacher_vectors: Tensor
 
     def __init__(self, snapshot: Snapshot, settings: TrainSettings) -> None:
         own = settings.diu
@@ -56,8 +56,8 @@ class Diu(Recipe):
         paired = sources[np.isin(self.people[sources], self.people[self.targets])]
         views = self.backbone, lambda images: self.backbone(images.flip(3))
         answers = torch.stack([embed(view, self.images, paired, self.device) for view in views], 1)
-        self.register_buffer("taught", answers.new_zeros(len(samples), *answers.shape[1:]), persistent=False)
-        self.taught[paired] = answers
+        self.register_buffer("teacher_vectors", answers.new_zeros(len(samples), *answers.shape[1:]), persistent=False)
+        self.teacher_vectors[paired] = answers
 
     def train(self, mode: bool = True) -> Self:
         """Batch normalisation keeps its statistics and dropout stays off, or frozen blocks would change too."""
@@ -68,12 +68,12 @@ class Diu(Recipe):
         return batches(pairs, self.settings.batch_size, rng)
 
     def forward(self, data: Tensor, indices: Tensor) -> dict[str, Tensor]:
-        mirrored = coin(data).flatten()
+        mirrored = random_mask(data).flatten()
         images = mirror(to_batch(data), mirrored.repeat_interleave(2))
         source, target = self.backbone(images).unflatten(0, (-1, 2)).unbind(1)
         people, gamma = self.person_of[indices[:, 0]], self.settings.distillation_weight
         apart = cosine_contrastive(source, target, people[:, None] == people, self.settings.margin)
-        drift = distillation(source, self.taught[indices[:, 0], mirrored.long()])
+        drift = distillation(source, self.teacher_vectors[indices[:, 0], mirrored.long()])
         return {"loss": (1 - gamma) * apart + gamma * drift, "contrastive": apart, "distillation": drift}
 
     def needs(self) -> str:

@@ -12,13 +12,13 @@ from torch.nn import functional
 from facemill.common.errors import UsageError
 from facemill.storage.dataset import Snapshot
 from facemill.storage.schema import SAMPLES
-from facemill.training.augment import augment, shake
+from facemill.training.augment import augment, random_affine
 from facemill.training.devices import embed, to_batch
 from facemill.training.loader import Indices
 from facemill.training.losses import MarginHead
 from facemill.training.models.load import load_backbone
 from facemill.training.models.vit import VisionTransformer
-from facemill.training.recipes.base import Recipe, usable_samples
+from facemill.training.recipes.base import TrainingRecipe, usable_samples
 from facemill.training.sampling import batches
 from facemill.training.settings import TrainSettings
 
@@ -26,7 +26,7 @@ _LABEL_COLUMNS = [f.name for f in SAMPLES if f.type in (pa.string(), pa.int32())
 _OF_PEOPLE = ("identity_id", "tracklet_id", "source_id")
 
 
-class Finetune(Recipe):
+class Finetune(TrainingRecipe):
     label_of: Tensor
 
     def __init__(self, snapshot: Snapshot, settings: TrainSettings) -> None:
@@ -60,7 +60,7 @@ class Finetune(Recipe):
 
     def forward(self, data: Tensor, indices: Tensor) -> dict[str, Tensor]:
         # Mirroring or relighting a picture would falsify a label such as its pose or spectrum.
-        vary = augment if self.settings.label in _OF_PEOPLE else shake
+        vary = augment if self.settings.label in _OF_PEOPLE else random_affine
         vectors, labels = self.backbone(vary(to_batch(data))), self.label_of[indices]
         logits = self.head(vectors, labels) if isinstance(self.head, MarginHead) else self.head(vectors)
         return {"loss": functional.cross_entropy(logits.float(), labels)}

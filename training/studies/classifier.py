@@ -18,11 +18,11 @@ from facemill.training.evaluation.metrics import Flags
 from facemill.training.loader import Images, Indices
 from facemill.training.sampling import batches
 from facemill.training.studies.backbones import MapBackbone
-from facemill.training.task import Task
+from facemill.training.trainable import Trainable
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CellResult:
     """For each test shot."""
 
     correct: Flags
@@ -37,7 +37,7 @@ class Outcome:
         LocalStore(path.parent).write(path.name, file.getvalue())
 
     @classmethod
-    def load(cls, path: Path) -> "Outcome":
+    def load(cls, path: Path) -> "CellResult":
         with np.load(path) as file:
             return cls(**file)
 
@@ -52,7 +52,7 @@ def feature_maps(backbone: MapBackbone, images: Images, rows: Indices, *, averag
     return torch.cat([(maps.mean((2, 3)) if averaged else maps).cpu().contiguous() for maps in parts])
 
 
-class Classifier(Task):
+class Classifier(Trainable):
     """With no `backbone` it learns from `features`, which a frozen one gave. They also centre and scale its input."""
 
     centre: Tensor
@@ -110,14 +110,14 @@ class Classifier(Task):
         return {"validation_loss": float(loss), "validation_accuracy": float(right.float().mean())}
 
     @torch.no_grad()
-    def outcome(self, maps: Tensor, rows: Indices) -> Outcome:
+    def outcome(self, maps: Tensor, rows: Indices) -> CellResult:
         """`maps` are the backbone's for the test `rows`."""
         scores, people = self._logits(maps.mean((2, 3))).double().softmax(1).topk(2)
         activation = torch.einsum("nchw,nc->nhw", maps, self.head.weight[people[:, 0]].cpu())
         activation -= activation.amin((1, 2), keepdim=True)
         activation /= activation.amax((1, 2), keepdim=True).clamp_min(1e-20)
         correct = people[:, 0] == self.labels[rows]
-        return Outcome(*(part.numpy(force=True) for part in (correct, scores[:, 0], scores[:, 1], activation)))
+        return CellResult(*(part.numpy(force=True) for part in (correct, scores[:, 0], scores[:, 1], activation)))
 
     def _logits(self, features: Tensor) -> Tensor:
         logits: Tensor = self.head((features.to(self.centre.device) - self.centre) / self._scale)

@@ -15,7 +15,7 @@ from facemill.pipelines.faces.face import Floats, Image
 from facemill.pipelines.workers import allowed_cores
 from facemill.storage.store import LocalStore
 from facemill.training.devices import to_batch
-from facemill.training.evaluation.encoders import OnnxEncoder, Reader
+from facemill.training.evaluation.encoders import BatchEmbedder, OnnxEncoder
 from facemill.training.evaluation.metrics import cosines
 from facemill.training.export import to_onnx
 from facemill.training.models.backbone import Backbone
@@ -67,7 +67,7 @@ def load_stack(name: str, layers: Sequence[str], weights: Path | None) -> LayerS
     return LayerStack(backbone, layers or USUAL_LAYERS.get(name, ())).eval()
 
 
-def stack_reader(stack: LayerStack, file: Path, device: torch.device, progress: Progress) -> Reader:
+def stack_embedder(stack: LayerStack, file: Path, device: torch.device, progress: Progress) -> BatchEmbedder:
     """Export the stack to `file`. On a CPU that is what runs: it is faster than torch, and what evaluation uses."""
 
     @torch.no_grad()
@@ -85,8 +85,8 @@ def stack_reader(stack: LayerStack, file: Path, device: torch.device, progress: 
     if not cosines(encoder(example), embed(example))[0] > 0.999:
         raise FacemillError(f"{file} does not give what the backbone gives. Try another backbone, or other layers.")
     if device.type == "cpu":
-        return Reader(encoder, stack.size_px, threads=allowed_cores(), progress=progress)
-    return Reader(embed, stack.size_px, threads=min(4, allowed_cores()), progress=progress)
+        return BatchEmbedder(encoder, stack.size_px, threads=allowed_cores(), progress=progress)
+    return BatchEmbedder(embed, stack.size_px, threads=min(4, allowed_cores()), progress=progress)
 
 
 def _unit(output: Tensor, name: str) -> Tensor:

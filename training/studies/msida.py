@@ -13,10 +13,10 @@ from facemill.pipelines.faces.settings import ModelSettings
 from facemill.storage.store import LocalStore
 from facemill.training.devices import pick_device
 from facemill.training.evaluation.conditions import Condition
-from facemill.training.evaluation.encoders import Reader
+from facemill.training.evaluation.encoders import BatchEmbedder
 from facemill.training.evaluation.faces import PhotoFaces, StoredFaces
 from facemill.training.evaluation.metrics import Flags, Indices, Verification, unit, verification
-from facemill.training.evaluation.overlap import LEFT_OUT_FILE, marks_of_files, marks_of_sources, shared
+from facemill.training.evaluation.overlap import LEFT_OUT_FILE, identifiers_of_files, identifiers_of_sources, shared
 from facemill.training.evaluation.pair_files import read_pairs
 from facemill.training.evaluation.pairs import Pairs, draw_pairs, people_by_folder
 from facemill.training.evaluation.projection import FEATURES_FILE, projection_file
@@ -24,7 +24,7 @@ from facemill.training.evaluation.protocols import pair_cosines, score_pairs
 from facemill.training.loader import codes
 from facemill.training.runs import Run, RunRecord, open_run
 from facemill.training.settings import TrainSettings
-from facemill.training.studies.layers import LayerStack, load_stack, stack_reader
+from facemill.training.studies.layers import LayerStack, load_stack, stack_embedder
 from facemill.training.studies.people import fitting_rows, person_folds
 from facemill.training.studies.subspaces import fit_msida, fit_sild
 from facemill.training.studies.tables import Table, write_report
@@ -54,15 +54,15 @@ def run_msida(
     with open_run("msida", dataset, out, recorded, snapshot) as run:
         if run.record.finished:
             return run.record
-        work = _Work(run, settings, train.seed, models)
+        fitting = _MsidaStudy(run, settings, train.seed, models)
         progress.start("Loading the backbone", None)
         stack = load_stack(settings.backbone, settings.layers, Path(study.weights) if study.weights else None)
-        reader = stack_reader(stack, run.folder / FEATURES_FILE, pick_device(train.device), progress)
-        LocalStore(run.folder).write(LEFT_OUT_FILE, "".join(f"{source}\n" for source in work.left_out).encode())
-        done = {side: work.at(side, stack, reader) for side in (*sorted(settings.resolutions), None)}
+        embedder = stack_embedder(stack, run.folder / FEATURES_FILE, pick_device(train.device), progress)
+        LocalStore(run.folder).write(LEFT_OUT_FILE, "".join(f"{source}\n" for source in fitting.left_out).encode())
+        done = {side: fitting.at(side, stack, embedder) for side in (*sorted(settings.resolutions), None)}
         figures = dict(reversed(done.items()))
-        notes = work.notes()
-        write_report(run, "SILD and MSIDA", notes, _tables(figures, work.caption(stack)))
+        notes = fitting.notes()
+        write_report(run, "SILD and MSIDA", notes, _tables(figures, fitting.caption(stack)))
         metrics = {
             f"{method}_accuracy_{f'{side}px' if side else 'full'}": result.accuracy
             for side, results in figures.items()
@@ -72,7 +72,7 @@ def run_msida(
         return run.record
 
 
-class _Work:
+class _MsidaStudy:
     def __init__(self, run: Run, settings: MsidaSettings, seed: int, models: ModelSettings) -> None:
         self.run, self.settings, self.seed = run, settings, seed
         self.test: Pairs | None = None
@@ -81,20 +81,20 @@ class _Work:
             images = Path(settings.test_images).expanduser() if settings.test_images else None
             self.test = read_pairs(Path(settings.test_pairs).expanduser(), images)
             self.test_faces = PhotoFaces(self.test.photos, models=models)
-            tested = marks_of_files(people_by_folder(self.test.photos))
-            self.left_out = shared(marks_of_sources(run.snapshot, ["train"]), tested)
+            tested = identifiers_of_files(people_by_folder(self.test.photos))
+            self.left_out = shared(identifiers_of_sources(run.snapshot, ["train"]), tested)
         self.rows: pa.Table = fitting_rows(run.snapshot, self.left_out, settings.max_pictures, seed)
         self.people, self.tracklets = codes(self.rows, "identity_id"), codes(self.rows, "tracklet_id")
         if not self.test:
             self.folds = person_folds(run.snapshot, self.rows, settings.folds, seed)
         self.all_pairs = self._pairs(np.arange(self.rows.num_rows))
 
-    def at(self, side_px: int | None, stack: LayerStack, reader: Reader) -> Figures:
+    def at(self, side_px: int | None, stack: LayerStack, embedder: BatchEmbedder) -> Figures:
         saved = self.run.folder / f"figures-{side_px or 'full'}.json"
         if saved.exists():
             return TypeAdapter(Figures).validate_json(saved.read_bytes())
         condition, size = Condition(resolution_px=side_px), _size(side_px)
-        features = reader.vectors(StoredFaces(self.run.snapshot, self.rows), condition, f"Features at {size}")
+        features = embedder.vectors(StoredFaces(self.run.snapshot, self.rows), condition, f"Features at {size}")
         tensors = features[:, stack.own_length :].reshape(-1, *stack.shape)
 
         def fitted(pairs: Drawn, *, keep: bool) -> dict[str, Transform]:
@@ -103,13 +103,13 @@ class _Work:
                 transforms[method] = projection = fit(tensors, *pairs, self.settings)
                 if keep:
                     projection.save(self.run.folder / projection_file(method, side_px))
-            reader.progress.advance(1)
+            embedder.progress.advance(1)
             return transforms
 
-        reader.progress.start(f"Fitting at {size}", 1 if self.test else self.folds.max() + 2)
+        embedder.progress.start(f"Fitting at {size}", 1 if self.test else self.folds.max() + 2)
         final = fitted(self.all_pairs, keep=True)
         if self.test:
-            tested = reader.vectors(self.test_faces, condition, f"Testing at {size}")
+            tested = embedder.vectors(self.test_faces, condition, f"Testing at {size}")
             figures = {method: score_pairs(unit(transform(tested)), self.test) for method, transform in final.items()}
         else:
             figures = self._cross_validate(features, lambda pairs: fitted(pairs, keep=False))

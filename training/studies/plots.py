@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from facemill.training.evaluation.metrics import roc
-from facemill.training.studies.classifier import Outcome
+from facemill.training.studies.classifier import CellResult
 from facemill.training.studies.intervals import Estimate
 
-Panels = Mapping[str, Mapping[str, Outcome]]
+Panels = Mapping[str, Mapping[str, CellResult]]
 """By a panel's title and a curve's label."""
 _STYLES = ("-", "--", ":")
 
@@ -54,7 +54,7 @@ def curves_figure(panels: Panels) -> Figure:
     return figure
 
 
-def scores_figure(models: Mapping[str, Outcome]) -> Figure:
+def scores_figure(models: Mapping[str, CellResult]) -> Figure:
     figure = Figure((5, 3.6), layout="constrained")
     axes = figure.add_subplot(xlabel="score when right", ylabel="score when wrong", xlim=(0, 1.05), ylim=(0, 1.05))
     for label, outcome in models.items():

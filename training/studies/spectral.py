@@ -18,7 +18,7 @@ from facemill.training.loader import Images, codes
 from facemill.training.runs import Run, RunRecord, open_run
 from facemill.training.settings import TrainSettings
 from facemill.training.studies.backbones import MapBackbone, load_map_backbone
-from facemill.training.studies.classifier import Classifier, Outcome, feature_maps
+from facemill.training.studies.classifier import CellResult, Classifier, feature_maps
 from facemill.training.studies.grid import Cell, Grid, places
 from facemill.training.studies.spectral_report import report
 from facemill.training.study_settings import StudySettings
@@ -74,9 +74,9 @@ class _Cells:
     def is_done(self, cell: Cell) -> bool:
         return any((self._folder(cell) / name).exists() for name in (_OUTCOME_FILE, _DIVERGED_FILE))
 
-    def outcome(self, cell: Cell) -> Outcome | None:
+    def outcome(self, cell: Cell) -> CellResult | None:
         """None if the cell's training diverged."""
-        return Outcome.load(path) if (path := self._folder(cell) / _OUTCOME_FILE).exists() else None
+        return CellResult.load(path) if (path := self._folder(cell) / _OUTCOME_FILE).exists() else None
 
     def run(self, cell: Cell) -> None:
         rows, images = self._grid.rows(cell.spectrum, cell.crop), self._images(cell.spectrum, cell.crop)

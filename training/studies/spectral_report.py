@@ -18,14 +18,14 @@ from facemill.training.loader import Images
 from facemill.training.runs import Run
 from facemill.training.studies import intervals, plots
 from facemill.training.studies.activations import overlay_figure, region_means
-from facemill.training.studies.classifier import Outcome
+from facemill.training.studies.classifier import CellResult
 from facemill.training.studies.grid import Cell, Grid
 from facemill.training.studies.intervals import Estimate
 from facemill.training.studies.tables import Table, write_report
 
 _BEST = 5
 _FACE_PX = 160
-_FIGURES: dict[str, Callable[[Outcome], Estimate | None]] = {
+_FIGURES: dict[str, Callable[[CellResult], Estimate | None]] = {
     "accuracy": lambda o: intervals.accuracy(o.correct),
     "AUC": lambda o: intervals.auc(o.best, o.correct),
     "average score": lambda o: intervals.mean(o.best),
@@ -35,7 +35,7 @@ _FIGURES: dict[str, Callable[[Outcome], Estimate | None]] = {
 }
 
 
-def report(run: Run, grid: Grid, outcomes: Mapping[Cell, Outcome | None]) -> tuple[dict[str, float], list[str]]:
+def report(run: Run, grid: Grid, outcomes: Mapping[Cell, CellResult | None]) -> tuple[dict[str, float], list[str]]:
     """Write the report, and return the run's metrics and notes."""
     work = _Report(run, grid, {cell: outcome for cell, outcome in outcomes.items() if outcome})
     if diverged := [cell.name for cell, outcome in outcomes.items() if not outcome]:
@@ -55,7 +55,7 @@ def report(run: Run, grid: Grid, outcomes: Mapping[Cell, Outcome | None]) -> tup
 
 
 class _Report:
-    def __init__(self, run: Run, grid: Grid, outcomes: dict[Cell, Outcome]) -> None:
+    def __init__(self, run: Run, grid: Grid, outcomes: dict[Cell, CellResult]) -> None:
         self.run, self.grid, self.outcomes = run, grid, outcomes
         self.main = {cell: outcome for cell, outcome in outcomes.items() if grid.is_main(cell)}
         self.figures = {cell: {name: of(o) for name, of in _FIGURES.items()} for cell, o in outcomes.items()}

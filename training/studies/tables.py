@@ -1,17 +1,16 @@
 """A study's tables: in its report, and kept beside it for the command line and the flows to show."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from facemill.common.markdown import markdown_table, markdown_text
 from facemill.storage.records import Record
 from facemill.storage.store import LocalStore
 from facemill.training.runs import REPORT_FILE, Run
 
 TABLES_FILE = "tables.json"
-_MARKUP = re.compile(r"[\\`*~\[\]<>|&#]|(?<!\w)_|_(?!\w)")
 
 
 class Table(Record):
@@ -25,11 +24,10 @@ class Table(Record):
 
 def write_report(run: Run, title: str, notes: Sequence[str], tables: list[Table]) -> None:
     blocks = [f"# {title} on snapshot {run.snapshot.number}", f"The snapshot's SHA-256 is `{run.snapshot.sha256}`."]
-    blocks += map(_text, notes)
+    blocks += map(markdown_text, notes)
     for table in tables:
-        lines = [f"| {' | '.join(map(_text, row))} |" for row in (table.header, *table.rows)]
-        grid = "\n".join([lines[0], "|---" * len(table.header) + "|", *lines[1:]]) if table.rows else ""
-        blocks += [f"## {_text(table.title)}", _text(table.caption), grid]
+        grid = markdown_table(table.header, table.rows)
+        blocks += [f"## {markdown_text(table.title)}", markdown_text(table.caption), grid]
         blocks += [f"![{Path(picture).stem}]({picture})" for picture in table.pictures]
     store = LocalStore(run.folder)
     store.write(REPORT_FILE, ("\n\n".join(filter(None, blocks)) + "\n").encode())
@@ -38,7 +36,3 @@ def write_report(run: Run, title: str, notes: Sequence[str], tables: list[Table]
 
 def read_tables(folder: str | Path) -> list[Table]:
     return TypeAdapter(list[Table]).validate_json(LocalStore(Path(folder).expanduser()).read(TABLES_FILE))
-
-
-def _text(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from facemill.training.loader import Indices
 
 
-class Task(nn.Module):
+class Trainable(nn.Module):
     """A model with its sampler and its loss. Those of its parameters that require gradients are trained."""
 
     def plan(self, rng: np.random.Generator) -> list[Indices]:
