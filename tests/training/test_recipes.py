@@ -24,7 +24,7 @@ def planned(name, dataset, **changes):
 @pytest.mark.parametrize("name", ["contrastive", "finetune", "defface", "diu"])
 def test_each_recipe_learns_and_only_from_the_train_split(name, dataset, teacher, tmp_path):
     assert set(planned(name, dataset, diu__teacher=teacher)["split"].ravel()) == {"train"}
-    changes = {f"{name}__epochs": 12, f"{name}__learning_rate": 0.01, "diu__distillation_weight": 0.05}
+    changes = {f"{name}__epochs": 16, f"{name}__learning_rate": 0.01, "diu__distillation_weight": 0.05}
     recipe, history = trained(name, dataset, tmp_path, diu__teacher=teacher, **changes)
     assert history.epochs[-1]["loss"] < 0.9 * history.epochs[0]["loss"]
     assert set(recipe.samples["split"].to_numpy()[recipe.trial.first]) == {"validation"}

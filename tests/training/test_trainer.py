@@ -46,9 +46,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights(name, optimizer, dataset
 def test_the_best_epoch_is_kept(dataset, tmp_path):
     settings, weights, scores = tiny(contrastive__epochs=3), [], iter([0.6, 0.9, 0.7])
     recipe = make_recipe("contrastive", dataset.snapshot(), settings)
-    recipe.validate = lambda: weights.append(recipe.backbone.position.clone()) or {"score": next(scores)}
+    recipe.validate = lambda: weights.append(recipe.backbone.net.pos_embed.clone()) or {"score": next(scores)}
     assert fit(recipe, settings.contrastive, tmp_path, settings, Progress()).best_epoch == 2
-    assert [torch.equal(recipe.backbone.position, epoch) for epoch in weights] == [False, True, False]
+    assert [torch.equal(recipe.backbone.net.pos_embed, epoch) for epoch in weights] == [False, True, False]
 
 
 def test_divergence_and_a_damaged_checkpoint_are_explained(dataset, tmp_path):
