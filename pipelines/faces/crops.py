@@ -42,23 +42,33 @@ def alignment(landmarks: Floats, size_px: int = TEMPLATE_PX) -> Floats:
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 
+def roll_of(landmarks: Floats) -> float:
+    """The degrees clockwise by which a face is turned in its picture, which its alignment undoes."""
+    (a, b, _), _ = alignment(landmarks).tolist()
+    return math.degrees(math.atan2(b, a))
+
+
 def align(picture: Picture, face: Face, size_px: int = TEMPLATE_PX) -> Image:
     return warp(picture, alignment(face.landmarks, size_px), (size_px, size_px))
 
 
 def make_crop(picture: Picture, face: Face, name: CropName, settings: CropSettings) -> Crop:
-    """One square crop. No crop stretches the face: `tight` is padded with black to the square."""
+    """One square crop. No crop stretches the face: `tight` is padded with black to the square.
+
+    The boxes are turned only by quarters, so that a face on its side or upside down comes out upright.
+    """
     if name == "aligned":
         side, matrix = settings.aligned_px, alignment(face.landmarks, settings.aligned_px)
     else:
         side = settings.box_px
         scale = side / (face.size_px * (WIDE_MARGIN if name == "wide" else 1))
-        x, y = side / 2 - face.centre * scale
-        matrix = np.array([[scale, 0, x], [0, scale, y]])
+        turn = scale * np.linalg.matrix_power([[0, 1], [-1, 0]], round(roll_of(face.landmarks) / 90) % 4)
+        matrix = np.c_[turn, side / 2 - turn @ face.centre]
     image = warp(picture, matrix, (side, side))
     shown = np.array([0, 0, picture.width, picture.height], float)
     if name == "tight":
-        left, top = np.rint(face.box_xyxy[:2] * matrix[0, 0] + matrix[:, 2]).astype(int).clip(0, side // 2)
+        corner = (face.box_xyxy.reshape(2, 2) @ matrix[:, :2].T).min(axis=0) + matrix[:, 2]
+        left, top = np.rint(corner).astype(int).clip(0, side // 2)
         image[:top] = image[side - top :] = image[:, :left] = image[:, side - left :] = 0
         shown = face.box_xyxy.clip(0, np.tile(shown[2:], 2))
     return Crop(name, image, matrix, _share_outside(source_corners(matrix, (side, side)), shown))

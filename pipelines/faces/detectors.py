@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from facemill.common.errors import FacemillError
-from facemill.pipelines.faces.face import Face, Floats, Image, strongest
+from facemill.pipelines.faces.face import Face, Floats, Image, nms
 from facemill.pipelines.faces.plugins import Plugin
 from facemill.pipelines.faces.runtime import open_session, tuned
 from facemill.pipelines.faces.settings import Device
@@ -64,7 +64,7 @@ class YuFace:
             Face(np.r_[box[:2], box[:2] + box[2:]] + 0.5, points[:10].reshape(5, 2) + 0.5, float(percent) / 100)
             for percent, box, points in zip(*self._detect(np.ascontiguousarray(image), min_confidence), strict=True)
         ]
-        return strongest([face.moved(1 / scale) for face in faces])
+        return nms([face.moved(1 / scale) for face in faces])
 
 
 class Scrfd:

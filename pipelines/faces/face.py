@@ -1,5 +1,7 @@
 """A detected face, and the geometry of boxes."""
 
+import cmath
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +10,15 @@ import numpy.typing as npt
 Image = npt.NDArray[np.uint8]
 Floats = npt.NDArray[np.floating]
 
+SAME_BOX = 0.3
+"""The intersection over union above which two detections in one picture are of one face."""
+
 
 @dataclass(frozen=True, slots=True)
 class Face:
     box_xyxy: Floats
     landmarks: Floats
-    """Five rows of x and y: eyes, nose and mouth corners, the one on the picture's left first."""
+    """Five rows of x and y: eyes, nose and mouth corners, the one on the left of the upright face first."""
     confidence: float
 
     @property
@@ -31,6 +36,16 @@ class Face:
         box = (self.box_xyxy.reshape(2, 2) * scale + shift).ravel()
         return Face(box, self.landmarks * scale + shift, self.confidence)
 
+    def turned(self, angle_deg: float, pivot: complex) -> "Face":
+        """The same face turned clockwise about a point. Its box keeps its sides, swapped if it is now on its side."""
+        turn = cmath.rect(1, math.radians(angle_deg))
+        x0, y0, x1, y1 = self.box_xyxy.tolist()
+        centre = (complex(x0 + x1, y0 + y1) / 2 - pivot) * turn + pivot
+        half = (complex(x1 - x0, y1 - y0) if abs(turn.real) >= abs(turn.imag) else complex(y1 - y0, x1 - x0)) / 2
+        points = [(complex(x, y) - pivot) * turn + pivot for x, y in self.landmarks.tolist()]
+        box = np.array([centre - half, centre + half]).view(float)
+        return Face(box, np.array(points).view(float).reshape(-1, 2), self.confidence)
+
 
 def iou(a: Floats, b: Floats) -> float:
     """Intersection over union of two boxes."""
@@ -39,10 +54,10 @@ def iou(a: Floats, b: Floats) -> float:
     return float(shared / max((ax1 - ax0) * (ay1 - ay0) + (bx1 - bx0) * (by1 - by0) - shared, 1e-9))
 
 
-def strongest(faces: list[Face], overlap: float = 0.3) -> list[Face]:
+def nms(faces: list[Face]) -> list[Face]:
     """Non-maximum suppression: of faces that overlap, the most confident."""
     kept: list[Face] = []
     for face in sorted(faces, key=lambda face: -face.confidence):
-        if all(iou(face.box_xyxy, other.box_xyxy) <= overlap for other in kept):
+        if all(iou(face.box_xyxy, other.box_xyxy) <= SAME_BOX for other in kept):
             kept.append(face)
     return kept

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from facemill.pipelines.faces.crops import TEMPLATE, TEMPLATE_PX
+from facemill.pipelines.faces.crops import TEMPLATE, TEMPLATE_PX, alignment
 from facemill.pipelines.faces.face import Floats, Image
 
 INNER_FACE = np.s_[36:104, 26:86]
@@ -29,7 +29,7 @@ class Quality:
 
 @dataclass(frozen=True, slots=True)
 class Pose:
-    """A rough pose from five landmarks. Positive is towards the picture's right, upwards, and clockwise."""
+    """A rough pose from five landmarks. Positive is towards the aligned crop's right, upwards, and clockwise."""
 
     yaw_deg: float
     pitch_deg: float
@@ -58,8 +58,9 @@ def measure(aligned_bgr: Image) -> Quality:
 
 
 def estimate_pose(landmarks: Floats) -> Pose:
-    """Fit a scaled rotation of the generic head to the landmarks."""
-    _, left, right = cv2.SVDecomp(landmarks.T @ _FROM_HEAD.T)  # each row of `_FROM_HEAD` sums to 0, which centres them
-    (across_x, _, facing_x), (across_y, _, facing_y) = (left @ right).tolist()
+    """The roll is the turn that alignment undoes. For the rest, fit a scaled rotation of the generic head."""
+    turn = alignment(landmarks)[:, :2]
+    _, left, right = cv2.SVDecomp(turn @ landmarks.T @ _FROM_HEAD.T)  # `_FROM_HEAD`'s rows sum to 0, which centres them
+    (_, _, facing_x), (_, _, facing_y) = (left @ right).tolist()
     yaw, pitch = (math.degrees(math.asin(max(-1, min(1, value)))) for value in (facing_x, -facing_y))
-    return Pose(yaw, pitch, math.degrees(math.atan2(across_y, across_x)))
+    return Pose(yaw, pitch, math.degrees(math.atan2(turn[0, 1], turn[0, 0])))

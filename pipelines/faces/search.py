@@ -1,16 +1,29 @@
-"""Finding faces cheaply: a coarse look at the whole picture, then a close look at each face that is wanted."""
+"""Coarse-to-fine detection: a small copy of the whole picture, then an upright window on each face that is wanted."""
+
+import cmath
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
+from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.detectors import Detector
-from facemill.pipelines.faces.face import Face, Image, iou, strongest
+from facemill.pipelines.faces.face import SAME_BOX, Face, Image, iou, nms
 from facemill.pipelines.faces.picture import Picture, warp
+from facemill.pipelines.faces.quality import estimate_pose
 
 COARSE_FACE_PX = 19
-"""How large the smallest face wanted is in the coarse look. YuNet finds 95% of faces at 18 px, and a third at 12."""
-_COARSE_SIDE_PX = 224  # smaller looks save little, and miss hard faces
+"""How large the smallest face wanted is in the small copy. YuNet finds 95% of faces at 18 px, and a third at 12."""
+_COARSE_SIDE_PX = 224  # smaller copies save little, and miss hard faces
 _MAX_FACE_PX = 220  # beyond this the detectors lose faces
-_WINDOW_PX, _WINDOW_FACE_PX = 128, 80
+_WINDOW_PX, _WINDOW_FACE_PX = 128, 92
+
+# YuNet's landmarks follow only a third of a head's roll, and lean by themselves in a three-quarter view.
+_ROLL_GAIN, _ROLL_PASSES, _LEVEL_DEG, _THREE_QUARTER_LEAN_DEG = 2.5, 5, 0.5, 2.3
+_PROFILE_PULL = 0.3
+# It scores a clear face 0.93 upright, up to 0.90 upside down, and about 0.5 on its side.
+_SURELY_UPRIGHT, _TURNED_CONFIDENCE, _WORTH_LEVELLING, _TURNED_MARGIN = 0.91, 0.85, 0.8, 0.02
+_WEAKEST = 0.3
 
 
 def find_faces(detector: Detector, picture: Picture, min_face_px: float, min_confidence: float) -> list[Face]:
@@ -18,7 +31,7 @@ def find_faces(detector: Detector, picture: Picture, min_face_px: float, min_con
     shorter, scale = min(picture.width, picture.height), coarse_scale(picture, min_face_px)
     faces = detect_scaled(detector, picture, scale, min_confidence)
     if shorter * scale > _MAX_FACE_PX or not faces:
-        faces = strongest(faces + find_close_ups(detector, picture, min_confidence))
+        faces = nms(faces + find_close_ups(detector, picture, min_confidence))
     return faces
 
 
@@ -49,11 +62,85 @@ def scaled(picture: Picture, scale: float) -> Image:
     return warp(picture, np.array([[width / picture.width, 0, 0], [0, height / picture.height, 0]]), (width, height))
 
 
-def look_closely(detector: Detector, picture: Picture, face: Face, min_confidence: float) -> Face | None:
-    """The face detected again in a window of its own, for exact landmarks. None if nothing is there after all."""
-    scale = _WINDOW_FACE_PX / face.size_px
-    x, y = corner = face.centre - _WINDOW_PX / 2 / scale
-    window = warp(picture, np.array([[scale, 0, -x * scale], [0, scale, -y * scale]]), (_WINDOW_PX, _WINDOW_PX))
-    found = [other.moved(1 / scale, corner) for other in detector.detect(window, min_confidence)]
-    best = max(found, key=lambda other: iou(other.box_xyxy, face.box_xyxy), default=None)
-    return best if best and iou(best.box_xyxy, face.box_xyxy) > 0.3 else None
+@dataclass(frozen=True)
+class AnyWayUp:
+    """A detector that also tries the other three quarter turns of a picture in which no face is surely upright."""
+
+    detector: Detector
+
+    def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
+        upright = self.detector.detect(image_bgr, min_confidence)
+        best = max((face.confidence for face in upright), default=0)
+        if best >= _SURELY_UPRIGHT:
+            return upright
+        height, width = image_bgr.shape[:2]
+        needed = max(_TURNED_CONFIDENCE, min_confidence, best + _TURNED_MARGIN)
+        turned = [
+            face.turned(90 * quarters, 0j).moved(1, np.array(corner))
+            for quarters, corner in ((1, (width, 0)), (2, (width, height)), (3, (0, height)))
+            for face in self.detector.detect(np.ascontiguousarray(np.rot90(image_bgr, quarters)), needed)
+        ]
+        return nms(upright + turned)
+
+
+def refine(detector: Detector, picture: Picture, rough: Face, min_confidence: float) -> Face | None:
+    """A face with exact landmarks, whichever way up it lies. None if nothing is there after all."""
+    found: list[Face] = []
+    for quarters in range(4):
+        face = redetect(detector, picture, rough, roll_of(rough.landmarks) + 90 * quarters)
+        if face and (not quarters or face.confidence >= _WORTH_LEVELLING):
+            found.append(face := level(detector, picture, face))
+            if face.confidence >= _SURELY_UPRIGHT:
+                return face if face.confidence >= min_confidence else None
+    upright = [face for face in found if abs(roll_of(face.landmarks)) < 60]
+    needed = max([_TURNED_CONFIDENCE, *(face.confidence + _TURNED_MARGIN for face in upright)])
+    likely = [face for face in found if face.confidence >= needed] or upright
+    return max((f for f in likely if f.confidence >= min_confidence), key=lambda f: f.confidence, default=None)
+
+
+def level(detector: Detector, picture: Picture, face: Face) -> Face:
+    """Turn the window until the face in it is level. The gain falls after each overshoot (Kesten's rule).
+
+    So it also settles with a detector whose landmarks follow all of the roll.
+    """
+    gain, last_deg = _ROLL_GAIN, 0.0
+    for _ in range(_ROLL_PASSES):
+        angle_deg = roll_of(face.landmarks)
+        if not (found := _detect_in_window(detector, picture, face, angle_deg)):
+            break
+        face, left_deg = found
+        gain = max(gain / 2, 1) if left_deg * last_deg < 0 else gain
+        face, last_deg = _with_roll(face, angle_deg + gain * left_deg), left_deg
+        if abs(left_deg) < _LEVEL_DEG:
+            break
+    return face
+
+
+def redetect(detector: Detector, picture: Picture, face: Face, angle_deg: float) -> Face | None:
+    """One pass of the detector over a window on a face whose roll is about `angle_deg`."""
+    found = _detect_in_window(detector, picture, face, angle_deg)
+    return found and _with_roll(found[0], angle_deg + 2 * found[1])
+
+
+def _detect_in_window(detector: Detector, picture: Picture, face: Face, angle_deg: float) -> tuple[Face, float] | None:
+    """The face, in the picture's coordinates, and the roll that it has left in the turned window."""
+    scale, centre, middle = _WINDOW_FACE_PX / face.size_px, complex(*face.centre), _WINDOW_PX * (0.5 + 0.5j)
+    turn = cmath.rect(scale, -math.radians(angle_deg))
+    shift = middle - turn * centre
+    matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    found = detector.detect(warp(picture, matrix, (_WINDOW_PX, _WINDOW_PX)), _WEAKEST)
+    if not (seen := min(found, key=lambda other: abs(complex(*other.centre) - middle), default=None)):
+        return None
+    placed = seen.turned(angle_deg, middle).moved(1 / scale, face.centre - _WINDOW_PX / 2 / scale)
+    if iou(placed.box_xyxy, face.box_xyxy) <= SAME_BOX:
+        return None
+    pose = estimate_pose(seen.landmarks)
+    yaw = math.radians(pose.yaw_deg)
+    # A profile's landmarks say little about its roll, so it is also drawn towards the picture's axes.
+    pull_deg = _PROFILE_PULL * math.sin(yaw) ** 6 * ((angle_deg + 45) % 90 - 45)
+    return placed, pose.roll_deg - _THREE_QUARTER_LEAN_DEG * math.sin(2 * yaw) - pull_deg
+
+
+def _with_roll(face: Face, roll_deg: float) -> Face:
+    pivot = complex(*face.landmarks.sum(axis=0)) / len(face.landmarks)
+    return Face(face.box_xyxy, face.turned(roll_deg - roll_of(face.landmarks), pivot).landmarks, face.confidence)

@@ -8,15 +8,13 @@ import cv2
 import numpy as np
 
 from facemill.pipelines.faces.detectors import Detector
-from facemill.pipelines.faces.face import Face, Image, strongest
+from facemill.pipelines.faces.face import Face, Image, nms
 from facemill.pipelines.faces.picture import Picture, warp
-from facemill.pipelines.faces.search import detect_scaled, find_close_ups, look_closely
+from facemill.pipelines.faces.search import AnyWayUp, detect_scaled, find_close_ups, refine
 
 _MIDDLE_SHARE, _MIDDLE_PX = 0.8, 128
-_EXACT_PX = (64, 100)
-"""Faces of these sizes in the first look have landmarks as exact as a look of their own would give."""
 _SIDES_PX = (96, 320, 960)
-"""The longer side of each look at the whole picture, for those that are not portraits."""
+"""The longer side of each pass over the whole picture, for those that are not portraits."""
 _CANDIDATE_CONFIDENCE = 0.4
 _ON_CENTRE = 0.5
 
@@ -37,15 +35,13 @@ def central_face(detector: Detector, picture: Picture, min_confidence: float = 0
 
 
 def _portrait(detector: Detector, picture: Picture, min_confidence: float) -> Face | None:
-    """The face on the centre, if there is one. Most photos need only this one small look at their middle."""
+    """The face on the centre, if there is one. Most photos need only this one small pass over their middle."""
     scale = _MIDDLE_PX / (_MIDDLE_SHARE * min(picture.width, picture.height))
     x, y = corner = np.array([picture.width, picture.height]) / 2 - _MIDDLE_PX / 2 / scale
     middle = warp(picture, np.array([[scale, 0, -x * scale], [0, scale, -y * scale]]), (_MIDDLE_PX, _MIDDLE_PX))
-    for seen in detector.detect(middle, min_confidence):
-        if _offset(picture, face := seen.moved(1 / scale, corner)) < _ON_CENTRE:
-            whole = seen.box_xyxy.min() > 4 and seen.box_xyxy.max() < _MIDDLE_PX - 4
-            exact = whole and _EXACT_PX[0] <= seen.size_px <= _EXACT_PX[1]
-            return face if exact else look_closely(detector, picture, face, min_confidence)
+    for seen in AnyWayUp(detector).detect(middle, min_confidence):
+        if _offset(picture, rough := seen.moved(1 / scale, corner)) < _ON_CENTRE:
+            return refine(detector, picture, rough, min_confidence)
     return None
 
 
@@ -58,16 +54,16 @@ def _search(detector: Detector, picture: Picture, min_confidence: float) -> Cent
     longer, threshold = max(picture.width, picture.height), min(_CANDIDATE_CONFIDENCE, min_confidence)
     faces: list[Face] = []
     for side in _SIDES_PX:
-        seen = detect_scaled(detector, picture, min(1.0, side / longer), threshold)
+        seen = detect_scaled(AnyWayUp(detector), picture, min(1.0, side / longer), threshold)
         if side == _SIDES_PX[0] and not any(face.confidence >= min_confidence for face in seen):
             seen += find_close_ups(detector, picture, threshold)
-        for rough in sorted(strongest(seen), key=offset)[:3]:
-            if face := look_closely(detector, picture, rough, min_confidence):
+        for rough in sorted(nms(seen), key=offset)[:3]:
+            if face := refine(detector, picture, rough, min_confidence):
                 if offset(face) < _ON_CENTRE:
                     return Central(face, 0)
                 faces.append(face)
-        faces = sorted(strongest(faces), key=offset)
-        # A closer look finds only smaller faces, which cannot outweigh one that is large and near the centre.
+        faces = sorted(nms(faces), key=offset)
+        # A finer pass finds only smaller faces, which cannot outweigh one that is large and near the centre.
         if side >= longer or (faces and (side > _SIDES_PX[0] or faces[0].size_px > longer / 4)):
             break
     if not faces:

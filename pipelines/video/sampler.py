@@ -6,7 +6,7 @@ from facemill.pipelines.faces.crops import TEMPLATE_PX, align
 from facemill.pipelines.faces.detectors import Detector
 from facemill.pipelines.faces.face import iou
 from facemill.pipelines.faces.samples import face_samples, measure_face
-from facemill.pipelines.faces.search import look_closely
+from facemill.pipelines.faces.search import refine
 from facemill.pipelines.video.looks import Look
 from facemill.pipelines.video.recipe import Recipe
 from facemill.pipelines.video.tracks import Pick, Track
@@ -51,7 +51,7 @@ class Sampler:
     def _take(self, track: Track, index: int, look: Look) -> tuple[str, str] | None:
         """Add the pick, or return the reason and the setting that bar it."""
         settings, frame = self._settings, look.frame
-        face = look_closely(self._detector, frame, track.sightings[index].face, settings.min_confidence)
+        face = refine(self._detector, frame, track.sightings[index].face, settings.min_confidence)
         if face is None:
             return "not a face on a closer look", "video.min_confidence"
         if face.size_px < settings.min_face_px:

@@ -6,7 +6,7 @@ from facemill.pipelines.faces.crops import align
 from facemill.pipelines.faces.detectors import Detector
 from facemill.pipelines.faces.embedder import Embedder
 from facemill.pipelines.faces.face import Face
-from facemill.pipelines.faces.search import look_closely
+from facemill.pipelines.faces.search import refine
 from facemill.pipelines.video.linking import could_be_one
 from facemill.pipelines.video.looks import Cuts, Look
 from facemill.pipelines.video.pixels import JUMP, STEADY, Thumb, likeness
@@ -85,7 +85,7 @@ class Skimmer:
             return True
         if not (self._embedder and track.picks_since_jump()):  # or else the last pick may be of someone else
             return False
-        if not (close := look_closely(self._detector, later.frame, face, 0.5)):
+        if not (close := refine(self._detector, later.frame, face, 0.5)):
             return False
         now, then = track.picks[-1].vector(self._embedder), self._embedder.embed(align(later.frame, close))
         return could_be_one([now], [then], self._embedder.threshold)

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 
 from facemill.pipelines.faces.detectors import Detector
-from facemill.pipelines.faces.face import Face, iou, strongest
+from facemill.pipelines.faces.face import Face, iou, nms
 from facemill.pipelines.faces.search import (
     COARSE_FACE_PX,
     coarse_scale,
     detect_scaled,
     find_close_ups,
     find_faces,
-    look_closely,
+    refine,
 )
 from facemill.pipelines.video.looks import Look, Moment
 from facemill.pipelines.video.pixels import STEADY, has_stayed, is_blend, is_flash, likeness
@@ -60,7 +60,7 @@ class Tracker:
         if (wanted_px := max(wanted_px, self._settings.min_face_px)) >= seen_from_px:
             return find_faces(self._detector, overview, seen_from_px, confidence)
         faces = detect_scaled(self._detector, look.frame, coarse_scale(look.frame, wanted_px), confidence)
-        return strongest(faces + find_close_ups(self._detector, overview, confidence))
+        return nms(faces + find_close_ups(self._detector, overview, confidence))
 
     def update(self, moment: Moment, found: list[Face], *, sample: bool = True) -> Iterator[Track]:
         """Take in a look and the faces found in it. Yields the tracks that have ended."""
@@ -134,7 +134,7 @@ class Tracker:
 
     def _recover(self, track: Track, look: Look, faces: list[Face]) -> Face | None:
         """A close look where the coarse one lost a face, as it does small profiles."""
-        face = look_closely(self._detector, look.frame, track.last.face, self._settings.min_confidence)
+        face = refine(self._detector, look.frame, track.last.face, self._settings.min_confidence)
         if face is None or iou(face.box_xyxy, track.last.face.box_xyxy) <= self._settings.min_overlap:
             return None
         return None if any(iou(face.box_xyxy, other.box_xyxy) > 0.3 for other in faces) else face

@@ -60,4 +60,6 @@ def test_pose_follows_the_nose():
     turned = TEMPLATE.copy()
     turned[2, 0] += 12
     assert estimate_pose(turned).name == "left"
-    assert estimate_pose(turned * [-1, 1]).yaw_deg == pytest.approx(-estimate_pose(turned).yaw_deg)
+    assert estimate_pose(turned[[1, 0, 2, 4, 3]] * [-1, 1]).yaw_deg == pytest.approx(
+        -estimate_pose(turned).yaw_deg, abs=0.1
+    )

@@ -11,7 +11,7 @@ from facemill.pipelines.faces.detectors import load_detector
 from facemill.pipelines.faces.embedder import load_embedder
 from facemill.pipelines.faces.models import choose_models
 from facemill.pipelines.faces.picture import ArrayPicture
-from facemill.pipelines.faces.search import find_faces, look_closely
+from facemill.pipelines.faces.search import find_faces, refine
 from facemill.pipelines.faces.settings import ModelSettings
 from facemill.storage.records import Manifest
 from tests.support import SHARED
@@ -31,7 +31,7 @@ def test_faces_of_any_size_are_found_in_the_pictures_own_coordinates(name, size,
     matrix = np.c_[scale * np.eye(2), corner]
     picture, detector = ArrayPicture(cv2.warpAffine(still(0), matrix, size)), load_detector(name)
     rough = find_faces(detector, picture, 64, 0.56)[0]
-    eyes = look_closely(detector, picture, rough, 0.7).landmarks[:2]
+    eyes = refine(detector, picture, rough, 0.7).landmarks[:2]
     assert np.allclose(eyes, np.array([[106, 116, 1], [150, 116, 1]]) @ matrix.T, atol=6 * scale)
 
 

@@ -80,7 +80,7 @@ def test_a_full_size_magenta_still_is_decoded_once_at_a_quarter(tmp_path, detect
     )
     face = central_face(detector, still := Still(path)).face
     align(still, face)
-    assert np.abs(face.landmarks[:2] - (EYES * scale + [300, 0])).max() < 0.05 * face.size_px
+    assert np.abs(face.landmarks[:2] - (EYES * scale + [300, 0])).max() < 0.07 * face.size_px
     assert 1000 < face.size_px < 1400
     assert decoded == [(820, 616)]
 

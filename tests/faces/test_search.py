@@ -1,0 +1,52 @@
+import cv2
+import numpy as np
+import pytest
+
+from facemill.demo import still
+from facemill.pipelines.faces.crops import make_crop
+from facemill.pipelines.faces.detectors import load_detector
+from facemill.pipelines.faces.picture import ArrayPicture
+from facemill.pipelines.faces.quality import estimate_pose
+from facemill.pipelines.faces.settings import CropSettings
+from facemill.pipelines.photos.central import central_face
+from tests.support import SHARED
+
+
+def turned(image, clockwise_deg):
+    size = image.shape[1::-1]
+    centre = (size[0] - 1) / 2, (size[1] - 1) / 2
+    return ArrayPicture(cv2.warpAffine(image, cv2.getRotationMatrix2D(centre, -clockwise_deg, 1), size))
+
+
+def roll_error(detector, image, degrees):
+    rolls = [estimate_pose(central_face(detector, turned(image, d)).face.landmarks).roll_deg for d in (0, degrees)]
+    return abs((rolls[1] - rolls[0] - degrees + 180) % 360 - 180)
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("degrees", [12, -25, 33, 90, 180, 270])
+def test_roll_is_the_true_roll(degrees):
+    photos = sorted(SHARED.glob("faces/lfw_train/*/*_0002.jpg"))[:20]
+    errors = [roll_error(load_detector("yunet"), cv2.imread(str(path)), degrees) for path in photos]
+    assert np.median(errors) < 2.5
+    assert max(errors) < 20
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+@pytest.mark.parametrize("name", ["aligned", "tight", "wide"])
+def test_every_crop_of_a_face_on_its_side_or_upside_down_is_upright(name, degrees):
+    def crop(picture):
+        face = central_face(load_detector("yuface"), picture).face
+        image = make_crop(picture, face, name, CropSettings()).image_bgr
+        return cv2.resize(image, (14, 14), interpolation=cv2.INTER_AREA).ravel()
+
+    assert np.corrcoef(crop(turned(still(0), 0)), crop(turned(still(0), degrees)))[0, 1] > 0.85
+
+
+@pytest.mark.parametrize("quarters", [1, 3])
+def test_a_bystander_does_not_take_the_place_of_a_person_on_their_side(quarters):
+    photo = np.full((300, 600, 3), 120, np.uint8)
+    photo[22:278, 172:428] = np.rot90(still(0), quarters)
+    photo[60:220, 440:600] = cv2.resize(still(1), (160, 160))
+    face = central_face(load_detector("yuface"), ArrayPicture(photo)).face
+    assert np.allclose(face.centre, (300, 150), atol=25)
