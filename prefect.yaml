@@ -195,7 +195,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: facemill.flows.studies.train_msida
+  entrypoint: facemill.flows.train.train_msida
   tags:
   - gpu
   work_pool:
@@ -208,7 +208,7 @@ deployments:
   concurrency_limit: null
   paused: false
 - name: default
-  entrypoint: facemill.flows.studies.train_spectral_study
+  entrypoint: facemill.flows.train.train_spectral_study
   tags:
   - gpu
   work_pool:

@@ -13,10 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from facemill.common.progress import Progress
-from facemill.pipelines.crawl.build import dry_run
-from facemill.pipelines.crawl.settings import CrawlSettings
-from facemill.pipelines.settings import BuildSettings
+import facemill
 from facemill.pipelines.workers import allowed_cores
 from facemill.storage.commit import commit
 from facemill.storage.dataset import Dataset
@@ -62,9 +59,9 @@ def planning_s(folder: Path, sources: int) -> float:
         for n in range(5 * len(names))
     ]
     commit(Dataset(folder / "large"), "crawl", lambda draft: draft.put_sources(rows))
-    settings = CrawlSettings(names=folder / "names.txt", search="http://127.0.0.1/?q={query}")
+    settings = {"crawl.search": "http://127.0.0.1/?q={query}"}
     start = time.perf_counter()
-    _, report = dry_run(Dataset(folder / "large"), BuildSettings(), settings, Progress())
+    report = facemill.crawl(folder / "large", names=folder / "names.txt", dry_run=True, settings=settings)
     assert report.unchanged == len(rows)
     return time.perf_counter() - start
 

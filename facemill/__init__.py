@@ -1,1 +1,55 @@
-"""What people touch: the command line and the review page."""
+"""Turn videos, camera captures and photo folders into face datasets that can be audited and erased from.
+
+import facemill
+
+facemill.build(["interviews"], dataset="faces")
+facemill.open("faces").samples(where="abs(yaw_deg) < 30")
+"""
+
+from typing import TYPE_CHECKING
+
+from facemill.api.adding import augment, build, crawl, import_photos, ingest_captures
+from facemill.api.exporting import export
+from facemill.api.models import evaluate, train
+from facemill.api.steward import approve, enforce_retention, erase, gc, licence, verify
+from facemill.common.errors import DamagedError, FacemillError, NoDatasetError, UsageError
+from facemill.common.progress import Progress
+
+__all__ = [
+    "DamagedError",
+    "FacemillError",
+    "NoDatasetError",
+    "Progress",
+    "Settings",
+    "UsageError",
+    "approve",
+    "augment",
+    "build",
+    "crawl",
+    "enforce_retention",
+    "erase",
+    "evaluate",
+    "export",
+    "gc",
+    "import_photos",
+    "ingest_captures",
+    "licence",
+    "train",
+    "verify",
+]
+
+if TYPE_CHECKING:
+    from facemill.settings import Settings
+else:
+
+    def __getattr__(name: str) -> object:
+        """`Settings` is imported on first use, since pydantic takes longer than all the rest."""
+        if name != "Settings":
+            raise AttributeError(f"module 'facemill' has no attribute '{name}'")
+        from facemill.settings import Settings
+
+        return Settings
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,7 @@
 """The `facemill` command."""
 
+import gc
+import os
 import sys
 from typing import Annotated
 
@@ -20,7 +22,7 @@ from facemill.commands import (
     train,
 )
 from facemill.common.errors import FacemillError, UsageError
-from facemill.startup import start_lean
+from facemill.terminal import warn
 
 app = typer.Typer(
     help="Turn videos, captures and photo folders into face datasets that can be audited and erased from.",
@@ -33,19 +35,6 @@ app = typer.Typer(
 )
 for module in (build, crawl, photos, capture, inspect, review, steward, erasure, export, train, evaluate, serve):
     app.add_typer(module.app)
-
-
-def _list_in_full(group: typer.Typer) -> None:
-    """Typer would cut each command's first line short."""
-    for command in group.registered_commands:
-        command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
-    for inner in group.registered_groups:
-        assert inner.typer_instance
-        inner.short_help = inner.typer_instance.info.help
-        _list_in_full(inner.typer_instance)
-
-
-_list_in_full(app)
 
 
 def _show_version(asked: bool) -> None:
@@ -64,13 +53,12 @@ def _options(
 
 
 def main() -> None:
-    start_lean()
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every package's metadata
+    gc.set_threshold(20_000)  # importing makes many objects and no garbage
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (FacemillError, OSError) as error:
-        from facemill.terminal import warn
-
         if isinstance(error, OSError) and error.strerror:
             warn(f"Error: {error.strerror}{f': {error.filename}' if error.filename else ''}", "red")
         else:

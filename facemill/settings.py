@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
@@ -55,28 +55,50 @@ class Settings(BuildSettings):
     study: StudySettings = Field(default_factory=StudySettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
 
+    def __init__(self, /, **sections: Any) -> None:
+        """Each section is a dictionary: `Settings(video={"min_face_px": 48})`."""
+        try:
+            super().__init__(**sections)
+        except ValidationError as error:
+            raise UsageError("\n".join(_explain(fault) for fault in error.errors())) from error
 
-def load_settings(file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
-    """The settings in `file`, or in `facemill.toml` if there is one here, under `overrides` with dotted keys."""
-    file = file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+
+def load_settings(
+    file: Path | str | Literal[False] | None = None, *overrides: Settings | Mapping[str, Any] | None
+) -> Settings:
+    """The settings in `file`, under each of `overrides` in turn. Only what one of them gives counts as set.
+
+    With None, the file is `facemill.toml` if there is one here; False reads none. A mapping's keys may be dotted.
+    """
+    if file is None and DEFAULT_FILE.exists():
+        file = DEFAULT_FILE
     try:
-        tree = tomllib.loads(read_text(file)) if file else {}
+        tree = tomllib.loads(read_text(Path(file))) if file else {}
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{file} is not valid TOML: {error}. Text needs straight quotes, 'single' ones around a Windows path; "
             "numbers need a decimal point; true and false are lower case."
         ) from error
-    for dotted, value in (overrides or {}).items():
-        *sections, key = dotted.split(".")
-        table = tree
-        for section in sections:
-            if not isinstance(table := table.setdefault(section, {}), dict):
-                raise UsageError(f"{dotted}: '{section}' is a value, not a section.")
-        table[key] = value
-    try:
-        return Settings.model_validate(tree)
-    except ValidationError as error:
-        raise UsageError("\n".join(_explain(fault) for fault in error.errors())) from error
+    for override in overrides:
+        for dotted, value in _given(override or {}).items():
+            *sections, key = dotted.split(".")
+            table = tree
+            for section in sections:
+                if not isinstance(table := table.setdefault(section, {}), dict):
+                    raise UsageError(f"{dotted}: '{section}' is a value, not a section.")
+            table[key] = _overlay(table.get(key), value)
+    return Settings(**tree)
+
+
+def _given(value: Any) -> Any:
+    return value.model_dump(exclude_unset=True) if isinstance(value, Section) else value
+
+
+def _overlay(base: object, top: object) -> object:
+    if not isinstance(top := _given(top), Mapping):
+        return top
+    base = base if isinstance(base, dict) else {}
+    return base | {key: _overlay(base.get(key), value) for key, value in top.items()}
 
 
 def _explain(fault: Mapping[str, Any]) -> str:

@@ -3,16 +3,16 @@
 import re
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Self
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
 
 import typer
-from rich import progress as bars
-from rich.console import Console
-from rich.table import Table
 
 from facemill.common.progress import Progress
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from facemill.pipelines.report import Report
     from facemill.storage.funnel import Funnel
     from facemill.storage.status import Problem
@@ -21,8 +21,20 @@ _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LISTED = 20
 _LOG_EVERY_S = 60
 
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+@cache
+def _console(**options: Any) -> "Console":
+    from rich.console import Console  # only now, so that a job's workers start first
+
+    return Console(markup=False, highlight=False, emoji=False, **options)
+
+
+def _out() -> "Console":
+    return _console(soft_wrap=True)
+
+
+def _err() -> "Console":
+    return _console(soft_wrap=True, stderr=True)
 
 
 def plain(value: object) -> str:
@@ -30,15 +42,17 @@ def plain(value: object) -> str:
 
 
 def say(message: str, style: str | None = None) -> None:
-    out.print(plain(message), style=style)
+    _out().print(plain(message), style=style)
 
 
 def warn(message: str, style: str = "yellow") -> None:
-    err.print(plain(message), style=style)
+    _err().print(plain(message), style=style)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Nothing is shown for no rows. Columns of numbers are set to the right."""
+    from rich.table import Table
+
     if not (rows := list(rows)):
         return
     table = Table(box=None, show_header=any(header), header_style="dim", padding=(0, 0, 0, 2))
@@ -46,7 +60,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         table.add_column(name, justify="right" if isinstance(first, int | float) else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(plain, row))
-    (out if out.is_terminal else Console(markup=False, highlight=False, emoji=False, width=1000)).print(table)
+    (_out() if _out().is_terminal else _console(width=1000)).print(table)
 
 
 def show_drops(funnel: "Funnel") -> None:
@@ -77,16 +91,18 @@ class Bar(Progress):
     """A progress bar with the time left; in a log, a line a minute. Use it in a `with` block."""
 
     def __init__(self) -> None:
+        from rich import progress as bars
+
         self._bar = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
             bars.TaskProgressColumn(),
             bars.TimeElapsedColumn(),
             bars.TimeRemainingColumn(),
-            console=err,
+            console=_err(),
             transient=True,
             refresh_per_second=4,
-            disable=not err.is_terminal,
+            disable=not _err().is_terminal,
         )
         self._task = self._bar.add_task("Starting", total=None)
         self._logged_at = time.monotonic()
@@ -96,7 +112,7 @@ class Bar(Progress):
         return self
 
     def __exit__(self, *_: object) -> None:
-        if err.is_terminal:
+        if _err().is_terminal:
             self._bar.stop()
 
     def start(self, label: str, total: float | None) -> None:
@@ -105,7 +121,7 @@ class Bar(Progress):
 
     def advance(self, amount: float) -> None:
         self._bar.advance(self._task, amount)
-        if time.monotonic() - self._logged_at >= _LOG_EVERY_S and not err.is_terminal:
+        if time.monotonic() - self._logged_at >= _LOG_EVERY_S and not _err().is_terminal:
             self._logged_at, task = time.monotonic(), self._bar.tasks[-1]
             warn(f"{task.description}: {task.percentage:.0f}%" if task.total else task.description)
 

@@ -1,11 +1,12 @@
 """The flow `build-tracklets`, and its nightly run."""
 
+from facemill.api import adding
+from facemill.api.reports import combined
 from facemill.common.errors import UsageError
 from facemill.flows.deployments import Deployment
-from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.running import close_with, facemill_flow, running
 from facemill.pipelines.report import Report
 from facemill.settings import Settings
-from facemill.storage.dataset import Dataset
 
 
 @facemill_flow("build-tracklets")
@@ -13,7 +14,7 @@ def build_tracklets(
     dataset: str,
     sources: list[str] | str = [],  # noqa: B006
     crawl: bool = False,
-    settings: Settings = DEFAULTS,
+    settings: Settings | None = None,
 ) -> Report:
     """Turn videos into face tracklets, with a task for each video.
 
@@ -23,19 +24,13 @@ def build_tracklets(
         crawl: Also crawl the names and channels of the crawl settings.
         settings: Changes to the deployment's settings.
     """
-    from facemill.pipelines.crawl import build
-    from facemill.pipelines.video.in_worker import PRELOAD
-
     if not sources and not crawl:
         raise UsageError("There is nothing to build. Give `sources`, or set `crawl`.")
-    target, reports = Dataset(dataset), []
-    with running(settings, PRELOAD) as (executor, progress):
-        if sources:
-            listed = [sources] if isinstance(sources, str) else sources
-            reports.append(build.build_sources(listed, target, settings, settings.crawl, executor, progress))
+    with running(settings) as run:
+        reports = [adding.build(sources, dataset, **run)] if sources else []
         if crawl:
-            reports.append(build.crawl(target, settings, settings.crawl, executor, progress))
-    return close_with(build.combined(reports))
+            reports.append(adding.crawl(dataset, **run))
+    return close_with(combined(reports))
 
 
 def deployments(settings: Settings) -> list[Deployment]:

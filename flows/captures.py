@@ -1,19 +1,18 @@
 """The flow `ingest-captures`."""
 
-from pathlib import Path
-
+from facemill.api import adding
 from facemill.common.errors import FacemillError
 from facemill.common.markdown import markdown_table
 from facemill.flows.artifacts import publish
 from facemill.flows.deployments import Deployment
-from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.running import close_with, facemill_flow, running
 from facemill.pipelines.report import Report
 from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 
 
 @facemill_flow("ingest-captures")
-def ingest_captures(dataset: str, folder: str, settings: Settings = DEFAULTS) -> Report:
+def ingest_captures(dataset: str, folder: str, settings: Settings | None = None) -> Report:
     """Add the shots of subjects who have consented, and report on each spectrum.
 
     Args:
@@ -21,16 +20,14 @@ def ingest_captures(dataset: str, folder: str, settings: Settings = DEFAULTS) ->
         folder: Recorded sessions, or pictures with a CSV.
         settings: Changes to the deployment's settings.
     """
-    from facemill.capture.ingest import ingest
     from facemill.capture.summary import HEADER, summarise
 
-    target = Dataset(dataset)
-    with running(settings, preload=["facemill.capture.cropper"]) as (executor, progress):
-        report, refused = ingest(Path(folder), target, settings, settings.photos, settings.capture, executor, progress)
-    rows = [summary.row() for summary in summarise(target.head())]
+    with running(settings) as run:
+        report = adding.ingest_captures(folder, dataset, **run)
+    rows = [summary.row() for summary in summarise(Dataset(dataset).head())]
     publish("captures-by-spectrum", "Captures by spectrum", markdown_table(HEADER, rows))
     close_with(report)
-    if refused:
+    if refused := report.refused:
         raise FacemillError(f"Subjects refused for want of valid consent: {len(refused):,}. The log gives each cause.")
     return report
 

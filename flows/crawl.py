@@ -1,17 +1,14 @@
 """The flow `crawl-interviews`."""
 
-from pathlib import Path
-
+from facemill.api import adding
+from facemill.api.reports import CrawlPreview
 from facemill.common.errors import FacemillError
 from facemill.common.markdown import markdown_table
 from facemill.flows.artifacts import publish
 from facemill.flows.deployments import Deployment
-from facemill.flows.progress import RunProgress
-from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
-from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.flows.running import close_with, facemill_flow, log_report, running
 from facemill.pipelines.report import Report
 from facemill.settings import Settings
-from facemill.storage.dataset import Dataset
 
 _LISTED_VIDEOS = 1000
 
@@ -22,7 +19,7 @@ def crawl_interviews(
     names: str | None = None,
     urls: list[str] | None = None,
     dry_run: bool = False,
-    settings: Settings = DEFAULTS,
+    settings: Settings | None = None,
 ) -> Report:
     """Find openly licensed interviews by name, channel or playlist, and build them, with a task for each video.
 
@@ -33,26 +30,14 @@ def crawl_interviews(
         dry_run: Only list what would be taken.
         settings: Changes to the deployment's settings.
     """
-    from facemill.pipelines.crawl import build
-    from facemill.pipelines.video.in_worker import PRELOAD
-
-    crawl = settings.crawl.aimed_at(Path(names) if names else None, urls)
-    if dry_run:
-        return _preview(Dataset(dataset), settings, crawl)
-    with running(settings, PRELOAD) as (executor, progress):
-        report = build.crawl(Dataset(dataset), settings, crawl, executor, progress)
-    return close_with(report)
+    with running(settings) as run:
+        report = adding.crawl(dataset, names=names, urls=urls, dry_run=dry_run, **run)
+    return _close_preview(report) if isinstance(report, CrawlPreview) else close_with(report)
 
 
-def _preview(dataset: Dataset, settings: Settings, crawl: CrawlSettings) -> Report:
-    from facemill.pipelines.crawl.build import dry_run
-
-    with RunProgress() as progress:
-        taken, report = dry_run(dataset, settings, crawl, progress)
-        for problem in report.problems:
-            progress.note(f"{problem.outcome}: {problem.origin}: {problem.reason}")
-        for note in (*report.notes, title := f"Videos that would be downloaded: {len(taken):,}"):
-            progress.note(note)
+def _close_preview(report: CrawlPreview) -> Report:
+    taken, title = report.videos, f"Videos that would be downloaded: {len(report.videos):,}"
+    log_report(report, title)
     # No names or titles: an erasure does not reach Prefect's database.
     rows = [(source.origin, round(source.duration_s), source.licence) for source in taken[:_LISTED_VIDEOS]]
     publish("crawl-plan", title, markdown_table(("URL", "seconds", "licence"), rows))

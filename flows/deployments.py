@@ -1,4 +1,4 @@
-"""Every deployment, defined once. `facemill serve` and the work pools' `prefect.yaml` are both made from these."""
+"""How a flow is deployed: its name, pool, parameters, schedule and triggers."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -64,20 +64,3 @@ class Deployment:
                 )
             ) from error
         return None if self.missing(settings) else schedule
-
-
-def all_deployments(settings: Settings) -> list[Deployment]:
-    from facemill.flows import (  # each imports this
-        build,
-        captures,
-        crawl,
-        photos,
-        steward,
-        studies,
-        train,
-        trigger,
-        variants,
-    )
-
-    modules = (build, crawl, photos, variants, captures, steward, trigger, train, studies)
-    return [deployment for module in modules for deployment in module.deployments(settings)]

@@ -1,16 +1,14 @@
 """The flow `import-photos`."""
 
-from pathlib import Path
-
+from facemill.api import adding
 from facemill.flows.deployments import Deployment
-from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.running import close_with, facemill_flow, running
 from facemill.pipelines.report import Report
 from facemill.settings import Settings
-from facemill.storage.dataset import Dataset
 
 
 @facemill_flow("import-photos")
-def import_photos(dataset: str, folder: str, settings: Settings = DEFAULTS) -> Report:
+def import_photos(dataset: str, folder: str, settings: Settings | None = None) -> Report:
     """Add the central face of each photo in a folder.
 
     Args:
@@ -18,10 +16,8 @@ def import_photos(dataset: str, folder: str, settings: Settings = DEFAULTS) -> R
         folder: One subfolder of photos for each person.
         settings: Changes to the deployment's settings. See `photos` for labels and the licence.
     """
-    from facemill.pipelines.photos import importer
-
-    with running(settings, preload=["facemill.pipelines.photos.cropper"]) as (executor, progress):
-        report = importer.import_photos(Path(folder), Dataset(dataset), settings, settings.photos, executor, progress)
+    with running(settings) as run:
+        report = adding.import_photos(folder, dataset, **run)
     return close_with(report)
 
 

@@ -15,8 +15,8 @@ from prefect.workers.process import ProcessWorker
 
 from facemill.common.errors import FacemillError, UsageError
 from facemill.common.text import read_text
+from facemill.flows.announce import announce_missed
 from facemill.flows.deployments import Deployment
-from facemill.flows.events import deliver
 from facemill.flows.server import connected
 from facemill.settings import Settings
 
@@ -35,7 +35,7 @@ def deploy(deployments: list[Deployment], settings: Settings) -> None:
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode:
         raise FacemillError(f"`prefect deploy --all` failed:\n{done.stdout}")
-    deliver()
+    announce_missed(settings.schedule.dataset)
 
 
 def project_text(deployments: list[Deployment], settings: Settings) -> str:

@@ -14,8 +14,8 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from facemill.common.errors import FacemillError
+from facemill.flows.announce import announce_missed
 from facemill.flows.deployments import Deployment
-from facemill.flows.events import deliver
 from facemill.flows.server import connected, is_up, local_server
 from facemill.settings import Settings
 
@@ -35,7 +35,7 @@ def serve(deployments: list[Deployment], settings: Settings, port: int, ready: C
             runner = Runner("facemill", query_seconds=_POLL_S)
             for deployment in served:
                 runner.add_deployment(deployment)
-            deliver()
+            announce_missed(settings.schedule.dataset)
             ready(url)
             asyncio.run(_run_while_up(runner, url))
 

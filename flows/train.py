@@ -1,90 +1,90 @@
-"""A flow for each training recipe, for the GPU pool."""
+"""A flow for each training recipe and each study, for the GPU pool."""
 
+from collections.abc import Callable
+
+from prefect import Flow, task
+from prefect.cache_policies import NO_CACHE
+
+from facemill.api import models
 from facemill.common.markdown import markdown_table, markdown_text
 from facemill.flows.artifacts import publish
 from facemill.flows.deployments import Deployment
 from facemill.flows.progress import RunProgress
-from facemill.flows.running import DEFAULTS, facemill_flow
+from facemill.flows.running import facemill_flow, run_settings
 from facemill.settings import Settings
-from facemill.training.extra import require_train_extra
 from facemill.training.runs import RunRecord, metric_rows
-from facemill.training.settings import RecipeName
+from facemill.training.studies.tables import read_tables
+
+_PARAMETERS = """
+
+Args:
+    dataset: The dataset: a folder, or s3://bucket/prefix.
+    out: The run's folder on the worker. An unfinished run there is resumed.
+    snapshot: A snapshot's number. Default: the newest.
+    settings: Changes to the deployment's settings. See `train` for a recipe, and `study` for a study.
+"""
 
 
-@facemill_flow("train-contrastive")
-def train_contrastive(dataset: str, out: str, snapshot: int | None = None, settings: Settings = DEFAULTS) -> None:
-    """Pretrain a vision transformer on pairs of one person.
+def _flow_of(recipe: str) -> Flow[..., None]:
+    def train(dataset: str, out: str, snapshot: int | None = None, settings: Settings | None = None) -> None:
+        chosen = run_settings(settings)
+        with RunProgress() as progress:
+            record = models.train(
+                recipe,
+                dataset,
+                out,
+                snapshot=snapshot,
+                config=False,
+                settings=chosen,
+                progress=progress,
+                run_cell=_as_task,
+            )
+        if record:
+            _publish(record, out)
 
-    Args:
-        dataset: The dataset: a folder, or s3://bucket/prefix.
-        out: The run's folder on the worker. An unfinished run there is resumed.
-        snapshot: A snapshot's number. Default: the newest.
-        settings: Changes to the deployment's settings.
-    """
-    _train("contrastive", dataset, out, snapshot, settings)
-
-
-@facemill_flow("train-finetune")
-def train_finetune(dataset: str, out: str, snapshot: int | None = None, settings: Settings = DEFAULTS) -> None:
-    """Train a prediction layer, and the encoder under it, on a label column.
-
-    Args:
-        dataset: The dataset: a folder, or s3://bucket/prefix.
-        out: The run's folder on the worker. An unfinished run there is resumed.
-        snapshot: A snapshot's number. Default: the newest.
-        settings: Changes to the deployment's settings. `train.finetune.start` names the encoder.
-    """
-    _train("finetune", dataset, out, snapshot, settings)
+    # A deployment finds its flow in this module by the function's name.
+    train.__name__ = train.__qualname__ = f"train_{recipe.replace('-', '_')}"
+    train.__doc__ = (models.RECIPES | models.STUDIES)[recipe] + _PARAMETERS
+    return facemill_flow(f"train-{recipe}")(train)
 
 
-@facemill_flow("train-defface")
-def train_defface(dataset: str, out: str, snapshot: int | None = None, settings: Settings = DEFAULTS) -> None:
-    """Train DeFFace, a small model for low light.
-
-    Args:
-        dataset: The dataset: a folder, or s3://bucket/prefix.
-        out: The run's folder on the worker. An unfinished run there is resumed.
-        snapshot: A snapshot's number. Default: the newest.
-        settings: Changes to the deployment's settings.
-    """
-    _train("defface", dataset, out, snapshot, settings)
+train_contrastive = _flow_of("contrastive")
+train_finetune = _flow_of("finetune")
+train_defface = _flow_of("defface")
+train_diu = _flow_of("diu")
+train_msida = _flow_of("msida")
+train_spectral_study = _flow_of("spectral-study")
 
 
-@facemill_flow("train-diu")
-def train_diu(dataset: str, out: str, snapshot: int | None = None, settings: Settings = DEFAULTS) -> None:
-    """Adapt a face model to a second spectrum.
-
-    Args:
-        dataset: The dataset: a folder, or s3://bucket/prefix.
-        out: The run's folder on the worker. An unfinished run there is resumed.
-        snapshot: A snapshot's number. Default: the newest.
-        settings: Changes to the deployment's settings. `train.diu.teacher` names the model.
-    """
-    _train("diu", dataset, out, snapshot, settings)
+def deployments(settings: Settings) -> list[Deployment]:
+    flows = train_contrastive, train_finetune, train_defface, train_diu, train_msida, train_spectral_study
+    return [Deployment(flow, pool="gpu") for flow in flows]
 
 
-def publish_metrics(record: RunRecord, out: str) -> None:
-    """The artifact `training-metrics`."""
+def _as_task(name: str, work: Callable[[], None]) -> None:
+    """Cells share one device and their features, so they run in turn, and their work is no argument to be hashed."""
+
+    @task(task_run_name=name, cache_policy=NO_CACHE)
+    def study_cell() -> None:
+        work()
+
+    study_cell()
+
+
+def _publish(record: RunRecord, out: str) -> None:
+    """The artifacts `training-metrics` and, of a study, `study-tables`."""
+    title = f"{record.recipe} on snapshot {record.snapshot}"
     facts = [("dataset", record.dataset), ("manifest SHA-256", record.snapshot_sha256), ("run", out)]
     publish(
         "training-metrics",
-        f"{record.recipe} on snapshot {record.snapshot}",
+        title,
         *map(markdown_text, record.notes),
         markdown_table(("figure", "value"), metric_rows(record)),
         markdown_table(("fact", "value"), facts),
     )
-
-
-def deployments(settings: Settings) -> list[Deployment]:
-    return [Deployment(flow, pool="gpu") for flow in (train_contrastive, train_finetune, train_defface, train_diu)]
-
-
-def _train(recipe: RecipeName, dataset: str, out: str, snapshot: int | None, settings: Settings) -> None:
-    require_train_extra()
-
-    from facemill.training.train import train
-
-    with RunProgress() as progress:
-        record = train(recipe, dataset, out, settings.train, snapshot, progress)
-    if record:
-        publish_metrics(record, out)
+    if record.recipe in models.STUDIES:
+        blocks = []
+        for table in read_tables(out):
+            if grid := markdown_table(table.header, table.rows):
+                blocks += [f"**{markdown_text(table.title)}**", markdown_text(table.caption), grid]
+        publish("study-tables", title, *blocks)

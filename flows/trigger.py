@@ -18,7 +18,7 @@ from facemill.common.markdown import markdown_table
 from facemill.common.text import one_line
 from facemill.flows.artifacts import publish
 from facemill.flows.deployments import Deployment
-from facemill.flows.running import DEFAULTS, facemill_flow
+from facemill.flows.running import facemill_flow, run_settings
 from facemill.settings import Settings
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.steward.approvals import APPROVED_EVENT, approval_of, last_approved
@@ -28,7 +28,7 @@ _POLL_S = 2
 
 
 @facemill_flow("start-training")
-def start_training(dataset: str, snapshot: int | None = None, settings: Settings = DEFAULTS) -> dict[str, str]:
+def start_training(dataset: str, snapshot: int | None = None, settings: Settings | None = None) -> dict[str, str]:
     """Start each recipe of train.recipes on an approved snapshot, once, and report how they end.
 
     Args:
@@ -36,6 +36,7 @@ def start_training(dataset: str, snapshot: int | None = None, settings: Settings
         snapshot: An approved snapshot's number. Default: the last that was approved.
         settings: Changes to the deployment's settings.
     """
+    settings = run_settings(settings)
     if not settings.train.recipes:
         get_run_logger().info("Nothing to train: train.recipes lists no recipe.")
         return {}

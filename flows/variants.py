@@ -1,24 +1,22 @@
 """The flow `synthesize-variants`."""
 
+from facemill.api import adding
 from facemill.flows.deployments import Deployment
-from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.running import close_with, facemill_flow, running
 from facemill.pipelines.report import Report
 from facemill.settings import Settings
-from facemill.storage.dataset import Dataset
 
 
 @facemill_flow("synthesize-variants")
-def synthesize_variants(dataset: str, settings: Settings = DEFAULTS) -> Report:
+def synthesize_variants(dataset: str, settings: Settings | None = None) -> Report:
     """Add the low-light and low-resolution variants that a dataset lacks.
 
     Args:
         dataset: The dataset: a folder, or s3://bucket/prefix.
         settings: Changes to the deployment's settings. `variants` says what to make.
     """
-    from facemill.pipelines.variants.augment import augment
-
-    with running(settings, preload=["facemill.pipelines.variants.job"]) as (executor, progress):
-        report = augment(Dataset(dataset), settings, settings.variants, executor, progress)
+    with running(settings) as run:
+        report = adding.augment(dataset, **run)
     return close_with(report)
 
 

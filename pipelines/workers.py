@@ -1,22 +1,20 @@
-"""Worker processes for the heavy parts of a job. A part that kills its process takes no other part with it."""
+"""Worker processes for the heavy parts of a job. A call that kills its process takes no other call with it."""
 
-import multiprocessing
-import multiprocessing.forkserver
-import os
-import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Protocol, Self, TypeVar
+
+from facemill.pipelines.launcher import Worker, WorkerLostError, new_launcher
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class WorkerCrashedError(Exception):
-    """A part killed its process twice."""
+    """A call killed its process twice."""
 
 
 class Workers(Protocol):
@@ -60,14 +58,10 @@ class Processes:
     """
 
     def __init__(self, count: int | None = None, preload: Sequence[str] = ()) -> None:
-        self._context = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
-        if os.name == "posix":
-            self._context.set_forkserver_preload(["facemill.pipelines.single_thread", *preload])
-            multiprocessing.forkserver.ensure_running()
+        self._launcher = new_launcher(preload)
         self.count = min(count or allowed_cores(), allowed_cores())
         self._threads = ThreadPoolExecutor(self.count)
-        self._pools: dict[int, ProcessPoolExecutor] = {}
-        self._stopping = False
+        self._workers: dict[int, Worker] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -77,39 +71,19 @@ class Processes:
 
     def stop(self) -> None:
         """End the processes, whatever they are doing."""
-        self._stopping = True
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for pool in list(self._pools.values()):
-            for process in list((pool._processes or {}).values()):
-                process.kill()
-            pool.shutdown()
+        self._launcher.stop()
+        self._workers.clear()
 
     def map(self, function: Callable[[T], R], parts: Iterable[T]) -> Iterator[R]:
         return in_order(lambda part: self._threads.submit(self._call, function, part), parts, 4 * self.count)
 
     def _call(self, function: Callable[[T], R], part: T) -> R:
-        """Each thread owns one process, so a crash is known to be this part's. It may be bad luck, so try twice."""
+        """Each thread owns one process, so a crash is known to be this call's. It may be bad luck, so try twice."""
         thread = threading.get_ident()
         for _ in range(2):
-            if thread not in self._pools and not self._stopping:
-                self._pools[thread] = ProcessPoolExecutor(1, self._context, _follow_parent)
-            try:
-                return self._pools[thread].submit(function, part).result()
-            except BrokenProcessPool:
-                if self._stopping:
-                    raise
-                self._pools.pop(thread).shutdown()
+            worker = self._workers.get(thread) or self._workers.setdefault(thread, self._launcher.start())
+            with suppress(WorkerLostError):
+                return worker.call(function, part)
+            self._workers.pop(thread, None)
         raise WorkerCrashedError
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end when it ends, even by `kill -9`."""
-    import facemill.pipelines.single_thread  # noqa: F401
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=wait, daemon=True).start()

@@ -1,76 +1,42 @@
 """The crawl, and the command that drafts its list of names."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from facemill.api import adding
+from facemill.api.options import (
+    ConfigOption,
+    Option,
+    SettingsOption,
+    settings_of,
+)
+from facemill.commands.binding import command
 from facemill.common.errors import UsageError
 from facemill.common.plurals import counted
-from facemill.options import ConfigOption, DatasetOption, SetOption, WorkersOption, settings_from
+from facemill.terminal import Bar, close_with, say, show_drops, show_problems, show_table, warn
 
 if TYPE_CHECKING:
-    from facemill.pipelines.report import Report
-    from facemill.storage.records import Source
+    from facemill.api.reports import CrawlPreview
 
 app = typer.Typer()
 
-LicencesOption = Annotated[
-    str | None,
-    typer.Option(
-        "--licences",
-        metavar="LIST",
-        help="Of URLs, the licences to take, or any. Default: cc0,public-domain,cc-by,cc-by-sa.",
-    ),
-]
-KeepVideosOption = Annotated[bool, typer.Option("--keep-videos", help="Keep downloads in the dataset once built.")]
 
+@command(app, adding.crawl)
+def crawl(**options: Any) -> None:
+    from facemill.api.reports import CrawlPreview
 
-@app.command()
-def crawl(
-    dataset: DatasetOption,
-    names: Annotated[
-        Path | None, typer.Option("--names", metavar="FILE", help="Names to search for: one a line, or a CSV file.")
-    ] = None,
-    urls: Annotated[
-        list[str] | None, typer.Option("--url", metavar="URL", help="A channel, playlist or video. May be repeated.")
-    ] = None,
-    videos_per_name: Annotated[
-        int | None,
-        typer.Option("--videos-per-name", metavar="N", min=1, help="Videos of each name in the dataset. Default: 5."),
-    ] = None,
-    licences: LicencesOption = None,
-    keep_videos: KeepVideosOption = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be taken; download nothing.")] = False,
-    workers: WorkersOption = None,
-    config: ConfigOption = None,
-    set_: SetOption = None,
-) -> None:
-    """Find openly licensed interviews by name, channel or playlist, and build them."""
-    named = {"videos_per_name": videos_per_name, "licences": licences, "keep_videos": keep_videos or None}
-    settings = settings_from(config, set_, {f"crawl.{key}": value for key, value in named.items()})
-    aimed = settings.crawl.aimed_at(names, urls)
-
-    from facemill.pipelines.crawl import build
-    from facemill.pipelines.jobs import LocalExecutor
-    from facemill.pipelines.video.in_worker import PRELOAD
-    from facemill.pipelines.workers import Processes
-    from facemill.storage.dataset import Dataset
-    from facemill.terminal import Bar, close_with
-
-    if dry_run:
-        with Bar() as bar:
-            taken, report = build.dry_run(Dataset(dataset), settings, aimed, bar)
-        _show_plan(taken, report)
+    report = adding.crawl(**options, progress=True)
+    if isinstance(report, CrawlPreview):
+        _show_preview(report)
     else:
-        with Processes(workers, PRELOAD) as processes, Bar() as bar:
-            report = build.crawl(Dataset(dataset), settings, aimed, LocalExecutor(processes), bar)
         close_with(report)
 
 
-def _show_plan(taken: "list[Source]", report: "Report") -> None:
-    from facemill.terminal import say, show_drops, show_problems, show_table
+def _show_preview(report: "CrawlPreview") -> None:
 
+    taken = report.videos
     rows = ((s.searched_name, s.origin, round(s.duration_s), s.licence or "unknown", s.title) for s in taken)
     show_table(("name", "URL", "seconds", "licence", "title"), rows)
     show_drops(report.funnel)
@@ -79,34 +45,34 @@ def _show_plan(taken: "list[Source]", report: "Report") -> None:
         say(note)
     hours = sum(source.duration_s for source in taken) / 3600
     known = f" Already in the dataset: {report.unchanged:,}." if report.unchanged else ""
-    say(f"Videos that would be downloaded: {len(taken):,} ({hours:,.1f} hours).{known} Nothing was written.", "bold")
+    would = f"Videos that would be downloaded: {len(taken):,} ({hours:,.1f} hours)."
+    say(f"{would}{known} The dataset was not changed.", "bold")
     if report.failures:
         raise typer.Exit(1)
 
 
-@app.command("names")
+@command(app, name="names")
 def names_from_wikipedia(
     category: Annotated[str, typer.Argument(metavar="CATEGORY", help="A Wikipedia category's name or URL.")],
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="A .csv or text file to write.")],
     contact: Annotated[
-        str | None, typer.Option("--contact", metavar="ADDRESS", help="Your e-mail address or web page, for Wikimedia.")
+        str | None, Option("Your e-mail address or web page, for Wikimedia.", "ADDRESS", setting="crawl.contact")
     ] = None,
     language: Annotated[str, typer.Option("--language", metavar="CODE", help="Which Wikipedia.")] = "en",
     depth: Annotated[
         int, typer.Option("--depth", metavar="N", min=0, max=10, help="Levels of subcategories to include.")
     ] = 0,
     config: ConfigOption = None,
-    set_: SetOption = None,
+    settings: SettingsOption = None,
 ) -> None:
     """Write the adults of a Wikipedia category to a names file, for you to review."""
     from facemill.pipelines.crawl.wikipedia import people_in, write_names
-    from facemill.terminal import Bar, say, show_table, warn
 
-    settings = settings_from(config, set_, {"crawl.contact": contact})
+    chosen = settings_of(names_from_wikipedia, locals())
     if out.exists():
         raise UsageError(f"{out} already exists, and may have been reviewed. Remove it, or name another file.")
     with Bar() as bar:
-        people, left_out = people_in(category, language, depth, settings.crawl, bar)
+        people, left_out = people_in(category, language, depth, chosen.crawl, bar)
     write_names(people, out)
     show_table(("", "left out"), ((count, reason) for reason, count in left_out.most_common()))
     if unchecked := [person.name for person in people if not person.born]:

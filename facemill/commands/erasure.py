@@ -1,24 +1,17 @@
 """The commands that remove data: erase, enforce-retention and gc."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from facemill.api import steward
+from facemill.api.options import Option
+from facemill.commands.binding import command
 from facemill.common.plurals import counted
-from facemill.options import (
-    ByOption,
-    ConfigOption,
-    DatasetArgument,
-    SetOption,
-    WhyOption,
-    acting_as,
-    settings_from,
-)
+from facemill.terminal import say, show_table, warn
 
 if TYPE_CHECKING:
-    from facemill.storage.dataset import Dataset
     from facemill.storage.steward.erase import Receipt
     from facemill.storage.steward.plan import Plan
 
@@ -26,90 +19,36 @@ app = typer.Typer()
 
 _LISTED = 20
 
-YesOption = Annotated[bool, typer.Option("--yes", help="Do it. Without this, only show what would go.")]
-Terms = list[str] | None
+YesOption = Annotated[bool, Option("Do it. Without this, only show what would go.")]
 
 
-@app.command()
-def erase(
-    dataset: DatasetArgument,
-    source: Annotated[Terms, typer.Option(metavar="ID", help="A source's id, path or URL.")] = None,
-    person: Annotated[Terms, typer.Option(metavar="ID", help="An identity_id, or a photo folder's name.")] = None,
-    subject: Annotated[Terms, typer.Option(metavar="ID", help="A capture subject.")] = None,
-    name: Annotated[Terms, typer.Option("--name", metavar="NAME", help="A name that a crawl searched for.")] = None,
-    yes: YesOption = False,
-    by: ByOption = None,
-    why: WhyOption = "",
-) -> None:
-    """Remove faces from every snapshot, for good, and refuse them from now on. Options may be repeated."""
-    from facemill.pipelines.crawl.scratch import clear_abandoned_downloads
-    from facemill.storage.dataset import Dataset
-    from facemill.storage.steward.approvals import last_approved
-    from facemill.storage.steward.erase import erase
-    from facemill.storage.steward.plan import plan_erasure
-    from facemill.terminal import Bar, warn
-
-    opened = Dataset(dataset)
-    plan = plan_erasure(opened, sources=source or (), people=person or (), subjects=subject or (), names=name or ())
-    _show_plan(plan, yes)
-    with Bar() as bar:
-        done = erase(plan, acting_as(by), why, bar)
-    clear_abandoned_downloads(opened.store)
-    _show_receipts(opened, done)
-    if kept := [entry.origin for entry in plan.sources if Path(entry.origin).is_file()]:
-        warn(f"The original files are yours to delete: {len(kept):,}, such as {kept[0]}.")
-    if (approved := last_approved(opened)) and opened.recorded(approved.snapshot).removed_files():
-        warn(
-            f"The approved snapshot {approved.snapshot} can no longer be opened. `facemill approve` signs the new one."
-        )
+@command(app, steward.erase)
+def erase(yes: YesOption = False, **options: Any) -> None:
+    report = steward.erase(**options, dry_run=not yes, on_plan=lambda plan: _show_plan(plan, yes), progress=True)
+    _show_receipts(options["dataset"], report.receipts)
+    for note in report.notes:
+        warn(note)
 
 
-@app.command("enforce-retention")
-def enforce_retention(dataset: DatasetArgument, yes: YesOption = False, by: ByOption = None) -> None:
-    """Erase the sources whose consent has expired."""
-    from facemill.pipelines.crawl.scratch import clear_abandoned_downloads
-    from facemill.storage.dataset import Dataset
-    from facemill.storage.steward.plan import plan_retention
-    from facemill.storage.steward.retention import enforce_retention
-    from facemill.terminal import Bar, say
+@command(app, steward.enforce_retention)
+def enforce_retention(yes: YesOption = False, **options: Any) -> None:
+    def show(plan: "Plan") -> None:
+        if plan.sources:
+            _show_plan(plan, yes)
+        else:
+            say("No consent has expired.")
 
-    opened = Dataset(dataset)
-    if (plan := plan_retention(opened)).sources:
-        _show_plan(plan, yes)
-    else:
-        say("No consent has expired.")
-    if yes:
-        with Bar() as bar:
-            done = enforce_retention(opened, acting_as(by), bar)
-        clear_abandoned_downloads(opened.store)
-        _show_receipts(opened, done)
+    report = steward.enforce_retention(**options, dry_run=not yes, on_plan=show, progress=True)
+    _show_receipts(options["dataset"], report.receipts)
 
 
-@app.command()
-def gc(
-    dataset: DatasetArgument,
-    keep_last: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Newest snapshots to keep whole. Default: 3.")
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be freed.")] = False,
-    config: ConfigOption = None,
-    set_: SetOption = None,
-) -> None:
-    """Free the files that no kept snapshot needs. Approved and trained-on snapshots are kept."""
-    from facemill.storage.dataset import Dataset
-    from facemill.storage.steward.erase import finish_erasures
-    from facemill.storage.steward.gc import collect
-    from facemill.terminal import say
-
-    opened, settings = Dataset(dataset), settings_from(config, set_, {"steward.keep_last": keep_last})
-    if not dry_run:
-        _show_receipts(opened, finish_erasures(opened))
-    freed = collect(opened, settings.steward, dry_run=dry_run)
+@command(app, steward.gc)
+def gc(**options: Any) -> None:
+    report = steward.gc(**options)
+    freed, verb = report.freed, "Would free" if options["dry_run"] else "Freed"
+    _show_receipts(options["dataset"], report.receipts)
     say(f"Snapshots kept whole: {', '.join(map(str, freed.kept))}.")
-    say(
-        f"{'Would free' if dry_run else 'Freed'} {freed.size_bytes / 1e6:,.1f} MB in {counted(freed.files, 'files')}.",
-        "bold",
-    )
+    say(f"{verb} {freed.size_bytes / 1e6:,.1f} MB in {counted(freed.files, 'files')}.", "bold")
 
 
 def _amount(samples: int, sources: int) -> str:
@@ -119,7 +58,6 @@ def _amount(samples: int, sources: int) -> str:
 def _show_plan(plan: "Plan", yes: bool) -> None:
     """Without `yes` the command ends here, and not with 0, so that no script takes a preview for an erasure."""
     from facemill.storage.steward.uses import uses_of
-    from facemill.terminal import say, show_table, warn
 
     parts = {entry.source_id: f"whole (repeats {entry.copy_of[0]})" for entry in plan.sources if entry.copy_of}
     parts |= dict.fromkeys(plan.reach.trimmed, "this person only")
@@ -141,14 +79,14 @@ def _show_plan(plan: "Plan", yes: bool) -> None:
         raise typer.Exit(2)
 
 
-def _show_receipts(dataset: "Dataset", receipts: Sequence["Receipt"]) -> None:
+def _show_receipts(dataset: str, receipts: Sequence["Receipt"]) -> None:
+    from facemill.storage.dataset import Dataset
     from facemill.storage.steward.erased import receipt_path
-    from facemill.terminal import say, show_table, warn
 
     for receipt in receipts:
         sources = len(receipt.sources) + len(receipt.trimmed)
         say(f"Erased {_amount(receipt.samples, sources)}, in snapshot {receipt.snapshot}.", "bold")
-        say(f"Receipt: {dataset.store.url(receipt_path(receipt.erasure_id))}")
+        say(f"Receipt: {Dataset(dataset).store.url(receipt_path(receipt.erasure_id))}")
         if receipt.uses:
             warn("These used the data and were not changed. Delete them, or make them again:")
             rows = ((use.kind, use.what, use.snapshot, use.where) for use in receipt.uses)

@@ -1,24 +1,26 @@
 """Commands that read a dataset: status, samples, sources and verify."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from facemill.api import steward
+from facemill.api.options import DatasetArgument, SnapshotOption
+from facemill.commands.binding import JsonOption, command
 from facemill.common.plurals import counted
-from facemill.options import DatasetArgument, JsonOption, SnapshotOption
+from facemill.terminal import say, show_drops, show_problems, show_table, warn
 
 app = typer.Typer()
 
 OutOption = Annotated[Path, typer.Option("--out", metavar="FILE", help="A .parquet or .csv file to write.")]
 
 
-@app.command()
+@command(app)
 def status(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: JsonOption = False) -> None:
     """Show what a dataset holds, and which sources failed."""
     from facemill.storage.dataset import Dataset
     from facemill.storage.status import status
-    from facemill.terminal import say, show_drops, show_problems, show_table
 
     state = status(Dataset(dataset).snapshot(snapshot))
     if json:
@@ -31,46 +33,35 @@ def status(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: Json
     show_problems(state.problems)
 
 
-@app.command()
+@command(app)
 def samples(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption = None) -> None:
     """Write the table of samples."""
     from facemill.storage.dataset import Dataset
     from facemill.storage.schema import LOCATED
     from facemill.storage.tables import save_table
-    from facemill.terminal import say
 
     say(f"Wrote {counted(save_table(Dataset(dataset).snapshot(snapshot).tables(), LOCATED, out), 'samples')} to {out}.")
 
 
-@app.command()
+@command(app)
 def sources(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption = None) -> None:
     """Write the ledger of sources. It holds names and titles."""
     from facemill.storage.dataset import Dataset
     from facemill.storage.schema import LEDGER
     from facemill.storage.tables import save_table
-    from facemill.terminal import say
 
     columns = [name for name in LEDGER.names if name not in ("fingerprint", "file_stamp")]
     ledger = Dataset(dataset).snapshot(snapshot).ledger(columns)
     say(f"Wrote {counted(save_table([ledger], ledger.schema, out), 'sources')} to {out}.")
 
 
-@app.command()
-def verify(dataset: DatasetArgument, snapshot: SnapshotOption = None) -> None:
-    """Check every hash, count and offset, and name what is damaged."""
-    from facemill.pipelines.workers import allowed_cores
-    from facemill.storage.dataset import Dataset
-    from facemill.storage.verify import verify
-    from facemill.terminal import Bar, say, warn
-
-    checked = Dataset(dataset).snapshot(snapshot)
-    manifest = checked.manifest
-    with Bar() as bar:
-        faults = verify(checked, allowed_cores(), bar)
-    for fault in faults:
+@command(app, steward.verify)
+def verify(**options: Any) -> None:
+    report = steward.verify(**options, progress=True)
+    for fault in report.faults:
         warn(fault, "red")
-    if faults:
-        say(f"Snapshot {checked.number} is damaged. Restore the files named from a backup.", "bold")
+    if report.faults:
+        say(f"Snapshot {report.snapshot} is damaged. Restore the files named from a backup.", "bold")
         raise typer.Exit(1)
-    holds = f"{counted(manifest.samples, 'samples')} in {counted(len(manifest.shards), 'shards')}"
-    say(f"Snapshot {checked.number} is intact: {holds}.")
+    holds = f"{counted(report.samples, 'samples')} in {counted(report.shards, 'shards')}"
+    say(f"Snapshot {report.snapshot} is intact: {holds}.")

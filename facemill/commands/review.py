@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from facemill.options import ByOption, DatasetArgument, SnapshotOption, acting_as
+from facemill.api.options import ByOption, DatasetArgument, SnapshotOption, acting_as
+from facemill.commands.binding import command
+from facemill.terminal import Bar, say
 
 app = typer.Typer()
 
 
-@app.command()
+@command(app)
 def review(
     dataset: DatasetArgument,
     port: Annotated[
@@ -29,7 +31,6 @@ def review(
     from facemill.common.errors import NoDatasetError
     from facemill.review.listener import Listener
     from facemill.storage.store import open_store
-    from facemill.terminal import say
 
     if not (store := open_store(dataset)).sizes("snapshots"):
         raise NoDatasetError(store.url())
@@ -49,7 +50,7 @@ def review(
             server.serve_forever()
 
 
-@app.command()
+@command(app)
 def report(
     dataset: DatasetArgument,
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The HTML file to write.")] = Path("report.html"),
@@ -60,7 +61,6 @@ def report(
     """Write a snapshot's summary as one HTML file to send on, without faces or names unless asked."""
     from facemill.review.report import write_report
     from facemill.storage.dataset import Dataset
-    from facemill.terminal import Bar, say
 
     source = Dataset(dataset).snapshot(snapshot)
     with Bar() as bar:

@@ -1,68 +1,48 @@
 """The commands that sign a dataset and show its history: licence, approve, log and diff."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from facemill.api import steward
+from facemill.api.options import DatasetArgument
+from facemill.commands.binding import JsonOption, command
 from facemill.common.errors import UsageError
 from facemill.common.plurals import counted
-from facemill.options import ByOption, DatasetArgument, JsonOption, SnapshotOption, WhyOption, acting_as
+from facemill.terminal import say, show_table, warn
+
+if TYPE_CHECKING:
+    from facemill.storage.steward.checks import Check
 
 app = typer.Typer()
 
 
-@app.command()
-@app.command("license", hidden=True)
-def licence(
-    dataset: DatasetArgument,
-    terms: Annotated[str, typer.Argument(help="Such as 'CC BY 4.0', or 'own footage, releases on file'.")],
-    source: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Default: each with no licence or consent.")
-    ] = None,
-    by: ByOption = None,
-    why: WhyOption = "",
-) -> None:
-    """Record the terms under which sources are used."""
-    from facemill.storage.dataset import Dataset
-    from facemill.storage.steward.apply import record_licence
-    from facemill.storage.steward.checks import ids_without_terms
-    from facemill.terminal import say
-
-    opened = Dataset(dataset)
-    if not (ids := source or ids_without_terms(opened.snapshot())):
+@command(app, steward.licence, "license", hidden=True)
+@command(app, steward.licence)
+def licence(**options: Any) -> None:
+    report = steward.licence(**options)
+    if report.source_ids:
+        sources = counted(len(report.source_ids), "sources")
+        say(f"Recorded the licence of {sources}, in snapshot {report.snapshot}.", "bold")
+    else:
         say("Nothing to do: every source has a licence or consent. Name one with --source to change it.")
-        return
-    applied = record_licence(opened, terms, ids, acting_as(by), why)
-    say(f"Recorded the licence of {counted(len(ids), 'sources')}, in snapshot {applied.snapshot}.", "bold")
 
 
-@app.command()
-def approve(
-    dataset: DatasetArgument, snapshot: SnapshotOption = None, by: ByOption = None, why: WhyOption = ""
-) -> None:
-    """Check a snapshot, sign it, and tell Prefect that it may be trained on."""
-    from facemill.pipelines.workers import allowed_cores
-    from facemill.storage.dataset import Dataset
-    from facemill.storage.steward.approvals import approval_of, sign
-    from facemill.storage.steward.checks import run_checks
-    from facemill.terminal import Bar, say, show_table, warn
+@command(app, steward.approve)
+def approve(**options: Any) -> None:
+    report = steward.approve(**options, on_checks=_show_checks, progress=True)
+    approval, state = report.approval, "is" if report.is_new else "was already"
+    say(f"Snapshot {approval.snapshot} ({approval.sha256[:12]}) {state} approved by {approval.who}.", "bold")
+    say(report.announcement)
 
-    chosen = Dataset(dataset).snapshot(snapshot)
-    with Bar() as bar:
-        checks = run_checks(chosen, allowed_cores(), bar)
+
+def _show_checks(checks: list["Check"]) -> None:
     show_table(("", ""), (("passed" if check.passed else "FAILED", check.name) for check in checks))
     for note in (note for check in checks for note in check.notes):
         warn(note)
-    state = "was already" if approval_of(chosen) else "is"
-    approval = sign(chosen, checks, acting_as(by), why)
-    say(f"Snapshot {chosen.number} ({chosen.sha256[:12]}) {state} approved by {approval.who}.", "bold")
-
-    from facemill.flows.announce import announce
-
-    say(announce(chosen.dataset))
 
 
-@app.command()
+@command(app)
 def log(
     dataset: DatasetArgument,
     limit: Annotated[int, typer.Option(metavar="N", min=0, help="How many of the latest events. 0: all.")] = 50,
@@ -73,7 +53,6 @@ def log(
 
     from facemill.storage.dataset import Dataset
     from facemill.storage.steward.history import history
-    from facemill.terminal import show_table
 
     events = history(Dataset(dataset), limit)
     if json:
@@ -83,7 +62,7 @@ def log(
     show_table(("UTC", "event", "what", "who", "why"), rows)
 
 
-@app.command()
+@command(app)
 def diff(
     dataset: DatasetArgument,
     old: Annotated[int | None, typer.Argument(min=1, help="Default: the last approved, or the one before.")] = None,
@@ -94,7 +73,6 @@ def diff(
     from facemill.storage.dataset import Dataset
     from facemill.storage.steward.approvals import last_approved
     from facemill.storage.steward.diff import diff
-    from facemill.terminal import say, show_table, warn
 
     opened = Dataset(dataset)
     after = opened.recorded(new) if new else opened.snapshot()

@@ -1,5 +1,6 @@
 """The base of every settings section."""
 
+import json
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -29,11 +30,23 @@ def as_names(given: object) -> object:
     return as_list(["-".join(name.lower().split()) for name in names]) if isinstance(names, list) else names
 
 
+def _describe_defaults(schema: dict[str, Any]) -> None:
+    """A form sends the defaults that it was filled with, and they would then beat what a dataset has recorded."""
+    for field in schema["properties"].values():
+        if (default := field.pop("default", None)) not in (None, "", []):
+            field["description"] = f"{field.get('description', '')} Default: {json.dumps(default)}."
+
+
 class Section(BaseModel):
     """One table of `facemill.toml`. A field's docstring is its description in forms and in the manual."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        json_schema_extra=_describe_defaults,
     )
 
     @model_validator(mode="before")

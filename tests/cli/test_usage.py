@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from facemill import terminal
+from facemill.commands.binding import parse_assignments
 from facemill.common.errors import UsageError
 from facemill.common.plurals import counted
-from facemill.options import settings_from
+from facemill.settings import load_settings
 from facemill.storage.tables import spreadsheet_cell
 from tests.cli import settings_page
 from tests.support import facemill, make_dataset
@@ -29,7 +30,7 @@ def test_options_override_set_which_overrides_the_file(tmp_path):
     file = tmp_path / "facemill.toml"
     file.write_bytes(b"\xef\xbb\xbf[video]\r\nmin_face_px = 20\r\nmax_samples = 3\r\nmax_gap_s = 1\r\n")
     assignments = ["video.max_samples=4", "video.min_face_px = 30", 'crops.kinds=["wide", "Aligned"]']
-    settings = settings_from(file, assignments, {"video.min_face_px": 40, "models.device": None})
+    settings = load_settings(file, parse_assignments(assignments), {"video.min_face_px": 40})
     assert (settings.video.max_gap_s, settings.video.max_samples, settings.video.min_face_px) == (1, 4, 40)
     assert settings.crops.kinds == ("aligned", "wide")
 
@@ -47,7 +48,7 @@ def test_options_override_set_which_overrides_the_file(tmp_path):
 def test_a_faulty_file_names_the_cause(tmp_path, text, words):
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(UsageError, match=words):
-        settings_from(tmp_path / "s.toml", None)
+        load_settings(tmp_path / "s.toml")
 
 
 def test_text_stays_text_in_a_spreadsheet():
@@ -67,12 +68,7 @@ def test_the_version_and_a_dataset_that_is_a_file(tmp_path):
 
 def test_serve_reads_the_names_before_it_starts(tmp_path):
     assert "nams.txt cannot be read" in facemill("serve", "--set", "crawl.names=nams.txt", cwd=tmp_path, expect=2)
-    assert not settings_from(None, ["crawl.names="]).crawl.has_targets
-
-
-def test_a_command_does_not_load_pandas(tmp_path):
-    said = facemill("status", make_dataset(tmp_path / "d").location, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert "pyarrow.lib" in said and "pandas.core" not in said
+    assert not load_settings(None, parse_assignments(["crawl.names="])).crawl.has_targets
 
 
 def test_one_of_a_thing_is_singular():

@@ -1,11 +1,11 @@
 import socket
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 
-from facemill.common.progress import Progress
+from facemill import build, crawl
 from facemill.demo import FPS, scene, talking, write_video
-from facemill.pipelines.crawl import build
 from facemill.pipelines.jobs import LocalExecutor
 from facemill.pipelines.workers import Inline
 from facemill.settings import Settings
@@ -47,15 +47,15 @@ class Operator:
             crawl["names"].write_text("\n".join(names), encoding="utf-8")
         return Settings(crawl=self.site.settings | crawl, video=dict(video), limits=dict(limits))
 
-    def crawl(self, *names, **crawl):
-        self.site.log.clear()
-        settings = self.settings(names, **crawl)
-        return build.crawl(self.dataset, settings, settings.crawl, self.executor, Progress())
+    def crawl(self, *names, **changes):
+        return crawl(**self._arguments(self.settings(names, **changes)))
 
-    def build(self, *sources, **crawl):
+    def build(self, *sources, **changes):
+        return build(sources, **self._arguments(self.settings(**changes)))
+
+    def _arguments(self, settings):
         self.site.log.clear()
-        settings = self.settings(**crawl)
-        return build.build_sources(sources, self.dataset, settings, settings.crawl, self.executor, Progress())
+        return {"dataset": self.dataset.location, "settings": settings, "runner": lambda *_: nullcontext(self.executor)}
 
     def options(self):
         return [f"--set=crawl.{key}={value}" for key, value in self.site.settings.items()]

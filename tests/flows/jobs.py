@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from facemill.flows.running import DEFAULTS, close_with, facemill_flow, running
+from facemill.flows.running import close_with, facemill_flow, running
 from facemill.pipelines.intake import Intake, id_of
 from facemill.pipelines.jobs import Job
 from facemill.pipelines.report import Report
@@ -53,9 +53,9 @@ class NamedJob(Job):
 
 
 @facemill_flow("named-jobs")
-def named_jobs(dataset: str, names: list[str], settings: Settings = DEFAULTS) -> Report:
-    with running(settings) as (executor, progress):
-        intake = Intake(Dataset(dataset), settings.dataset, progress)
+def named_jobs(dataset: str, names: list[str], settings: Settings | None = None) -> Report:
+    with running(settings) as run, run["runner"](run["workers"], []) as executor:
+        intake = Intake(Dataset(dataset), run["settings"].dataset, run["progress"])
         jobs = [job for job in map(NamedJob, names) if intake.needs(job.sources()[0])]
         report = intake.run(jobs, executor, Provenance(operation="build"), "Building")
     return close_with(report)

@@ -5,7 +5,7 @@ import pytest
 
 from facemill.common.errors import UsageError
 from facemill.flows import pools
-from facemill.flows.deployments import all_deployments
+from facemill.flows.catalogue import all_deployments
 from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from tests.flows.support import PREFECT, finished

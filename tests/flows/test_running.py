@@ -1,6 +1,6 @@
 import pytest
 
-from facemill.flows.running import DEFAULTS, facemill_flow
+from facemill.flows.running import facemill_flow, run_settings
 from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from tests.flows.jobs import named_jobs
@@ -46,11 +46,17 @@ def test_a_full_disk_is_named_with_no_traceback(tmp_path, caplog):
 
 def test_a_run_s_settings_change_only_the_keys_that_they_give(tmp_path, monkeypatch):
     @facemill_flow("echo")
-    def echo(settings: Settings = DEFAULTS) -> Settings:
-        return settings
+    def echo(settings: Settings | None = None) -> Settings:
+        return run_settings(settings)
 
     monkeypatch.chdir(tmp_path)
     (tmp_path / "facemill.toml").write_text("[video]\nmin_face_px = 48\nmax_samples = 5\n")
     assert echo().video.min_face_px == 48
     video = echo({"video": {"min_face_px": 64}}).video
     assert (video.min_face_px, video.max_samples) == (64, 5)
+    for given in (Settings(crops={"kinds": "aligned"}), {"crops": {"kinds": "aligned"}}):
+        assert echo(given).model_dump(exclude_unset=True) == {
+            "video": {"min_face_px": 48, "max_samples": 5},
+            "crops": {"kinds": ("aligned",)},
+        }
+    assert "did you mean 'min_face_px'" in echo({"video": {"min_face": 1}}, return_state=True).message

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 from facemill.flows import captures, photos, variants
 from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
@@ -19,13 +16,8 @@ def test_photos_are_imported_and_then_varied(tmp_path):
 def test_a_subject_without_consent_fails_the_ingest_but_the_rest_is_committed(client, tmp_path, monkeypatch):
     monkeypatch.setenv("FACEMILL_MODELS", DLIB_MODELS)
     folder = plain_folder(tmp_path / "in", "1.jpg,a,IR,up,form,research,2999-01-31", "2.jpg,b,IR,up,,,")
-    # In a new process, since workers keep the environment that this one had when it first started any.
-    script = (
-        "import sys; from facemill.flows.captures import ingest_captures as flow;"
-        "print(flow(*sys.argv[1:], return_state=True).state_details.flow_run_id)"
-    )
-    done = subprocess.run([sys.executable, "-c", script, tmp_path / "dataset", folder], capture_output=True, text=True)
-    run = finished(client, done.stdout.strip())
+    state = captures.ingest_captures(str(tmp_path / "dataset"), str(folder), return_state=True)
+    run = finished(client, state.state_details.flow_run_id)
     assert run.state.is_failed()
     assert "valid consent: 1" in run.state.message
     assert "| infrared | 1 | 1 | 0 |" in artifacts(client, run.id)["captures-by-spectrum"]

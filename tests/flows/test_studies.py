@@ -1,5 +1,5 @@
-from facemill.flows.deployments import all_deployments
-from facemill.flows.studies import train_msida, train_spectral_study
+from facemill.flows.catalogue import all_deployments
+from facemill.flows.train import train_msida, train_spectral_study
 from facemill.settings import Settings, load_settings
 from tests.evaluation.support import write_model
 from tests.flows.support import artifacts, task_runs

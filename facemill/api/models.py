@@ -1,0 +1,225 @@
+"""Training a face model, and measuring one."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+from facemill.api.options import (
+    CommaList,
+    ConfigOption,
+    DatasetOption,
+    DetectorOption,
+    DeviceOption,
+    Location,
+    Option,
+    SettingsOption,
+    SnapshotOption,
+    WorkersOption,
+    listed,
+    settings_of,
+)
+from facemill.api.running import watching
+from facemill.common.errors import UsageError
+from facemill.common.progress import Progress
+
+if TYPE_CHECKING:
+    from facemill.training.evaluation.evaluate import Result
+    from facemill.training.runs import RunRecord
+
+RECIPES = {
+    "contrastive": "Pretrain a vision transformer on pairs of one person.",
+    "finetune": "Train a prediction layer, and the encoder under it, on a label column.",
+    "defface": "Train DeFFace, a small model for low light.",
+    "diu": "Adapt a face model to a second spectrum.",
+}
+STUDIES = {
+    "msida": "Fit SILD and MSIDA for low resolution, and compare them with plain cosine.",
+    "spectral-study": "Compare spectra, crops, poses and light by the grid of the infrared study.",
+}
+_IMAGES = "The pairs' pictures. Default: beside the file."
+_FACES = "a folder of people's folders, a quoted pattern of files, or with --dataset a filter such as"
+
+
+def _of(recipes: str | Sequence[str], key: str, help_: str, metavar: str, *flags: str) -> Option:
+    """An option that sets `key` in a recipe's or a study's own section of the settings."""
+    only = tuple(listed(recipes))
+    section = {"msida": "study.msida", "spectral-study": "study.spectral"}.get(only[0], "train.{recipe}")
+    return Option(help_, metavar, setting=f"{section}.{key}", flags=flags, only=only)
+
+
+def train(
+    recipe: str,
+    dataset: DatasetOption,
+    out: Annotated[Location, Option("The run's folder. An unfinished run there is resumed.", "RUN")],
+    *,
+    start: Annotated[
+        Location | None,
+        _of("finetune", "start", "A run or a model to start from. Default: scratch.", "MODEL", "--from"),
+    ] = None,
+    label: Annotated[str | None, _of("finetune", "label", "What to predict. Default: identity_id.", "COLUMN")] = None,
+    ablation: Annotated[
+        str | None, _of("defface", "ablation", "The paper's row. Default: full.", "baseline|d-net|f-net|full|paired")
+    ] = None,
+    loss: Annotated[
+        str | None,
+        _of(
+            ("finetune", "defface"),
+            "loss",
+            "Default: adaface for defface, and softmax for finetune, which alone takes it.",
+            "softmax|adaface|arcface|cosface",
+        ),
+    ] = None,
+    teacher: Annotated[
+        Location | None, _of("diu", "teacher", "An ONNX file, an AdaFace checkpoint or a run. Default: sface.", "MODEL")
+    ] = None,
+    source: Annotated[str | None, _of("diu", "source", "The teacher's. Default: visible.", "SPECTRUM")] = None,
+    target: Annotated[str | None, _of("diu", "target", "To learn. Default: all the others.", "SPECTRUM")] = None,
+    blocks: Annotated[int | None, _of("diu", "blocks", "Lower blocks that train. Default: the preset's.", "N")] = None,
+    epochs: Annotated[int | None, _of([*RECIPES], "epochs", "Default: the preset's.", "N")] = None,
+    batch_size: Annotated[
+        int | None, _of([*RECIPES], "batch_size", "For each process. Default: the preset's.", "N")
+    ] = None,
+    pairs: Annotated[
+        Location | None, _of("msida", "test_pairs", "Pairs to test on. Default: cross-validate on the dataset.", "FILE")
+    ] = None,
+    images: Annotated[Location | None, _of("msida", "test_images", _IMAGES, "FOLDER")] = None,
+    backbone: Annotated[
+        Location | None,
+        _of(
+            "msida", "backbone", "vggface, vggface2, timm/NAME, sface, a run or a file. Default: the preset's.", "MODEL"
+        ),
+    ] = None,
+    layers: Annotated[
+        CommaList,
+        _of("msida", "layers", "The layers that make the tensor. Default: the backbone's usual ones.", "LIST"),
+    ] = None,
+    resolutions: Annotated[
+        str | Sequence[int] | None,
+        _of("msida", "resolutions", "Sides in pixels, besides the full size. Default: 48,32,16.", "LIST"),
+    ] = None,
+    spectra: Annotated[
+        CommaList, _of("spectral-study", "spectra", "Default: all that the dataset can test.", "LIST")
+    ] = None,
+    backbones: Annotated[
+        CommaList,
+        _of("spectral-study", "backbones", "Any of vggface,vggface2,timm/NAME. Default: the preset's.", "LIST"),
+    ] = None,
+    modes: Annotated[CommaList, _of("spectral-study", "modes", "Default: frozen,fine-tuned.", "LIST")] = None,
+    optimizers: Annotated[CommaList, _of("spectral-study", "optimizers", "Default: adam,sgd,adagrad.", "LIST")] = None,
+    crops: Annotated[
+        CommaList, _of("spectral-study", "crops", "Default: those of square,tight,wide that are stored.", "LIST")
+    ] = None,
+    poses: Annotated[
+        CommaList, _of("spectral-study", "poses", "What to train on. Default: all,frontal.", "LIST")
+    ] = None,
+    faces: Annotated[
+        int | None, _of("spectral-study", "faces", "People whose faces the report shows. Default: 0.", "N")
+    ] = None,
+    weights: Annotated[
+        Location | None,
+        Option(
+            "Where the backbones' files are. Default: FACEMILL_MODELS.",
+            "FOLDER",
+            setting="study.weights",
+            only=tuple(STUDIES),
+        ),
+    ] = None,
+    preset: Annotated[
+        str | None, Option("`small` learns in minutes on a CPU. Default: paper.", "paper|small", setting="train.preset")
+    ] = None,
+    snapshot: SnapshotOption = None,
+    seed: Annotated[int | None, Option("Decides every random choice. Default: 0.", "N", setting="train.seed")] = None,
+    device: Annotated[
+        str | None, Option("Default: a GPU, if there is one.", "auto|cpu|cuda", setting="train.device")
+    ] = None,
+    config: ConfigOption = None,
+    settings: SettingsOption = None,
+    progress: Progress | bool = False,
+    run_cell: Callable[[str, Callable[[], None]], None] = lambda name, work: work(),
+) -> "RunRecord | None":
+    """Train a face model on a snapshot by one of the recipes, or run one of the studies.
+
+    Returns the run's record. Under `torchrun`, only the first process gets it. `run_cell` is given the name and the
+    work of each cell of the spectral study's grid.
+    """
+    if recipe not in RECIPES | STUDIES:
+        raise UsageError(f"There is no recipe '{recipe}'. There are {', '.join(RECIPES | STUDIES)}.")
+    chosen = settings_of(train, locals())
+
+    from facemill.storage.dataset import Dataset
+    from facemill.training.extra import require_train_extra
+    from facemill.training.settings import RecipeName
+
+    require_train_extra()
+    Dataset(dataset := str(dataset)).snapshot(snapshot)  # a mistyped path should not wait for torch to load
+    with watching(progress) as progress:
+        if recipe == "msida":
+            from facemill.training.studies.msida import run_msida
+
+            return run_msida(dataset, out, chosen.study, chosen.train, chosen.models, progress, snapshot)
+        if recipe == "spectral-study":
+            from facemill.training.studies.spectral import run_spectral_study
+
+            return run_spectral_study(dataset, out, chosen.study, chosen.train, progress, snapshot, run_cell)
+
+        from facemill.training.train import train as run_recipe
+
+        return run_recipe(cast(RecipeName, recipe), dataset, out, chosen.train, snapshot, progress)
+
+
+def evaluate(
+    model: Annotated[Location, Option("A run, an ONNX file, an MSIDA projection, or sface.", "MODEL", positional=True)],
+    *,
+    pairs: Annotated[
+        Path | str | None, Option("Pairs to verify: LFW's pairs.txt, or an insightface .bin.", "FILE")
+    ] = None,
+    images: Annotated[Path | str | None, Option(_IMAGES, "FOLDER")] = None,
+    gallery: Annotated[Location | None, Option(f"Known faces: {_FACES} spectrum=visible.", "FACES")] = None,
+    probe: Annotated[Location | None, Option("Faces to rank the gallery for, named alike.", "FACES")] = None,
+    dataset: Annotated[Location | None, Option("Take the faces from a dataset.", "DIR")] = None,
+    snapshot: SnapshotOption = None,
+    split: Annotated[str | Sequence[str], Option("The dataset's splits to take, or all.", "LIST")] = "validation,test",
+    dark: Annotated[bool, Option("Darken both faces of each pair, or the probes.")] = False,
+    resolution: Annotated[
+        int | None, Option("Shrink both faces of each pair, or the probes.", "PX", min=4, max=112)
+    ] = None,
+    aligned: Annotated[bool, Option("The pictures are face crops already.")] = False,
+    mirror: Annotated[bool | None, Option("Add each face's mirror image. Default: for .bin files only.")] = None,
+    trained_on: Annotated[
+        Location | None, Option("Report test people who are in this dataset. Default: a run's own.", "DIR")
+    ] = None,
+    detector: DetectorOption = None,
+    device: DeviceOption = None,
+    workers: WorkersOption = None,
+    config: ConfigOption = None,
+    settings: SettingsOption = None,
+    progress: Progress | bool = False,
+) -> "Result":
+    """Measure a model on pairs (accuracy, AUC, EER), or on a gallery and probes (rank-k).
+
+    With neither, pairs are drawn from the held-out people of --dataset, or of the snapshot that a run learned from.
+    """
+    if (pairs and (gallery or probe or dataset)) or bool(gallery) != bool(probe):
+        raise UsageError("Give either --pairs FILE, or both --gallery and --probe, or only --dataset DIR.")
+    if (snapshot and not dataset) or (images and not pairs):
+        raise UsageError("--images goes with --pairs, and --snapshot with --dataset.")
+    chosen = settings_of(evaluate, locals())
+
+    from facemill.storage.dataset import Dataset
+    from facemill.storage.splits import SPLITS
+    from facemill.training.evaluation.conditions import Condition
+    from facemill.training.evaluation.evaluate import Evaluation
+
+    splits = SPLITS if split == "all" else [name.strip() for name in ",".join(listed(split)).split(",")]
+    if not set(splits) <= set(SPLITS):
+        raise UsageError(f"--split takes all, or any of {','.join(SPLITS)}; got '{split}'.")
+    with watching(progress) as progress:
+        condition, trained_on = Condition(dark, resolution), str(trained_on) if trained_on else None
+        test = Evaluation(str(model), condition, mirror, not aligned, trained_on, chosen.models, workers, progress)
+        stored = Dataset(dataset).snapshot(snapshot) if dataset else None
+        if pairs:
+            return test.of_pairs(Path(pairs), Path(images) if images else None)
+        if gallery and probe:
+            sides = str(gallery), str(probe)
+            return test.of_samples(stored, *sides, splits) if stored else test.of_files(*sides)
+        return test.of_held_out(stored, splits)

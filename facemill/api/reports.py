@@ -1,0 +1,86 @@
+"""What jobs return, where that is more than the pipelines' own `Report`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from facemill.pipelines.report import Report
+from facemill.storage.funnel import total
+from facemill.storage.records import Source
+
+if TYPE_CHECKING:
+    from facemill.storage.steward.approvals import Approval
+    from facemill.storage.steward.checks import Check
+    from facemill.storage.steward.erase import Receipt
+    from facemill.storage.steward.gc import Freed
+    from facemill.storage.steward.plan import Plan
+
+
+class CrawlPreview(Report):
+    """The report of a dry run."""
+
+    videos: list[Source]
+    """Those that would be downloaded."""
+
+
+class CaptureReport(Report):
+    refused: dict[str, str]
+    """Why each subject who was refused has no valid consent."""
+
+
+@dataclass(frozen=True)
+class ErasureReport:
+    plan: "Plan"
+    """The sources that the request reaches, and how many samples of each."""
+    receipts: list["Receipt"]
+    """One for each erasure that was carried out. A dry run has none."""
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class ApprovalReport:
+    approval: "Approval"
+    checks: list["Check"]
+    is_new: bool
+    """False if the snapshot was approved already."""
+    announcement: str
+    """Whether Prefect was told, as a sentence."""
+
+
+@dataclass(frozen=True)
+class CleanupReport:
+    freed: "Freed"
+    receipts: list["Receipt"]
+    """Of the interrupted erasures that were finished first."""
+
+
+@dataclass(frozen=True)
+class LicenceReport:
+    snapshot: int
+    source_ids: list[str]
+    """The sources whose licence was recorded."""
+
+
+@dataclass(frozen=True)
+class IntegrityReport:
+    snapshot: int
+    samples: int
+    shards: int
+    faults: list[str]
+    """Empty if the snapshot is intact."""
+
+
+def combined(reports: Sequence[Report]) -> Report:
+    """One report of several steps, the last of which knows the dataset as it now is."""
+    outcomes = {outcome for report in reports for outcome in report.outcomes}
+    return reports[-1].model_copy(
+        update={
+            "changed": any(report.changed for report in reports),
+            "outcomes": {name: sum(report.outcomes.get(name, 0) for report in reports) for name in sorted(outcomes)},
+            "unchanged": sum(report.unchanged for report in reports),
+            "samples": sum(report.samples for report in reports),
+            "funnel": total(report.funnel for report in reports),
+            "problems": [problem for report in reports for problem in report.problems],
+            "notes": list(dict.fromkeys(note for report in reports for note in report.notes)),
+        }
+    )
