@@ -7,8 +7,10 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
-from facemill.pipelines.crawl.client import Info
+from yt_dlp.version import __version__ as yt_dlp_version
+
 from facemill.pipelines.crawl.rules import CrawlRules
+from facemill.pipelines.crawl.sites import Info, author_of
 from facemill.pipelines.crawl.urls import without_password
 from facemill.pipelines.intake import id_of
 from facemill.pipelines.registry import sha256_of
@@ -44,6 +46,8 @@ class Candidate:
             "author_url": record.get("channel_url") or record.get("uploader_url"),
             "crawled": datetime.now(UTC).date().isoformat(),
             "rules": self.rules.id,
+            "yt_dlp": yt_dlp_version,
+            "no_licence": bool(record) and not record.get("license"),
             "attempts": attempts,
             "repeats": repeats,
         }
@@ -51,10 +55,10 @@ class Candidate:
             "source_id": id_of(self.origin),
             "kind": "video",
             "origin": self.origin,
-            "title": _text(record.get("title")),
+            "title": storable(record.get("title")),
             "searched_name": self.name,
-            "author": _text(record.get("uploader") or record.get("channel") or record.get("creator")),
-            "licence": _text(self.rules.own_licence if self.rules.is_own(record) else record.get("license")),
+            "author": storable(author_of(record)),
+            "licence": storable(self.rules.own_licence if self.rules.is_own(record) else record.get("license")),
             "published": _published(record),
             "duration_s": record.get("duration") or 0,
             "details": json.dumps({key: value for key, value in details.items() if value}),
@@ -69,7 +73,7 @@ class Candidate:
         )
 
 
-def _text(value: object) -> str:
+def storable(value: object) -> str:
     """Sites cut titles in the middle of an emoji, and half of one cannot be stored."""
     return str(value or "").encode(errors="replace").decode()
 

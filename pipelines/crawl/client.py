@@ -10,20 +10,20 @@ from typing import Any
 from yt_dlp import YoutubeDL
 from yt_dlp.networking import HEADRequest, Request
 from yt_dlp.networking.exceptions import HTTPError, SSLError, TransportError
+from yt_dlp.utils import is_html
 
-from facemill.pipelines.crawl.errors import FetchError, classify
+from facemill.pipelines.crawl.errors import FetchError, classify, tidied
 from facemill.pipelines.crawl.rate_limiter import RateLimiter
 from facemill.pipelines.crawl.runtime import RUNTIMES
 from facemill.pipelines.crawl.settings import CrawlSettings, is_url
-from facemill.pipelines.crawl.urls import host_of, is_within
+from facemill.pipelines.crawl.sites import Info, corrected, look_up_url
+from facemill.pipelines.crawl.urls import YOUTUBE, host_of, is_within, site_of
 from facemill.pipelines.registry import cache_folder
-
-Info = dict[str, Any]
-"""yt-dlp's record of a video or a list."""
 
 _USABLE = "[format_id!~='-sr(-|$)'][format_note!*=?upscaled][protocol~='^(https?|m3u8|http_dash)']"
 _BLOCK_BYTES = 1 << 16
 _MAX_HOPS = 8
+_MAX_WARNINGS = 6
 
 _log = logging.getLogger(__name__)
 _log.addHandler(logging.NullHandler())
@@ -49,7 +49,8 @@ class YtDlpClient(YoutubeDL):  # type: ignore[misc]
     def __init__(self, settings: CrawlSettings, limiter: RateLimiter) -> None:
         self._settings, self._limiter = settings, limiter
         self._room_bytes: float | None = None  # set while a video is being downloaded
-        sleeps = dict.fromkeys(("http", "fragment"), lambda n: limiter.backoff_s(n))
+        self._warnings: list[str] = []
+        sleeps = dict.fromkeys(("http", "fragment", "extractor"), lambda n: limiter.backoff_s(n))
         super().__init__(
             {
                 "format": f"bv{_USABLE}/bv*{_USABLE}",
@@ -60,7 +61,8 @@ class YtDlpClient(YoutubeDL):  # type: ignore[misc]
                 "js_runtimes": {name: {} for name in RUNTIMES},
                 "retries": settings.retries,
                 "fragment_retries": settings.retries,
-                "extractor_retries": 0,  # `urlopen` does that
+                "extractor_retries": settings.retries,  # for faults that arrive as HTTP 200
+                "extractor_args": {"youtube": {"raise_incomplete_data": ["true"]}},  # or a list just ends there
                 "retry_sleep_functions": sleeps,
                 "skip_unavailable_fragments": False,
                 "hls_prefer_native": True,
@@ -77,9 +79,12 @@ class YtDlpClient(YoutubeDL):  # type: ignore[misc]
 
     def look_up(self, url: str) -> Info:
         """The full record of a video, or the start of a list, with nothing downloaded."""
+        self._warnings.clear()
         outer: Info = {}
-        record: Info = {"_type": "url", "url": url}
+        record: Info = {"_type": "url", "url": look_up_url(url)}
         with self._classifying_errors(url):
+            if site_of(url) == YOUTUBE:
+                self._limiter.wait(YOUTUBE, "look-up", self._settings.youtube_pause_s)
             for _ in range(_MAX_HOPS):
                 sites = self._settings.sites
                 if sites and is_url(record["url"]) and not is_within(host := host_of(record["url"]), sites):
@@ -90,8 +95,8 @@ class YtDlpClient(YoutubeDL):  # type: ignore[misc]
                 if not record:
                     raise FetchError("transient", "the site gave no record of it")
                 if not is_reference(record):
-                    return outer | dict(record)
-            raise FetchError("final", "it redirects without end")
+                    return corrected(outer | dict(record), self)
+            raise FetchError("transient", "it redirects without end")
 
     def entries(self, url: str, listing: Info) -> Iterator[Info]:
         """A list's entries, a channel's tabs flattened. Further pages are fetched only as they are needed."""
@@ -109,9 +114,9 @@ class YtDlpClient(YoutubeDL):  # type: ignore[misc]
         """Download the chosen format, resuming after a cut. `NoRoomError` comes before `room_bytes` are passed."""
         if (record.get("filesize") or 0) > room_bytes:
             raise NoRoomError
-        with self._classifying_errors(url):
+        with self._classifying_errors(url, trust_404=bool(record.get("direct"))):  # a site's media addresses expire
             if not record.get("direct"):
-                self._limiter.wait(host_of(url), "download", self._settings.download_pause_s)
+                self._limiter.wait(site_of(url), "download", self._settings.download_pause_s)
             self._room_bytes = room_bytes
             try:
                 finished, _ = self.dl(str(file), record)
@@ -119,21 +124,27 @@ class YtDlpClient(YoutubeDL):  # type: ignore[misc]
                 self._room_bytes = None
             if not (finished and file.is_file() and file.stat().st_size):
                 raise FetchError("transient", "the download ended without a file")
+            with file.open("rb") as reader:
+                if is_html(reader.read(512)):
+                    raise FetchError("transient", "the site sent a web page in place of the video")
 
-    def confirm(self, url: str, direct: bool) -> None:
-        """Raise unless the video is still published."""
+    def confirm(self, url: str, direct: bool) -> Info:
+        """Raise unless the video is still published. Returns its record, of which a direct link has none."""
         if not direct:
-            self.look_up(url)
-            return
+            return self.look_up(url)
         with self._classifying_errors(url):
             try:
                 self.urlopen(HEADRequest(url)).close()
             except HTTPError:  # servers answer HEAD in odd ways, so only a GET is believed
                 self.urlopen(Request(url, headers={"Range": "bytes=0-0"})).close()
+        return {}
+
+    def report_warning(self, message: object, only_once: bool = False) -> None:
+        self._warnings.append(tidied(str(message)))
 
     def urlopen(self, req: Any) -> Any:
         """yt-dlp itself never tries again after a 429, and does not read `Retry-After`."""
-        host, downloading = host_of(req if isinstance(req, str) else req.url), self._room_bytes is not None
+        host, downloading = site_of(req if isinstance(req, str) else req.url), self._room_bytes is not None
         for attempt in count():
             self._limiter.wait(host, "request", 0 if downloading else self._settings.request_pause_s)
             try:
@@ -144,7 +155,7 @@ class YtDlpClient(YoutubeDL):  # type: ignore[misc]
                     raise
                 self._limiter.back_off(host, attempt, error.response.headers.get("Retry-After") if status else None)
                 if attempt == self._settings.retries:
-                    if downloading or status == 429:  # or yt-dlp would go on, with tries of its own
+                    if downloading or status == 429 or host == YOUTUBE:  # or yt-dlp would go on, with tries of its own
                         raise classify(error) from error
                     raise
                 if status:
@@ -152,12 +163,15 @@ class YtDlpClient(YoutubeDL):  # type: ignore[misc]
         raise AssertionError
 
     @contextmanager
-    def _classifying_errors(self, url: str) -> Iterator[None]:
-        self._limiter.check(host_of(url))
+    def _classifying_errors(self, url: str, trust_404: bool = True) -> Iterator[None]:
+        self._limiter.check(site_of(url))
         try:
             yield
         except Exception as error:  # noqa: BLE001 - an extractor may raise anything at a page that it did not expect
-            raise classify(error) from None
+            # YouTube says in words that a video is gone, and its API sometimes answers 404 by mistake.
+            failure = classify(error, trust_404=trust_404 and site_of(url) != YOUTUBE)
+            failure.warnings = list(dict.fromkeys(self._warnings))[-_MAX_WARNINGS:]
+            raise failure from None
 
     def _watch_size(self, state: Info) -> None:
         if self._room_bytes is not None and state["status"] == "downloading":

@@ -12,6 +12,7 @@ from facemill.pipelines.crawl.candidates import Candidate
 from facemill.pipelines.crawl.client import NoRoomError, YtDlpClient
 from facemill.pipelines.crawl.discovery import Discovery
 from facemill.pipelines.crawl.downloads import DownloadCache, DownloadedVideoJob
+from facemill.pipelines.crawl.dry_run import dry_run
 from facemill.pipelines.crawl.errors import FetchError
 from facemill.pipelines.crawl.ledger import UrlLedger
 from facemill.pipelines.crawl.rate_limiter import RateLimiter
@@ -54,13 +55,9 @@ class CrawlTargets:
 
 
 def preview(targets: CrawlTargets, dataset: Dataset, progress: Progress) -> tuple[list[Source], Report]:
-    """The videos that a crawl would download, and the account of the rest. Nothing is written."""
-    taken = []
+    """The videos that a crawl would download, and the account of the rest. The dataset is not changed."""
     with _discovering(targets, dataset, progress) as discovery:
-        for candidate in discovery.candidates(targets.names, checked(targets.urls), progress):
-            taken.append(candidate.row())
-            discovery.ledger.expect(taken[-1])
-        return taken, discovery.reporter.close()
+        return dry_run(discovery, targets.names, checked(targets.urls), progress), discovery.reporter.close()
 
 
 def download_and_build(
@@ -125,7 +122,7 @@ class _Downloader:
             except NoRoomError:
                 self._reporter.refuse(candidate, candidate.rules.too_large())
             except FetchError as error:
-                self._reporter.fail(candidate, error)
+                self._reporter.fail(candidate, error, "downloads")
             if self._ledger.unsaved >= _SAVE_EVERY:
                 self._ledger.save()
         self._finished = True
@@ -140,14 +137,13 @@ class _Downloader:
 
     def _download(self, candidate: Candidate) -> Iterator[Job]:
         record, rules = candidate.record or {}, candidate.rules
+        stem = "-".join(filter(None, [candidate.group, id_of(candidate.origin)]))
         while True:
             room_bytes = min(rules.max_bytes, rules.settings.disk_budget_gb * 1e9 - self._cache.used_bytes)
             try:
-                with self._cache.download_path(
-                    "-".join(filter(None, [candidate.group, id_of(candidate.origin)]))
-                ) as file:
+                with self._cache.download_path(stem) as file:
                     self._client.fetch(candidate.url, record, file, room_bytes)
-                    self._reporter.record_response(candidate.url, None)
+                    self._reporter.record_response(candidate.url, None, "downloads")
                     source = candidate.row_of(file, self._recipe.id)
                     path = self._cache.put(file, source, record["ext"]) if self._is_new(candidate, source) else None
                 break

@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from urllib.parse import quote_plus
 
 from facemill.common.progress import Progress
 from facemill.pipelines.crawl.candidates import Candidate
-from facemill.pipelines.crawl.client import Info, YtDlpClient, is_list, is_reference
+from facemill.pipelines.crawl.client import YtDlpClient, is_list, is_reference
 from facemill.pipelines.crawl.errors import FetchError
 from facemill.pipelines.crawl.ledger import UrlLedger, UrlRow
 from facemill.pipelines.crawl.reporter import CrawlReporter
 from facemill.pipelines.crawl.rules import CrawlRules, Refusal
 from facemill.pipelines.crawl.settings import is_url
+from facemill.pipelines.crawl.sites import Info
 from facemill.pipelines.crawl.urls import host_of, is_within, search_url, without_password
 from facemill.pipelines.intake import id_of
 from facemill.storage.dataset import Dataset
@@ -39,7 +41,8 @@ class Discovery:
     """The videos that earlier runs found and built."""
     built_listed: list[tuple[UrlRow, str]] = field(default_factory=list)
     """The same for those that the operator listed, each with its URL as given."""
-    _seen: set[str] = field(default_factory=set)
+    seen: set[str] = field(default_factory=set)
+    """The URLs that this run has dealt with."""
 
     def __post_init__(self) -> None:
         self._settings, self._erased = self.rules.settings, load_erased(self.dataset)
@@ -61,10 +64,8 @@ class Discovery:
 
     def _search(self, name: str, number: int) -> Iterator[Candidate]:
         def is_full() -> bool:
-            return (
-                sum(known.counts_towards_quota for known in self.ledger.found_by(name))
-                >= self._settings.videos_per_name
-            )
+            count = sum(known.counts_towards_quota for known in self.ledger.found_by(name))
+            return count >= self._settings.videos_per_name
 
         for known in self._pending(self.ledger.found_by(name)):
             if known.counts_towards_quota or not is_full():
@@ -80,10 +81,11 @@ class Discovery:
                 results = self.client.entries(url, self.client.look_up(url))
                 for entry in islice(results, self._settings.results_per_query):
                     yield from self._visit_entry(url, entry, Candidate("", self._found, name))
-                    if is_full():
+                    if is_full() or self.reporter.is_stopped(url):
                         break
                 self.reporter.record_response(url, None, "searches")
             except FetchError as error:
+                error.hide(name, quote_plus(name))  # a report may end in a flow's logs, which no erasure reaches
                 self.reporter.record_response(url, error, "searches")
                 if error.kind != "blocked":
                     self.reporter.add_problem(f"the search for name {number} of the list", "failed", error.reason)
@@ -93,9 +95,8 @@ class Discovery:
         within, page = Candidate("", self._found, listing=candidate.origin), listing.get("webpage_url") or candidate.url
         for entry in islice(self.client.entries(candidate.url, listing), self._settings.videos_per_list):
             yield from self._visit_entry(page, entry, within)
-        for known in self._pending(
-            self.ledger.found_by(listing=candidate.origin)
-        ):  # those that the list no longer shows
+        # Those that the list no longer shows.
+        for known in self._pending(self.ledger.found_by(listing=candidate.origin)):
             yield from self._revisit(page, known, within)
 
     def _revisit(self, page: str, known: UrlRow, within: Candidate) -> Iterator[Candidate]:
@@ -110,8 +111,8 @@ class Discovery:
     def _pending(self, found: Sequence[UrlRow]) -> Iterator[UrlRow]:
         """A short cut past the videos that need nothing, which in a large dataset are nearly all."""
         for known in found:
-            if known.is_built and self.recipe in ("", known.recipe) and known.origin not in self._seen:
-                self._seen.add(known.origin)
+            if known.is_built and self.recipe in ("", known.recipe) and known.origin not in self.seen:
+                self.seen.add(known.origin)
                 self.built.append(known)
                 self.reporter.report.unchanged += 1
             else:
@@ -143,7 +144,7 @@ class Discovery:
             try:
                 yield from self._check(candidate, candidate.record or self.client.look_up(candidate.url))
             except FetchError as error:
-                self.reporter.fail(candidate, error)
+                self.reporter.fail(candidate, error, "videos")
 
     def _check(self, candidate: Candidate, record: Info) -> Iterator[Candidate]:
         if is_list(record):
@@ -163,11 +164,14 @@ class Discovery:
             if not self._needs_work(candidate := self._with_known_name(replace(candidate, url=address))):
                 return
         if refusal := candidate.rules.check_record(record):
+            self.reporter.record_response(candidate.url, None, "videos")
             self.reporter.refuse(replace(candidate, record=record), refusal)
             return
         self._erased = load_erased(self.dataset)  # a crawl takes hours, and a steward does not wait for it
         if not self._erased.bars(candidate.row()):
-            yield replace(candidate, record=self.client.with_format(candidate.url, record))
+            record = self.client.with_format(candidate.url, record)
+            self.reporter.record_response(candidate.url, None, "videos")
+            yield replace(candidate, record=record)
 
     def _with_known_name(self, candidate: Candidate) -> Candidate:
         """A video that a search once found keeps that name, by which it is split and erased, however it comes again."""
@@ -176,9 +180,9 @@ class Discovery:
 
     def _needs_work(self, candidate: Candidate) -> bool:
         """Whether there is anything to do for a URL. If not, the report says why."""
-        if candidate.origin in self._seen:
+        if candidate.origin in self.seen:
             return False
-        self._seen.add(candidate.origin)
+        self.seen.add(candidate.origin)
         if self._erased.bars_url(candidate.origin) or id_of(candidate.origin) in self.ledger.erased_ids:
             if candidate.rules.listed:
                 self.reporter.add_problem(candidate.origin, "erased", "it was erased, and stays refused")
@@ -203,13 +207,5 @@ class Discovery:
                 return True
             self.reporter.counts["Videos left as earlier settings built them, because they were not kept"] += 1
             return False
-        if known.outcome == "refused":
-            if known.detail_fields.get("repeats"):
-                return False
-            return known.detail_fields.get("rules") != candidate.rules.id or (known.retry and not known.content_sha256)
-        if (
-            known.content_sha256 and known.retry and not known.detail_fields.get("interrupted")
-        ):  # found to be past a limit only once downloaded
-            return known.detail_fields.get("rules") != candidate.rules.id
         is_channel = bool(self.ledger.found_by(listing=candidate.origin))  # one bad answer must not end its crawling
-        return known.retry or self._settings.retry_failed or is_channel
+        return is_channel or known.is_due(candidate.rules)

@@ -1,26 +1,25 @@
 """Downloaded videos, which lie under the dataset's `downloads/`: there any worker, and any erasure, finds them."""
 
 import json
-import re
 import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any, cast
 
-from facemill.pipelines.crawl.scratch import RUN_NAME, scratch_folder
+from facemill.common.errors import FacemillError
+from facemill.pipelines.crawl.scratch import scratch_folder
 from facemill.pipelines.jobs import Job, JobContext
 from facemill.pipelines.video.job import VideoJob
 from facemill.pipelines.video.recipe import Recipe
+from facemill.storage.layout import is_own, own_files
 from facemill.storage.records import Source
 from facemill.storage.staging import Staged
 from facemill.storage.store import LocalStore, Store
 
-KEPT = "downloads/kept"
-_NAME = r"(?:[0-9a-f]{16}-){1,2}(?P<source_id>[0-9a-f]{16})\.\w+"
-_KEPT_FILE = re.compile(f"{KEPT}/{_NAME}")
-_SENT_FILE = re.compile(rf"downloads/sent/(?P<sent_s>\d+)-{RUN_NAME}-{_NAME}")
+KEPT, _SENT = "downloads/kept", "downloads/sent"
 _ABANDONED_AFTER_S = 2 * 86400  # a bucket has no locks that would tell
 
 
@@ -29,10 +28,12 @@ class DownloadCache:
 
     def __init__(self, store: Store, scratch: Path, keep: bool) -> None:
         self._store, self._scratch, self._keep = store, scratch, keep
-        self.kept = {match["source_id"]: match[0] for match in map(_KEPT_FILE.fullmatch, store.sizes(KEPT)) if match}
+        self.kept = {PurePosixPath(path).stem.rpartition("-")[2]: path for path in own_files(store, KEPT)}
         self._waiting: dict[str, tuple[str, int]] = {}
         if not isinstance(store, LocalStore):
-            store.delete(filter(_is_abandoned, store.sizes("downloads/sent")))
+            store.delete(filter(_is_abandoned, store.sizes(_SENT)))
+            with suppress(FacemillError):  # only an erasure needs the right to list unfinished uploads
+                cast(Any, store).purge(_SENT, _is_abandoned)
 
     @property
     def used_bytes(self) -> int:
@@ -57,7 +58,7 @@ class DownloadCache:
             (store.root / path).parent.mkdir(exist_ok=True)
             file.replace(store.root / path)
         else:
-            path = f"{KEPT}/{name}" if self._keep else f"downloads/sent/{int(time.time())}-{self._scratch.name}-{name}"
+            path = f"{KEPT}/{name}" if self._keep else f"{_SENT}/{int(time.time())}-{self._scratch.name}-{name}"
             store.upload(path, file)
         if self._keep:
             self.kept[source.source_id] = path
@@ -81,8 +82,7 @@ class DownloadCache:
 
 
 def _is_abandoned(path: str) -> bool:
-    match = _SENT_FILE.fullmatch(path)
-    return match is not None and int(match["sent_s"]) < time.time() - _ABANDONED_AFTER_S
+    return is_own(path) and int(PurePosixPath(path).name.partition("-")[0]) < time.time() - _ABANDONED_AFTER_S
 
 
 @dataclass(frozen=True)

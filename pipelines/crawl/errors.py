@@ -1,40 +1,56 @@
-"""Why a video was not had, in terms of what to do next. yt-dlp tells most causes apart only by their wording."""
+"""Why a video was not had, in terms of what to do next. yt-dlp tells most causes apart only by their wording.
+
+Only a specific, known statement is final. A site that blocks a crawler, or has changed, gives vague answers for videos
+that are fine: another try costs little, and a wrong `gone` invites a steward to erase good samples.
+"""
 
 import errno
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 from yt_dlp.networking.exceptions import HTTPError
 from yt_dlp.utils import DownloadCancelled, GeoRestrictedError, UnsupportedError
 
-Kind = Literal["transient", "final", "gone", "blocked", "refused"]
+ErrorKind = Literal["transient", "final", "gone", "blocked", "refused"]
+
+UPDATE_YT_DLP = "update yt-dlp (pip install -U 'yt-dlp[default]')"
 
 _BOT_CHECK = re.compile(r"not a (?:ro)?bot|no bot|captcha|anti-bot|bot check|unusual traffic", re.I)
 _THROTTLED = re.compile(r"rate.?limit", re.I)
-_LATER = re.compile(r"try again|temporar|will begin|premieres? in|still being processed|timed out", re.I)
-_GONE = re.compile(
-    r"private video|video is private|(?:been|was) (?:removed|deleted|terminated)|no longer available|does not exist"
-    r"|video (?:is )?unavailable|video is not available",
+_LATER = re.compile(r"try again|temporar", re.I)
+_REMOVED = re.compile(
+    r"private video|video is private|(?:been|was) (?:removed|deleted|terminated)"
+    r"|no longer available (?:because|due to)|(?:video|playlist|channel) does not exist",
     re.I,
 )
 _REGIONAL = re.compile(r"your (?:country|location|region)", re.I)
-_CLOSED = re.compile(r"sign in|log ?in|members.only|drm|format is not available|no video formats", re.I)
-# yt-dlp's advice on cookies, proxies and impersonation is about getting round a block, which facemill never does.
+_RESTRICTED = re.compile(r"confirm your age|age.restricted|members.only|channel's members", re.I)
+_NO_FORMATS = re.compile(r"format is not available|no video formats", re.I)
+_PREFIX = re.compile(r"^(?:ERROR:\s*)?(?:\[download\]\s*|\[[^]]+\] (?:\S+: )?)?")
+# yt-dlp's advice is for its own command line, or about getting round a block, which facemill never does.
 _ADVICE = re.compile(
-    r"\s*(?:Use --cookies|You might want|; please report|It is recommended|\(caused by|; see ).*", re.S
+    r"\s*(?:Use --|You might want|; please report|It is recommended|\(caused by|[.;] see |\. Retrying).*", re.S | re.I
 )
 
 
 class FetchError(DownloadCancelled):  # type: ignore[misc]
     """Derived from the one exception that yt-dlp lets through unchanged."""
 
-    def __init__(self, kind: Kind, reason: str, setting: str = "") -> None:
+    def __init__(self, kind: ErrorKind, reason: str) -> None:
         super().__init__(reason)
-        self.kind, self.reason, self.setting = kind, reason, setting
+        self.kind, self.reason = kind, reason
+        self.warnings: Sequence[str] = ()
+        """What yt-dlp warned of on the way, which often holds the real cause."""
+
+    def hide(self, *texts: str) -> None:
+        """Take texts, such as a searched name, out of all that will be shown."""
+        pattern = re.compile("|".join(map(re.escape, texts)), re.I)
+        self.reason, *self.warnings = (pattern.sub("...", text) for text in (self.reason, *self.warnings))
 
 
-def classify(error: Exception) -> FetchError:
-    """What is not known to be final is transient: another try costs little, and a wrong `gone` costs data."""
+def classify(error: Exception, *, trust_404: bool = True) -> FetchError:
+    """Without `trust_404`, a 404 says nothing about the video."""
     causes: list[BaseException] = [error]
     while (cause := _cause(causes[-1])) and cause not in causes:
         causes.append(cause)
@@ -43,31 +59,33 @@ def classify(error: Exception) -> FetchError:
     for cause in causes:
         if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
             raise cause  # no fault of the video's, and the next one would fare no better
-    said = re.sub(r"^(?:ERROR:\s*)?(?:\[download\]\s*|\[[^]]+\] (?:\S+: )?)?", "", _ADVICE.sub("", str(error)))
-    said = " ".join(said.split())[:500] or type(error).__name__
+    said = tidied(str(error)) or type(error).__name__
     if _BOT_CHECK.search(said):
         return FetchError("blocked", "the site asks for proof that this is no bot")
     if _THROTTLED.search(said):
         return FetchError("blocked", "the site has rate-limited this address")
     if answer := next((cause for cause in causes if isinstance(cause, HTTPError)), None):
-        return of_status(answer.status, answer.reason)
+        is_gone = trust_404 and answer.status in (404, 410)
+        return FetchError("gone" if is_gone else "transient", f"HTTP {answer.status} {answer.reason}".strip())
     if any(isinstance(cause, UnsupportedError) for cause in causes):
-        return FetchError("final", "there is no video at this address")
+        return FetchError("transient", "yt-dlp found no video at this address")
     if any(isinstance(cause, GeoRestrictedError) for cause in causes) or _REGIONAL.search(said):
         return FetchError("final", "it is not available in this country")
-    if _LATER.search(said):
-        return FetchError("transient", said)
-    if _GONE.search(said):
+    if _NO_FORMATS.search(said):
+        return FetchError("transient", f"yt-dlp found no format to download, as when a site changes: {UPDATE_YT_DLP}")
+    if states_removal(said):
         return FetchError("gone", said)
-    return FetchError("final" if _CLOSED.search(said) else "transient", said)
+    return FetchError("final" if _RESTRICTED.search(said) and not _LATER.search(said) else "transient", said)
 
 
-def of_status(status: int, phrase: str) -> FetchError:
-    reason = f"HTTP {status} {phrase}".strip()
-    if status in (404, 410):
-        return FetchError("gone", reason)
-    # Sites answer 403 when a signed media address has expired.
-    return FetchError("transient" if status >= 500 or status in (403, 408, 429) else "final", reason)
+def states_removal(said: str) -> bool:
+    """Whether a site's words say that a video is private or removed. "Video unavailable" alone does not."""
+    return bool(_REMOVED.search(said)) and not _LATER.search(said)
+
+
+def tidied(message: str) -> str:
+    """One of yt-dlp's errors or warnings, as a line for the operator."""
+    return " ".join(_PREFIX.sub("", _ADVICE.sub("", message)).split())[:300]
 
 
 def _cause(error: BaseException) -> BaseException | None:

@@ -2,16 +2,24 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
+from yt_dlp.version import __version__ as yt_dlp_version
 
+from facemill.pipelines.crawl.rules import CrawlRules
 from facemill.pipelines.intake import id_of
 from facemill.storage.commit import Draft, commit
 from facemill.storage.dataset import Dataset
 from facemill.storage.records import Source
 from facemill.storage.staging import waiting
 from facemill.storage.steward.erased import has_scheme, load_erased, plain_name
+
+MAX_ATTEMPTS = 10
+"""After this many runs, a video that keeps failing makes way for another, and is tried less often."""
+RETRY_AFTER_DAYS = 30
 
 
 class UrlRow(NamedTuple):
@@ -43,8 +51,38 @@ class UrlRow(NamedTuple):
 
     @property
     def counts_towards_quota(self) -> bool:
-        """Among its name's videos. One whose failure may pass does, so that the next run fetches it and no other."""
-        return self.is_built or (self.outcome == "failed" and self.retry)
+        """Among its name's videos. A transient failure does, so that the next run fetches it and no other."""
+        return self.is_built or (self.outcome == "failed" and self.retry and self.attempts < MAX_ATTEMPTS)
+
+    @property
+    def attempts(self) -> int:
+        """The runs in which it failed for a transient reason."""
+        return int(self.detail_fields.get("attempts", 0))
+
+    @property
+    def is_legacy(self) -> bool:
+        """Written by facemill 0.1, which took vague and incomplete answers as final."""
+        return "yt_dlp" not in self.detail_fields
+
+    def is_due(self, rules: CrawlRules) -> bool:
+        """Whether to ask again about a URL that gave no video."""
+        details = self.detail_fields
+        rules_changed = details.get("rules") != rules.id
+        if details.get("repeats"):
+            return False
+        if self.is_legacy and (self.retry or not self.content_sha256):
+            return True
+        if self.outcome == "refused":
+            # A licence that yt-dlp fails to read looks like none, until yt-dlp is updated.
+            may_be_read = details.get("no_licence") and details["yt_dlp"] != yt_dlp_version
+            return rules_changed or (not self.content_sha256 and (self.retry or bool(may_be_read)))
+        if self.retry and self.content_sha256:  # unless its build was interrupted, it is past a limit
+            return rules_changed or bool(details.get("interrupted"))
+        if rules.settings.retry_failed:
+            return True
+        if self.retry and not rules.listed and self.attempts >= MAX_ATTEMPTS:
+            return date.fromisoformat(details["crawled"]) + timedelta(RETRY_AFTER_DAYS) <= datetime.now(UTC).date()
+        return self.retry
 
 
 class UrlLedger:
@@ -71,6 +109,9 @@ class UrlLedger:
     def get(self, url: str) -> UrlRow | None:
         return self._by_url.get(url)
 
+    def rows(self) -> Iterable[UrlRow]:
+        return self._by_url.values()
+
     def found_by(self, name: str = "", listing: str = "") -> list[UrlRow]:
         """The URLs that a searched name, or a channel or playlist, has led to."""
         urls = self._by_name.get(plain_name(name), ()) if name else self._by_list.get(listing, ())
@@ -88,7 +129,12 @@ class UrlLedger:
 
     def mark(self, known: UrlRow, outcome: str, reason: str) -> None:
         """Change what is said of a built video, and leave its samples alone."""
-        self._marks[known.source_id] = {"outcome": outcome, "reason": reason}
+        self._marks.setdefault(known.source_id, {}).update(outcome=outcome, reason=reason)
+
+    def amend(self, known: UrlRow, author: str) -> None:
+        """Correct the author of a built video's legacy row, which then counts as current."""
+        details = json.dumps(known.detail_fields | {"yt_dlp": yt_dlp_version})
+        self._marks.setdefault(known.source_id, {}).update(author=author, details=details)
 
     def forget(self, url: str) -> None:
         """Drop the row of a failure that is over."""

@@ -13,7 +13,15 @@ _TERMS = {
     r"no\W?deriv(?:ative works|atives|s)": "nd",
     r"\bcc\W?(?:0|zero)\b|commons zero|public domain dedication": "cc0",
     r"public\W?domain": "pd",
+    r"free of known copyright restrictions": "pd",  # PeerTube's name for the Public Domain Mark
 }
+# Before 4.0, licences were ported to jurisdictions, whose code or name follows the version.
+_PORTS = (
+    "am|ar|at|au|az|be|bg|br|ca|ch|cl|cn|co|cr|cz|de|dk|ec|ee|eg|es|fi|fr|ge|gr|gt|hk|hr|hu|ie|igo|il|in|it|jp|kr|lu"
+    "|mk|mt|mx|my|nl|no|nz|pe|ph|pl|pr|pt|ro|rs|se|sg|si|th|tw|ug|uk|us|ve|vn|za|scotland|australia|austria|brazil"
+    "|canada|france|germany|italy|japan|netherlands|new zealand|poland|spain|sweden|switzerland|united states"
+)
+_PORTED = re.compile(rf"(?<=\b[123]\.[015])[ _-](?:{_PORTS})(?: licen[cs]e)?$")
 _FILLER = {"creative", "commons", "cc", "license", "licence", "reuse", "allowed", "mark"}
 _FILLER |= {"international", "unported", "generic", "universal"}
 _LICENCES: dict[str, Licence] = {
@@ -37,6 +45,7 @@ def recognise(stated: str) -> Licence | None:
     text = stated.strip().lower()
     if deed := _DEED.fullmatch(text):
         text = _DEEDS.get(deed[1], deed[1])
+    text = _PORTED.sub("", text)
     for pattern, term in _TERMS.items():
         text = re.sub(pattern, f" {term} ", text)
     words = {word for word in re.findall(r"\w+", text) if not word.isdigit()} - _FILLER

@@ -2,7 +2,6 @@
 
 import email.utils
 import time
-from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -13,7 +12,6 @@ from facemill.pipelines.intake import id_of
 from facemill.pipelines.registry import cache_folder
 from facemill.storage.store import LocalStore
 
-_FAILURES_IN_A_ROW = 10
 _ANNOUNCED_WAIT_S = 15
 
 
@@ -34,7 +32,6 @@ class RateLimiter:
         """The hosts that this run asks no more, and why."""
         self._last: dict[tuple[str, str], float] = {}
         self._not_before: dict[str, float] = {}
-        self._failures: Counter[tuple[str, str]] = Counter()
         self._long_waits = LocalStore(cache_folder() / "waits")  # a site addresses them to the machine, not a dataset
 
     def check(self, host: str) -> None:
@@ -67,14 +64,6 @@ class RateLimiter:
         if asked_s >= _ANNOUNCED_WAIT_S:
             self._progress.note(f"{host} asks for a wait of {asked_s:.0f} s.")
         self._not_before[host] = time.monotonic() + max(asked_s, self.backoff_s(attempt))
-
-    def record(self, host: str, error: FetchError | None, items: str) -> None:
-        """Take note of how one of the `items` went. A site may answer every search and yet fail every download."""
-        self._failures[host, items] = self._failures[host, items] + 1 if error and error.kind == "transient" else 0
-        if error and error.kind == "blocked":
-            self.stopped.setdefault(host, error.reason)
-        elif error and self._failures[host, items] >= _FAILURES_IN_A_ROW:
-            self.stopped[host] = f"{_FAILURES_IN_A_ROW} {items} in a row failed, the last with: {error.reason}"
 
     def _stop_until(self, host: str, until: float) -> None:
         self.stopped[host] = f"the site asked for a rest until {datetime.fromtimestamp(until, UTC):%Y-%m-%d %H:%M} UTC"

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from facemill.pipelines.crawl.client import Info
 from facemill.pipelines.crawl.licences import recognise
 from facemill.pipelines.crawl.settings import CrawlSettings
+from facemill.pipelines.crawl.sites import Info
 from facemill.pipelines.intake import id_of
 from facemill.pipelines.video.settings import LimitSettings
 

@@ -5,15 +5,14 @@ from collections.abc import Iterable
 from yt_dlp.globals import supported_js_runtimes
 
 from facemill.common.errors import FacemillError
-from facemill.pipelines.crawl.urls import host_of, is_within
+from facemill.pipelines.crawl.urls import YOUTUBE, site_of
 
 RUNTIMES = ("deno", "node", "bun", "quickjs")
-_YOUTUBE = ("youtube.com", "youtu.be", "youtube-nocookie.com", "ytsearch")
 
 
 def require_runtime(urls: Iterable[str]) -> None:
     """Stop before the first request if any of `urls` leads to YouTube and no runtime would do."""
-    if not any(is_within(host_of(url), _YOUTUBE) for url in urls):
+    if YOUTUBE not in map(site_of, urls):
         return
     found = [info for name in RUNTIMES if (info := supported_js_runtimes.value[name]().info)]
     if not any(info.supported for info in found):

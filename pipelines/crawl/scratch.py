@@ -1,6 +1,5 @@
 """Where a video lies on this machine while it arrives or is built: in the dataset, or for a bucket, in the cache."""
 
-import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -9,10 +8,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from facemill.pipelines.crawl.checkpoint import clear_checkpoints
+from facemill.pipelines.intake import id_of
 from facemill.pipelines.registry import cache_folder
+from facemill.storage.layout import is_own
 from facemill.storage.store import LocalStore, Store
-
-RUN_NAME = r"run-[0-9a-f]{12}"
 
 
 @contextmanager
@@ -24,11 +24,16 @@ def scratch_folder(store: Store) -> Iterator[Path]:
 
 
 def clear_abandoned_downloads(store: Store) -> None:
-    """Remove the scratch folders of processes that were killed."""
+    """Remove the scratch folders of processes that were killed, and what stopped dry runs kept, which holds names."""
+    clear_checkpoints(dry_run_group(store))
     for path in _parent(store).glob("run-*"):
-        if re.fullmatch(rf"{RUN_NAME}(\.lock)?", path.name):
+        if path.suffix in ("", ".lock") and is_own(f"downloads/{path.stem}.lock"):
             with suppress(Timeout), _locked(path.with_suffix(""), blocking=False):
                 pass
+
+
+def dry_run_group(store: Store) -> str:
+    return id_of(str(store.root.resolve()) if isinstance(store, LocalStore) else store.url())
 
 
 @contextmanager

@@ -54,16 +54,18 @@ class CrawlSettings(Section):
 
     request_pause_s: float = Field(0.75, ge=0)
     """Least time between two requests for a site's pages."""
+    youtube_pause_s: float = Field(12, ge=0)
+    """Least time between two searches or look-ups on YouTube, which allows about 300 videos an hour."""
     download_pause_s: float = Field(10, ge=0)
     """Least time between the starts of two downloads from a site. Direct links to files do not wait."""
     retries: int = Field(3, ge=0, le=20)
-    """Further tries within a run, after a cut connection, a server error or a 429."""
+    """Further tries within a run, after a cut connection, a server error, a 429 or an incomplete answer."""
     backoff_s: float = Field(1, ge=0)
     """Wait before the first further try. It doubles each time; a longer `Retry-After` is obeyed."""
     max_wait_s: float = Field(300, ge=0)
     """A site that asks for a longer wait is left alone until then, by later runs too."""
     retry_failed: bool = False
-    """Also try again the URLs whose failure looked final."""
+    """Also try again the URLs whose failure was final, or that have failed in ten runs."""
     rechecks_per_run: int = Field(100, ge=0)
     """Videos already built that a run checks are still published, taking turns day by day."""
 

@@ -11,6 +11,9 @@ from facemill.pipelines.crawl.settings import CrawlSettings, is_url
 _OPEN_VIDEOS = "https://www.youtube.com/results?search_query={query}&sp=EgQQATAB"
 _ALL_VIDEOS = "https://www.youtube.com/results?search_query={query}&sp=EgIQAQ%3D%3D"
 
+YOUTUBE = "youtube.com"
+_YOUTUBE_HOSTS = (YOUTUBE, "youtu.be", "youtube-nocookie.com", "ytsearch")
+
 
 def host_of(url: str) -> str:
     """Empty for a malformed URL. A yt-dlp search is known by its prefix."""
@@ -20,6 +23,11 @@ def host_of(url: str) -> str:
         return (urlsplit(url).hostname or "").removeprefix("www.").removeprefix("m.")
     except ValueError:
         return ""
+
+
+def site_of(url: str) -> str:
+    """The host, with all of YouTube's as one, since it counts their requests together."""
+    return YOUTUBE if is_within(host := host_of(url), _YOUTUBE_HOSTS) else host
 
 
 def is_within(host: str, sites: Iterable[str]) -> bool:

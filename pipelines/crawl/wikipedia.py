@@ -16,10 +16,12 @@ import httpx
 
 from facemill.common.errors import FacemillError, UsageError
 from facemill.common.progress import Progress
+from facemill.pipelines.crawl.checkpoint import Checkpoint
 from facemill.pipelines.crawl.errors import FetchError
 from facemill.pipelines.crawl.rate_limiter import RateLimiter
 from facemill.pipelines.crawl.settings import CrawlSettings
 from facemill.pipelines.crawl.urls import host_of
+from facemill.pipelines.intake import id_of
 from facemill.storage.store import LocalStore
 from facemill.storage.tables import spreadsheet_cell
 
@@ -27,6 +29,7 @@ _ADULT_YEARS = 18
 _ENTITIES_PER_CALL = 50
 _CATEGORY_NAMESPACE = 14
 _INSTANCE_OF, _BORN, _DIED, _HUMAN = "P31", "P569", "P570", "Q5"
+_PROPERTIES = (_INSTANCE_OF, _BORN, _DIED)
 _PAGE_ADDRESS = re.compile(r"https?://([a-z-]+)\.(?:m\.)?wikipedia\.org/wiki/[^:/]+(?::|%3A)([^?#]+).*", re.I)
 
 Json = dict[str, Any]
@@ -54,11 +57,14 @@ def people_in(
         raise UsageError(f"'{language}' is not the code of a Wikipedia, such as en or de.")
     title = "Category:" + re.sub(r"(?i)^category:", "", category.replace("_", " ").strip())
     people, left_out = [], Counter[str]()
-    with httpx.Client(headers={"User-Agent": f"facemill/0.1 ({settings.contact.strip()})"}, timeout=60) as http:
-        api = _Api(http, settings, RateLimiter(settings, progress))
+    url = settings.wikipedia_api.replace("{language}", language)
+    checkpoint = Checkpoint("names", id_of(url + title))
+    with _http_client(settings.contact.strip()) as http:
+        api = _Api(http, settings, RateLimiter(settings, progress), checkpoint, dict(checkpoint.load()))
         progress.start("Reading the category", None)
-        articles = list(api.articles(settings.wikipedia_api.replace("{language}", language), title, depth).items())
+        articles = list(api.articles(url, title, depth).items())
         if not articles:
+            checkpoint.clear()
             raise UsageError(
                 f"{title} has no articles on the {language} Wikipedia. Check its spelling, or add --depth."
             )
@@ -73,6 +79,7 @@ def people_in(
                     born = str(max(days)[0]) if (days := _days(claims[item], _BORN, latest=True)) else ""
                     people.append(WikipediaPerson(re.sub(r"\s*\([^()]*\)$", "", article), born, article))
             progress.advance(len(batch))
+    checkpoint.clear()
     return sorted(people, key=lambda person: person.article), left_out
 
 
@@ -89,11 +96,21 @@ def write_names(people: Sequence[WikipediaPerson], out: Path) -> None:
     LocalStore(out.parent).write(out.name, text.getvalue().encode(encoding))
 
 
+def _http_client(contact: str) -> httpx.Client:
+    try:
+        return httpx.Client(headers={"User-Agent": f"facemill/0.1 ({contact})"}, timeout=60)
+    except ValueError as error:
+        raise FacemillError(f"The proxy that the environment names cannot be used: {error}") from error
+
+
 @dataclass(frozen=True)
 class _Api:
     http: httpx.Client
     settings: CrawlSettings
     limiter: RateLimiter
+    checkpoint: Checkpoint
+    earlier: dict[str, Json]
+    """The answers that a run which did not finish had got, by request."""
 
     def articles(self, url: str, category: str, depth: int) -> dict[str, str]:
         """The Wikidata item of each article, by title. Categories can contain each other, so each is read once."""
@@ -113,7 +130,7 @@ class _Api:
         if not items:
             return {}
         answer = self._ask(self.settings.wikidata_api, action="wbgetentities", ids="|".join(items), props="claims")
-        return {item: entity["claims"] for item, entity in answer["entities"].items() if entity.get("claims")}
+        return dict(answer["claims"])
 
     def _members(self, url: str, category: str) -> Iterator[Json]:
         query = {"generator": "categorymembers", "gcmtitle": category, "gcmtype": "page|subcat", "gcmlimit": "500"}
@@ -124,7 +141,18 @@ class _Api:
             resume = answer.get("continue")
 
     def _ask(self, url: str, **parameters: str) -> Json:
-        host, parameters = host_of(url), parameters | {"format": "json", "formatversion": "2", "maxlag": "5"}
+        if (key := id_of(repr((url, parameters)))) in self.earlier:
+            return self.earlier[key]
+        answer = self._request(url, parameters)
+        if "entities" in answer:  # a full answer runs to megabytes
+            claims = {item: entity["claims"] for item, entity in answer["entities"].items() if entity.get("claims")}
+            answer = {"claims": {item: {p: held.get(p, []) for p in _PROPERTIES} for item, held in claims.items()}}
+        self.checkpoint.add([key, answer])
+        return answer
+
+    def _request(self, url: str, parameters: dict[str, str]) -> Json:
+        """With no `maxlag`, which is for edits: Wikidata's lag includes its query service, and may last for hours."""
+        host, parameters = host_of(url), parameters | {"format": "json", "formatversion": "2"}
         try:
             for attempt in range(self.settings.retries + 1):
                 self.limiter.wait(host, "request", self.settings.request_pause_s)
@@ -136,8 +164,6 @@ class _Api:
                         if not (error := (answer := dict(response.json())).get("error")):
                             return answer
                         cause = str(error.get("info"))
-                        if error.get("code") not in ("maxlag", "ratelimited"):
-                            break
                     elif response.status_code != 429 and not response.is_server_error:
                         break
                 except (httpx.HTTPError, ValueError) as failure:
@@ -145,7 +171,9 @@ class _Api:
                 self.limiter.back_off(host, attempt, retry_after)
         except FetchError as blocked:
             cause = blocked.reason
-        raise FacemillError(f"{host} did not answer: {cause.rstrip('.')}. No file was written.")
+        raise FacemillError(
+            f"{host} did not answer: {cause.rstrip('.')}. No file was written. The same command goes on from here."
+        )
 
 
 def _why_not(claims: Json | None, today: date) -> str | None:

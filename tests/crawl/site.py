@@ -18,7 +18,7 @@ from yt_dlp.plugins import load_all_plugins
 
 PLUGINS = str(Path(__file__).parent / "plugins")
 CC_BY = "Creative Commons Attribution license (reuse allowed)"
-NO_PAUSES = {"request_pause_s": 0, "download_pause_s": 0, "backoff_s": 0}
+NO_PAUSES = {"request_pause_s": 0, "youtube_pause_s": 0, "download_pause_s": 0, "backoff_s": 0}
 PAGE = 4
 
 

@@ -162,7 +162,7 @@ def test_a_killed_runs_copy_of_a_buckets_video_is_cleared_and_a_live_one_kept(mo
         unlink(path, **options)
 
     monkeypatch.setattr(Path, "unlink", as_on_windows)
-    remote = SimpleNamespace()  # any store that is not a folder
+    remote = SimpleNamespace(url=lambda: "s3://faces")  # any store that is not a folder
     with scratch_folder(remote) as live:
         (left := live.with_name("run-0123456789ab")).mkdir()
         left.with_suffix(".lock").touch()

@@ -3,12 +3,16 @@
 import email.utils
 import time
 from itertools import pairwise
+from unittest.mock import Mock
 
 import pytest
 
 from facemill.common.errors import UsageError
+from facemill.pipelines.crawl import ledger
 from facemill.pipelines.crawl.client import YtDlpClient
+from facemill.pipelines.crawl.downloads import DownloadedVideoJob
 from facemill.pipelines.crawl.rate_limiter import parse_retry_after
+from facemill.pipelines.workers import WorkerCrashedError
 from facemill.storage.status import status
 from tests.crawl.site import clip
 
@@ -76,11 +80,44 @@ def test_a_site_that_fails_item_after_item_is_left_alone(site, operator):
     assert "10 searches in a row failed" in report.failures[0].reason
 
 
+def test_videos_that_always_fail_do_not_keep_the_crawl_from_the_rest(site, operator):
+    urls = [site.video(f"v{number}", error="Video unavailable") for number in range(10)]
+    urls += [site.video("new", error="Video unavailable"), site.video("last")]
+    for asked in (10, 11):
+        assert "in a row failed" in operator.build(*urls).failures[0].reason
+        assert len(site.asked("record")) == asked
+    assert operator.build(*urls).outcomes == {"failed": 11, "empty": 1}
+
+
+def test_a_video_that_keeps_failing_makes_way_and_is_tried_again_after_a_month(site, operator, monkeypatch):
+    monkeypatch.setattr(ledger, "MAX_ATTEMPTS", 2)
+    site.video("a", "Ada interview", error="Video unavailable")
+    site.video("b", "Ada interview")
+    for outcomes in ({"failed": 1}, {"failed": 1, "empty": 1}):
+        assert operator.crawl("Ada", videos_per_name=1).outcomes == outcomes
+    del site.records["a"]["error"]
+    assert not operator.crawl("Ada").changed
+    monkeypatch.setattr(ledger, "RETRY_AFTER_DAYS", 0)
+    assert operator.crawl("Ada").outcomes == {"empty": 1}
+
+
+def test_a_video_that_crashed_its_worker_is_downloaded_again(site, operator, monkeypatch):
+    site.video("a", "Ada interview")
+    with monkeypatch.context() as patch:
+        patch.setattr(DownloadedVideoJob, "run", Mock(side_effect=WorkerCrashedError))
+        assert operator.crawl("Ada").failures
+    assert operator.crawl("Ada").outcomes == {"empty": 1}
+
+
 @pytest.mark.parametrize(
     ("said", "outcome", "retry"),
     [
         ("Video unavailable. This content isn't available, try again later.", "failed", True),
         ("Something that no one has seen before", "failed", True),
+        ("Video unavailable", "failed", True),
+        ("Please sign in. Use --cookies for the authentication.", "failed", True),
+        ("This video is DRM protected", "failed", True),
+        ("This video is no longer available because the YouTube account has been terminated.", "gone", False),
         ("Private video. Sign in if you've been granted access to this video", "gone", False),
         ("Video unavailable. This video has been removed by the uploader", "gone", False),
         ("Sign in to confirm your age. Use --cookies for the authentication.", "failed", False),

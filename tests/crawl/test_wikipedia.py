@@ -52,7 +52,7 @@ def wikimedia(site):
         ],
         "Category:Sub": [[*pages[9:], {"ns": 14, "title": "Category:Talk show guests"}]],
     }
-    lagged = [{"error": {"code": "maxlag", "info": "Waiting for a database server"}}]
+    lagged = {"error": {"code": "maxlag", "info": "Waiting for a database server"}}
 
     def members(query):
         parts, index = categories.get(query["gcmtitle"], [[]]), int(query.get("gcmcontinue", 0))
@@ -62,7 +62,9 @@ def wikimedia(site):
     def entities(query):
         ids = query["ids"].split("|")
         assert len(ids) <= 50
-        return lagged.pop() if lagged else {"entities": {item: {"claims": ARTICLES[items[item]]} for item in ids}}
+        if "maxlag" in query:
+            return lagged
+        return {"entities": {item: {"claims": ARTICLES[items[item]]} for item in ids}}
 
     site.files |= {"/en/api": members, "/data/api": entities}
     site.settings |= {"wikipedia_api": site.url + "/{language}/api", "wikidata_api": f"{site.url}/data/api"}
@@ -93,10 +95,15 @@ def test_subcategories_are_read_once_each_and_429_is_waited_out(wikimedia):
     assert wikimedia.log[1][-1] - wikimedia.log[0][-1] >= 1
 
 
-def test_no_list_is_given_if_ages_cannot_be_checked(wikimedia):
-    wikimedia.faults["/data/api"] = [503] * 4
+def test_no_list_is_given_until_all_ages_are_checked_and_the_next_run_resumes(wikimedia):
+    wikimedia.faults["/data/api"] = [None, *[503] * 4]
     with pytest.raises(FacemillError, match="HTTP 503"):
-        people(wikimedia)
+        people(wikimedia, depth=1)
+    wikimedia.log.clear()
+    resumed = people(wikimedia, depth=1)
+    assert len(wikimedia.log) == 1
+    assert resumed == people(wikimedia, depth=1)
+    assert len(wikimedia.log) == 1 + 6  # a finished run keeps nothing
 
 
 def test_a_contact_and_a_real_category_are_required(wikimedia):
