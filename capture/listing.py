@@ -14,7 +14,7 @@ from facemill.pipelines.photos.labels import CONSENT_FILE, Photo, read_labels
 from facemill.storage.records import Outcome
 from facemill.storage.status import Problem
 
-_CAMERA_FACTS = {"sensor", "tuning_file", "exposure", "faults"}
+_CAMERA_FACTS = {"sensor", "tuning_file", "exposure", "lens_position", "faults"}
 
 
 @dataclass

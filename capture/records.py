@@ -51,6 +51,8 @@ class Sidecar(BaseModel):
     sensor: str = ""
     tuning_file: str = ""
     exposure: Exposure | None = None
+    lens_position: float | None = None
+    """In dioptres, which is one over the distance in metres. None for a camera with a fixed focus."""
     faults: list[str] = []
     """What the recorder warned of, in a shot that the operator kept."""
     taken: datetime | None = None

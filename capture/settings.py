@@ -10,6 +10,10 @@ from facemill.common.settings import Section
 class RecordSettings(Section):
     """How `facemill capture record` takes and judges its shots. The checks look at the middle of the picture."""
 
+    camera: int = Field(0, ge=0)
+    """Which camera, by its number in `rpicam-hello --list-cameras`."""
+    preview: bool = True
+    """Show a live preview window, if there is a desktop."""
     sensor: str = Field("imx219", pattern=r"^\w+$")
     """The camera's sensor, which names its NoIR tuning file: imx219 (module 2), imx708 (module 3) or ov5647."""
     extra_frontal: int = Field(2, ge=0, le=20)
