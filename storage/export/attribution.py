@@ -12,7 +12,7 @@ from facemill.storage.schema import is_in, read_table
 from facemill.storage.tables import spreadsheet_cell
 
 UNRECORDED = "none recorded"
-_CREATIVE_COMMONS = re.compile(r"cc[ -](by(?:-nc)?(?:-sa|-nd)?)[ -](\d\.\d)", re.IGNORECASE)
+_CREATIVE_COMMONS = re.compile(r"cc[ -](by(?:-nc)?(?:-sa|-nd)?)[ -](\d\.\d(?:[ -](?:igo|[a-z]{2}))?)", re.IGNORECASE)
 _NEEDS_TITLE = re.compile(r"(?:\bcc\b|creative ?commons).*(?:\bby\b|attribution).*\b[123]\.[015]\b", re.IGNORECASE)
 _FACTS = ["source_id", "kind", "origin", "title", "author", "licence", "published"]
 _CONSENT = ["consent_reference", "consent_scope", "consent_expires"]
@@ -44,13 +44,24 @@ def write_attribution(folder: Path, selection: Selection) -> Terms:
                 terms.licences[row["licence"] or UNRECORDED] += 1
             if row["licence"] or row["author"]:
                 commons = _CREATIVE_COMMONS.fullmatch(row["licence"])
-                deed = f"https://creativecommons.org/licenses/{commons[1].lower()}/{commons[2]}/" if commons else ""
+                deed = (
+                    f"https://creativecommons.org/licenses/{commons[1].lower()}/{_as_path(commons[2])}/"
+                    if commons
+                    else ""
+                )
                 # Titles and paths often name the person. Only Creative Commons before 4.0 requires the title.
                 title = row["title"] if _NEEDS_TITLE.search(row["licence"]) else ""
                 url = row["origin"] if row["origin"].startswith(("https://", "http://")) else ""
-                credits.add((row["author"], url, title, str(row["published"] or ""), row["licence"], deed, _CHANGES))
+                # facemill 0.1 recorded the e-mail address of an archive.org item's uploader as its author.
+                author = "" if "archive.org/" in url and re.fullmatch(r"\S+@\S+", row["author"]) else row["author"]
+                credits.add((author, url, title, str(row["published"] or ""), row["licence"], deed, _CHANGES))
     with (folder / "ATTRIBUTION.csv").open("w", newline="", encoding="utf-8-sig") as file:
         sheet = csv.writer(file)
         sheet.writerow(["author", "url", "title", "published", "licence", "licence_url", "changes"])
         sheet.writerows(map(spreadsheet_cell, credit) for credit in sorted(credits))
     return terms
+
+
+def _as_path(version: str) -> str:
+    """`3.0 de` is at `3.0/de`."""
+    return re.sub("[ -]", "/", version.lower())
