@@ -10,8 +10,7 @@ _SIDE_PX = 112
 
 def faults(picture: Image.Image, settings: RecordSettings) -> list[str]:
     """Any of `dark`, `clipped` and `blurred`."""
-    half, x, y = min(picture.size) // 4, picture.width // 2, picture.height // 2
-    middle = picture.crop((x - half, y - half, x + half, y + half))
+    middle = picture.crop(middle_xyxy(picture))
     # The brightest channel, since through the infrared filter one of them may hold nearly nothing.
     brightest = np.asarray(middle.resize((256, 256), Image.Resampling.NEAREST)).max(axis=2) / 255
     if np.percentile(brightest, 99) < settings.min_brightness:
@@ -21,6 +20,11 @@ def faults(picture: Image.Image, settings: RecordSettings) -> list[str]:
         "blurred": sharpness(middle) < settings.min_sharpness,
     }
     return [name for name, present in found.items() if present]
+
+
+def middle_xyxy(picture: Image.Image) -> tuple[int, int, int, int]:
+    half, x, y = min(picture.size) // 4, picture.width // 2, picture.height // 2
+    return x - half, y - half, x + half, y + half
 
 
 def sharpness(picture: Image.Image) -> float:

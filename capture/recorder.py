@@ -5,6 +5,8 @@ from datetime import datetime
 from itertools import groupby
 from typing import Protocol
 
+from PIL import Image
+
 from facemill.capture.camera import Camera
 from facemill.capture.checks import faults
 from facemill.capture.records import Consent, Sidecar
@@ -29,6 +31,8 @@ _POSES = {
 
 class Operator(Protocol):
     def tell(self, message: str) -> None: ...
+
+    def show(self, picture: Image.Image) -> None: ...
 
     def ask(self, question: str) -> str:
         """Text that is not empty."""
@@ -82,16 +86,18 @@ def record(session: Session, camera: Camera, operator: Operator, lighting: str, 
     try:
         for spectrum, lacking in groupby([step for step in planned if step not in done], lambda step: step.spectrum):
             question = f"{_FILTERS[spectrum]}, with the face in the middle of the picture."
-            if not _go_on(operator, question, "ready", "skip this filter"):
+            camera.release()  # the last filter's exposure would make the preview black or white
+            if not _go_on(camera, operator, question, "ready", "skip this filter"):
                 continue
             held = [sidecar.exposure for step, sidecar in done.items() if step.spectrum == spectrum]
             if held and held[-1]:
                 camera.hold(held[-1])
             else:
                 camera.meter()
+            _focus(camera, operator)
             for step in lacking:
                 question = f"[{planned.index(step) + 1}/{len(planned)}] {spectrum}: ask them to {_POSES[step.pose]}."
-                if _go_on(operator, question, "shoot", "skip") and (
+                if _go_on(camera, operator, question, "shoot", "skip") and (
                     sidecar := _take(session, camera, operator, step, settings)
                 ):
                     done[step] = sidecar
@@ -100,22 +106,34 @@ def record(session: Session, camera: Camera, operator: Operator, lighting: str, 
     return [step for step in planned if step not in done]
 
 
-def _go_on(operator: Operator, question: str, go: str, skip: str) -> bool:
-    if (answer := operator.choose(question, {"g": go, "s": skip, "q": "quit"})) == "q":
+def _go_on(camera: Camera, operator: Operator, question: str, go: str, skip: str) -> bool:
+    while (answer := operator.choose(question, {"g": go, "p": "preview", "s": skip, "q": "quit"})) == "p":
+        operator.show(camera.shoot()[0])
+    if answer == "q":
         raise _QuitError
     return answer == "g"
 
 
+def _focus(camera: Camera, operator: Operator) -> None:
+    choices = {"f": "focus again", "c": "continue", "q": "quit"}
+    while not camera.focus():
+        if (answer := operator.choose("The camera found no focus. More light may help.", choices)) == "q":
+            raise _QuitError
+        if answer == "c":
+            return
+
+
 def _take(session: Session, camera: Camera, operator: Operator, step: Step, settings: RecordSettings) -> Sidecar | None:
     while True:
-        picture, exposure = camera.shoot()
+        picture, exposure, lens_position = camera.shoot()
         found = faults(picture, settings)
-        choices = {"r": "retake", "m": "meter again and retake", "k": "keep", "s": "skip"}
+        choices = {"r": "retake", "m": "meter, focus and retake", "k": "keep", "s": "skip"}
         answer = operator.choose(f"The shot is {' and '.join(found)}.", choices) if found else "k"
         if answer == "s":
             return None
         if answer == "m":
             camera.meter()
+            _focus(camera, operator)
         if answer == "k":
             sidecar = Sidecar(
                 spectrum=step.spectrum,
@@ -124,6 +142,7 @@ def _take(session: Session, camera: Camera, operator: Operator, step: Step, sett
                 sensor=camera.sensor,
                 tuning_file=camera.tuning_file,
                 exposure=exposure,
+                lens_position=lens_position,
                 faults=found,
                 taken=datetime.now().astimezone(),
             )

@@ -14,6 +14,8 @@ from facemill.common.errors import UsageError
 from facemill.pipelines.photos.labels import CONSENT_FILE, POSES, SPECTRA
 from facemill.storage.store import LocalStore
 
+_TEMPORARY = re.compile(r"\w+\.(?:jpg|json)\.[0-9a-f]{8}\.tmp")
+
 
 @dataclass(frozen=True)
 class Step:
@@ -49,7 +51,7 @@ class Session:
 
     def tidy(self) -> None:
         """Remove the temporary files of a write that was cut short."""
-        self._store.delete(path.name for path in self.folder.glob("*.????????.tmp"))
+        self._store.delete(path.name for path in self.folder.glob("*.tmp") if _TEMPORARY.fullmatch(path.name))
 
     def finished(self, step: Step) -> Sidecar | None:
         """The step's sidecar, if its picture is there and is the one that the sidecar describes."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,9 @@ from facemill.api import adding
 from facemill.api.options import ConfigOption, DatasetArgument, Option, SettingsOption, SnapshotOption, settings_of
 from facemill.commands.binding import JsonOption, command
 from facemill.terminal import close_with, say, show_table
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 app = typer.Typer()
 capture = typer.Typer(help="Record visible, infrared and full-spectrum portraits, and add them.", no_args_is_help=True)
@@ -26,8 +29,12 @@ class Keyboard:
     """The recorder's operator, at a terminal."""
 
     def tell(self, message: str) -> None:
-
         say(message)
+
+    def show(self, picture: "Image") -> None:
+        from facemill.capture.preview import print_picture
+
+        print_picture(picture)
 
     def ask(self, question: str) -> str:
         while not (answer := str(typer.prompt(question)).strip()):
@@ -60,6 +67,13 @@ def record(
     sensor: Annotated[
         str | None, Option("The camera's sensor. Default: imx219.", "NAME", setting="capture.record.sensor")
     ] = None,
+    camera: Annotated[
+        int | None, Option("Which camera, if there are several. Default: 0.", "N", setting="capture.record.camera")
+    ] = None,
+    preview: Annotated[
+        bool | None,
+        Option("Show a live window, if there is a desktop. Default: yes.", setting="capture.record.preview"),
+    ] = None,
     config: ConfigOption = None,
     settings: SettingsOption = None,
 ) -> None:
@@ -70,9 +84,10 @@ def record(
 
     chosen = settings_of(record, locals()).capture.record
     session, operator = Session(folder, subject.strip()), Keyboard()
-    with Camera(chosen.sensor) as camera:
+    with Camera(chosen) as opened:
+        operator.tell(opened.description)
         recorder.take_consent(session, operator, consent_reference, consent_scope, consent_expires)
-        lacking = recorder.record(session, camera, operator, lighting.value, chosen)
+        lacking = recorder.record(session, opened, operator, lighting.value, chosen)
     rest = f"Shots still to take: {len(lacking)}. Run this again to take them." if lacking else "All shots are taken."
     operator.tell(f"Saved in {session.folder}. {rest}")
 

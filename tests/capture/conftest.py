@@ -17,6 +17,8 @@ def _dlib(monkeypatch, _models):
 @pytest.fixture
 def camera(monkeypatch):
     monkeypatch.setitem(sys.modules, "picamera2", picamera2)
+    monkeypatch.setattr(picamera2.Picamera2, "last", None)
+    monkeypatch.delenv("DISPLAY", raising=False)
     picamera2.Picamera2.upcoming.clear()
     return picamera2.Picamera2
 

@@ -2,10 +2,12 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
+from rich.console import Console
 
 from facemill.capture.checks import faults
 from facemill.capture.settings import RecordSettings
@@ -31,6 +33,32 @@ def test_a_session_has_every_filter_and_pose_with_exposure_locked_per_filter(rec
     assert np.abs(saved - np.asarray(scene(0))).mean() < 5
 
 
+def test_the_chosen_camera_is_named_and_focuses_once_for_each_filter(record, camera, tmp_path, monkeypatch):
+    monkeypatch.setattr(camera, "models", ("imx219", "imx708_noir"))
+    monkeypatch.setattr(camera, "focus_failures", 1)
+    assert "another: 1 (imx708_noir)" in str(record("y\n", "--sensor", "imx708").exception)
+    shown = record("y\n", "--sensor", "imx708", "--camera", "1", "--extra-frontal", "0").output
+    assert "This is camera 1 (imx708_noir)" in shown and shown.count("found no focus") == 1
+    focused = {(shot["spectrum"], shot["lens_position"]) for shot in sidecars(tmp_path).values()}
+    assert len(focused) == len({position for _, position in focused} - {1.0}) == 3
+
+
+def test_the_preview_is_a_window_on_a_desktop_and_also_fits_a_terminal(record, camera, tmp_path, monkeypatch):
+    terminal = partial(Console, width=40, height=50, force_terminal=True, color_system="truecolor", no_color=False)
+    monkeypatch.setattr("facemill.capture.preview.Console", terminal)
+    camera.upcoming.append(Image.new("RGB", (400, 400), (200, 10, 90)))
+    shown = record("y\np\nq\n").output
+    assert shown.count("\N{UPPER HALF BLOCK}") == 40 * 20 and "200;10;90" in shown
+    assert not camera.last.shows and not sidecars(tmp_path)
+
+    monkeypatch.setenv("DISPLAY", ":0")
+    monkeypatch.setattr("facemill.capture.camera.find_spec", lambda name: name == "PyQt5")
+    record("q\n")
+    assert camera.last.shows == {"size": (640, 640)}
+    record("q\n", "--no-preview")
+    assert not camera.last.shows
+
+
 def test_consent_is_asked_for_and_an_ambiguous_date_again(record, tmp_path):
     assert "could be" in record("form 9\nresearch\n01/02/2999\n2999-02-01\ny\nq\n", consent=[]).output
     assert json.loads((tmp_path / "sessions/S01/consent.json").read_text()) == {
@@ -48,6 +76,7 @@ def test_consent_is_asked_for_and_an_ambiguous_date_again(record, tmp_path):
         ("y\n", ["--consent-expires", "2020-01-31"], "expired on 2020-01-31"),
         ("y\n", ["--subject", "../up"], "letters, digits"),
         ("y\n", ["--sensor", "imx708"], "Use --sensor imx219"),
+        ("y\n", ["--camera", "1"], "No camera number 1"),
         ("y\n", ["--sensor", "imx999"], "Tuning file not found"),
     ],
 )
@@ -96,11 +125,11 @@ def test_recording_needs_only_what_a_pi_has(tmp_path):
     script = """
 import sys
 from tests.capture.picamera2 import Picamera2, scene
-Picamera2.upcoming.append(scene(0))
+Picamera2.upcoming.extend([scene(0)] * 2)
 sys.modules["picamera2"] = sys.modules["tests.capture.picamera2"]
 ours = {"capture", "facemill", "flows", "pipelines", "storage", "training"}
-absent = '''av cv2 dlib filelock httpx jinja2 onnx onnxruntime platformdirs prefect pyarrow scenedetect
-skimage torch yt_dlp'''
+absent = '''av cv2 cloudpickle dlib duckdb filelock httpx huggingface_hub jinja2 loky matplotlib onnx onnxruntime
+pi_heif platformdirs prefect pyarrow scenedetect skimage torch yt_dlp'''
 for name in list(sys.modules):
     if name.partition(".")[0] in ours | set(absent.split()):
         del sys.modules[name]
@@ -110,7 +139,7 @@ main()
 """
     arguments = ["capture", "record", tmp_path / "sessions", "--subject", "S01", "--lighting", "sun", *CONSENT]
     done = subprocess.run(
-        [sys.executable, "-c", script, *arguments], input="y\n\n\nq\n", capture_output=True, text=True
+        [sys.executable, "-c", script, *arguments], input="y\np\n\n\nq\n", capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert len(sidecars(tmp_path)) == 1
