@@ -16,7 +16,11 @@ COPY . .
 RUN uv pip install --python /opt/facemill --no-deps . deno
 
 FROM installer AS cuda-packages
-RUN uv sync --frozen --no-dev --no-install-project --extra train --extra s3
+# onnxruntime-gpu takes the place of onnxruntime, at its locked version. The two would overwrite each other's files.
+RUN uv sync --frozen --no-dev --no-install-project --extra train --extra s3 --no-install-package onnxruntime \
+    && uv export --frozen --no-dev --no-emit-project --no-hashes --extra train --output-file locked.txt --quiet \
+    && version="$(sed -n 's/^onnxruntime==\([0-9.]*\).*/\1/p' locked.txt)" \
+    && uv pip install --python /opt/facemill --constraint locked.txt "onnxruntime-gpu[cuda,cudnn]==$version"
 COPY . .
 RUN uv pip install --python /opt/facemill --no-deps .
 
@@ -30,7 +34,7 @@ ENV PATH=/opt/facemill/bin:$PATH USER=facemill HOME=/tmp FACEMILL_CACHE=/data/.c
 USER 1000
 WORKDIR /data
 
-# PyTorch's wheels carry CUDA and cuDNN. The host gives the driver, through NVIDIA's container toolkit.
+# NVIDIA's wheels carry CUDA and cuDNN. The host gives the driver, through NVIDIA's container toolkit.
 FROM runtime AS cuda
 COPY --from=cuda-packages /opt/facemill /opt/facemill
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility

@@ -21,8 +21,11 @@ x-client: &client
     # For a dataset at s3://. Each is passed on only if it is set.
     AWS_ACCESS_KEY_ID:
     AWS_SECRET_ACCESS_KEY:
+    AWS_SESSION_TOKEN:
     AWS_DEFAULT_REGION:
     AWS_ENDPOINT_URL:
+    # For a mirror of the Hugging Face Hub.
+    HF_ENDPOINT:
   volumes:
     - type: bind
       source: "${FACEMILL_DATA:?set it in docker/.env}"

@@ -78,6 +78,15 @@ def test_a_licence_that_requires_the_title_gets_it(tmp_path, licence):
     assert [row["title"] for row in credits(tmp_path / "out")] == ["A talk"]
 
 
+def test_a_ported_licence_is_linked_and_an_uploaders_address_is_no_credit(tmp_path):
+    dataset, origin = Dataset(tmp_path / "data"), "https://archive.org/details/talk"
+    source = stage_source(dataset, "a" * 16, licence="CC BY 3.0 DE", origin=origin, author="me@example.org")
+    commit_staged(dataset, [source])
+    run_export(dataset, tmp_path / "out")
+    (row,) = credits(tmp_path / "out")
+    assert (row["author"], row["licence_url"]) == ("", "https://creativecommons.org/licenses/by/3.0/de/")
+
+
 def test_expired_consent_is_left_out(tmp_path):
     dataset = Dataset(tmp_path / "data")
     commit_staged(dataset, [stage_subject(dataset, 0), stage_subject(dataset, 1, consent_expires=date(2020, 1, 1))])
