@@ -24,7 +24,7 @@ from facemill.pipelines.intake import Intake
 from facemill.pipelines.jobs import LocalExecutor
 from facemill.pipelines.settings import BuildSettings
 from facemill.pipelines.video.build import build
-from facemill.pipelines.video.recipe import Recipe
+from facemill.pipelines.video.recipe import video_recipes
 from facemill.pipelines.workers import Processes
 from facemill.storage.commit import SOURCES_PER_PAGE, Draft, commit
 from facemill.storage.dataset import Dataset
@@ -44,14 +44,14 @@ def grow(dataset: Dataset, videos: Path, count: int) -> None:
     for file in files:
         file.write_text(file.name)
     intake = Intake(dataset, SETTINGS.dataset, Progress())
-    sources, recipe = intake.identify(files, "video"), Recipe.choose(SETTINGS, intake.base.manifest)
+    sources, recipe = intake.identify(files, "video"), video_recipes(SETTINGS, intake.base.manifest).of("")
     real = intake.base.manifest.shards[-1]
     template, step = read_table(dataset.store, real.table.path), SAMPLES_PER_SHARD // EACH
 
     def change(draft: Draft) -> None:
         shards = [_shard(dataset, real, template, sources[n : n + step], n) for n in range(0, count, step)]
         pages = [
-            _page(dataset, sources[n : n + SOURCES_PER_PAGE], recipe.id, n) for n in range(0, count, SOURCES_PER_PAGE)
+            _page(dataset, sources[n : n + SOURCES_PER_PAGE], recipe.text, n) for n in range(0, count, SOURCES_PER_PAGE)
         ]
         manifest = draft.snapshot.manifest
         # The last page is the one that a commit rewrites, so it is a large one.
@@ -71,11 +71,11 @@ def _shard(dataset: Dataset, real: Shard, template: pa.Table, sources: list[Sour
     return Shard(tar=tar, table=write_table(dataset.store, f"{stem}.parquet", rows), counts=real.counts)
 
 
-def _page(dataset: Dataset, sources: list[Source], recipe: str, number: int) -> File:
+def _page(dataset: Dataset, sources: list[Source], settings: str, number: int) -> File:
     rng = np.random.default_rng(number)
     rows = [
         source.model_dump()
-        | {"recipe": recipe, "split": "train", "samples": EACH, "fingerprint": rng.bytes(16 * EACH)}
+        | {"settings": settings, "split": "train", "samples": EACH, "fingerprint": rng.bytes(16 * EACH)}
         | {"identities": [f"{source.source_id}-p{person}" for person in range(2)], "group": f"name {n // 10}"}
         for n, source in enumerate(sources, number)
     ]

@@ -10,7 +10,7 @@ from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.photos.central import Central
 from facemill.pipelines.photos.cropper import PhotoCropper
 from facemill.pipelines.photos.job import DroppedError
-from facemill.pipelines.photos.plan import Shot
+from facemill.pipelines.photos.plan import LabelledPhoto
 from facemill.pipelines.photos.regions import POINTS_KEY
 from facemill.pipelines.photos.still import Still, UnreadableError
 from facemill.storage.sample import Sample
@@ -22,12 +22,13 @@ BORROWED_KEY = "landmarks_borrowed"
 class CaptureCropper:
     photos: PhotoCropper
     max_landmark_error: float
+    borrow_landmarks: bool = False
 
     @property
     def max_megapixels(self) -> float:
         return self.photos.max_megapixels
 
-    def samples(self, still: Still, shot: Shot) -> list[Sample]:
+    def samples(self, still: Still, shot: LabelledPhoto) -> list[Sample]:
         details: dict[str, object] = {}
         try:
             central, points = self._confirmed(still)
@@ -47,9 +48,9 @@ class CaptureCropper:
             raise DroppedError(*drop)
         return central, points
 
-    def _borrowed(self, still: Still, shot: Shot) -> tuple[Central, Floats] | None:
+    def _borrowed(self, still: Still, shot: LabelledPhoto) -> tuple[Central, Floats] | None:
         """Nothing was detected in this picture, so its confidence is 0, which puts it first in a review."""
-        for path in shot.donors:
+        for path in shot.donors if self.borrow_landmarks else ():
             with suppress(DroppedError, UnreadableError):
                 donor = Still(path, self.max_megapixels)
                 if (donor.width, donor.height) == (still.width, still.height):

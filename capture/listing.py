@@ -1,6 +1,5 @@
 """The shots in a folder of captures, and which of their subjects have consented."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from facemill.capture.records import Consent, Sidecar, read_record
 from facemill.capture.settings import CaptureSettings
 from facemill.capture.sheet import NoConsentError, Sheets
 from facemill.common.errors import UsageError
-from facemill.pipelines.intake import printable
+from facemill.pipelines.files import printable
 from facemill.pipelines.photos.folder import Folder
 from facemill.pipelines.photos.labels import CONSENT_FILE, Photo, read_labels
 from facemill.storage.records import Outcome
@@ -22,6 +21,8 @@ class Captures:
     photos: list[Photo] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)
     """Why each subject without valid consent has none."""
+    withdrawn: dict[str, str] = field(default_factory=dict)
+    """The subjects who have withdrawn, each with the reference of that consent, if it is given."""
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -32,7 +33,12 @@ class Captures:
         """`consent` is the record, or why there is none."""
         self.photos.append(photo)
         if isinstance(consent, Consent) and consent.reference and consent.scope and consent.expires:
-            photo.terms = {f"consent_{name}": value for name, value in consent.model_dump(exclude={"subject"}).items()}
+            photo.terms = {
+                f"consent_{name}": value
+                for name, value in consent.model_dump(include={"reference", "scope", "expires"}).items()
+            }
+        if isinstance(consent, Consent) and consent.withdrawn:
+            self.withdrawn[photo.person] = consent.reference
         if fault := consent if isinstance(consent, str) else consent.fault(settings.required_scope):
             self.refused.setdefault(photo.person, fault)
 
@@ -46,6 +52,9 @@ def list_captures(folder: Folder, settings: CaptureSettings) -> Captures:
         named=bool(settings.labels),
     )
     captures.notes += [f"{path.name} was not read: it has none of the known columns." for path in sheets.unread]
+    captures.withdrawn |= sheets.withdrawals()
+    for path, cause in folder.unreadable.items():
+        captures.report(printable(path), "failed", cause)
     for row in sheets.missing:
         captures.report(f"{printable(row.path)}, line {row.line}", "failed", f"there is no picture {row['file']}")
 
@@ -67,6 +76,8 @@ def list_captures(folder: Folder, settings: CaptureSettings) -> Captures:
         consent = consents[where]
         if isinstance(consent, Consent) and consent.subject:
             photo.person = consent.subject
+        if photo.person in captures.withdrawn and isinstance(consent, Consent):  # a sheet beside a recorded session
+            consent = consent.model_copy(update={"withdrawn": True})
         captures.add(photo, consent, settings)
 
     if undescribed and not captures.photos and not captures.problems:
@@ -76,9 +87,6 @@ def list_captures(folder: Folder, settings: CaptureSettings) -> Captures:
         )
     for path in undescribed:
         captures.report(printable(path), "refused", "no sidecar or CSV row gives its subject and spectrum")
-    shots = Counter(photo.person for photo in captures.photos)
-    for subject, cause in captures.refused.items():
-        captures.report(f"subject {subject} ({shots[subject]} shots)", "refused", cause)
     return captures
 
 

@@ -1,7 +1,6 @@
 """The files of a recorded session: one consent record for each subject, and a sidecar for each shot."""
 
-import re
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from facemill.common.errors import UsageError
 from facemill.common.text import read_text
+from facemill.storage.purposes import scope_fault, today
 
 
 class Consent(BaseModel):
@@ -21,16 +21,17 @@ class Consent(BaseModel):
     """What the pictures may be used for."""
     expires: date | None = None
     """The last day on which it holds, in UTC."""
+    withdrawn: bool = False
 
     def fault(self, required_scope: str = "") -> str:
         """Why this consent does not hold today, or nothing if it does."""
+        if self.withdrawn:
+            return "consent was withdrawn"
         if lacking := [name for name in ("reference", "scope", "expires") if not getattr(self, name)]:
             return f"the consent record has no {' or '.join(lacking).replace('expires', 'expiry date')}"
-        if self.expires and self.expires < datetime.now(UTC).date():
+        if self.expires and self.expires < today():
             return f"consent expired on {self.expires}"
-        if not set(re.findall(r"\w+", required_scope.casefold())) <= set(re.findall(r"\w+", self.scope.casefold())):
-            return f"the consent's scope, '{self.scope}', does not name '{required_scope}'"
-        return ""
+        return scope_fault(self.scope, required_scope)
 
 
 class Exposure(BaseModel):

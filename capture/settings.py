@@ -36,7 +36,7 @@ class CaptureSettings(Section):
     collection: str = ""
     """Folders ingested under one collection name share their subjects, as do those with one consent reference."""
     required_scope: str = ""
-    """Words that a subject's consent scope must contain, such as `training`."""
+    """Purposes that a subject's consent scope must list, such as `training`. The dataset remembers them."""
     split: Literal["auto", "people", "paper"] = "auto"
     """`people` keeps a person in one split; `paper` is the closed set; `auto` is the dataset's, or `people`."""
     max_landmark_error: float = Field(0.09, gt=0)

@@ -72,13 +72,24 @@ class Sheets:
         if self.photos.setdefault(name, photo) != photo:
             raise row.error(f"{name} has an earlier row, with another subject or other labels.")
 
+    def withdrawals(self) -> dict[str, str]:
+        """The subjects who have withdrawn, with or without shots here, each with the reference of the consent."""
+        withdrawn = filter(self.withdrawal, self._rows)
+        return {subject: max(row["reference"] for row in self._rows[subject]) for subject in withdrawn if subject}
+
+    def withdrawal(self, subject: str) -> Row | None:
+        for row in self._rows[subject]:
+            answers = {folded(row["consent"]), folded(row["reference"])}
+            if answers & _WITHDRAWN or folded(row["withdrawn"]) not in {"", *_NO}:
+                return row
+        return None
+
     def consent(self, subject: str) -> Consent:
         """It need be written on one of the subject's rows only. Raises `NoConsentError` if there is none."""
         rows = self._rows[subject]
+        if withdrawal := self.withdrawal(subject):
+            raise NoConsentError(f"consent was withdrawn or refused ({withdrawal.path.name}, line {withdrawal.line})")
         for row in rows:
-            answers = {folded(row["consent"]), folded(row["reference"])}
-            if answers & _WITHDRAWN or folded(row["withdrawn"]) not in {"", *_NO}:
-                raise NoConsentError(f"consent was withdrawn or refused ({row.path.name}, line {row.line})")
             agreed = folded(row["consent"]) in _YES or "reference" not in row.cells
             if row["consent"] and (folded(row["consent"]) in _NO or not agreed):
                 raise NoConsentError(f"consent is given as '{row['consent']}' ({row.path.name}, line {row.line})")

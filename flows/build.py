@@ -1,11 +1,10 @@
 """The flow `build-tracklets`, and its nightly run."""
 
 from facemill.api import adding
-from facemill.api.reports import combined
 from facemill.common.errors import UsageError
 from facemill.flows.deployments import Deployment
 from facemill.flows.running import close_with, facemill_flow, running
-from facemill.pipelines.report import Report
+from facemill.pipelines.report import Report, combined
 from facemill.settings import Settings
 
 

@@ -1,12 +1,14 @@
 """A job turns some input into staged samples. An executor maps jobs over cores or machines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from facemill.common.progress import Progress
+from facemill.pipelines.faces.plugins import suspect_plugins
+from facemill.pipelines.variants.remake import Remake, RemakingStage
 from facemill.pipelines.workers import Processes, WorkerCrashedError, Workers, in_order
 from facemill.storage.dataset import Dataset
 from facemill.storage.records import Provenance, Source
@@ -18,6 +20,7 @@ class JobContext:
     """What a job works with."""
 
     dataset: Dataset
+    provenance: Provenance
     stage: Stage
     workers: Workers
     """For everything that is slow or reads untrusted media. `Job.run` itself shares a process with other jobs."""
@@ -59,6 +62,8 @@ class Task:
     job: Job
     dataset: Dataset
     provenance: Provenance
+    remakes: Mapping[str, list[Remake]] = field(default_factory=dict)
+    """The variants that the job's sources had, by source."""
 
     def run(self, workers: Workers, progress: Progress) -> Staged:
         done = 0.0
@@ -68,23 +73,24 @@ class Task:
             progress.advance(min(share, 1 - done) * self.job.weight)
             done = min(1, done + share)
 
+        place = self.dataset, self.job.job_id, self.provenance
+        stage = RemakingStage(*place, self.remakes, workers) if self.remakes else Stage(*place)
         try:
-            staged = self.job.run(JobContext(self.dataset, self._stage(), workers, advance))
+            staged = self.job.run(JobContext(self.dataset, self.provenance, stage, workers, advance))
         except WorkerCrashedError:
             staged = self.crashed()
         advance(1)
         return staged
 
     def crashed(self) -> Staged:
+        suspect_plugins(self.provenance.models, self.job.label)
         failure = {
             "outcome": "failed",
             "reason": "it crashed its worker, or the worker ran out of memory",
             "retry": True,
         }
-        return self._stage().finish([source.model_copy(update=failure) for source in self.job.sources()])
-
-    def _stage(self) -> Stage:
-        return Stage(self.dataset, self.job.job_id, self.provenance)
+        stage = Stage(self.dataset, self.job.job_id, self.provenance)
+        return stage.finish([source.model_copy(update=failure) for source in self.job.sources()])
 
 
 class Executor(Protocol):

@@ -1,9 +1,11 @@
 """What a run did, for the terminal and for Prefect alike."""
 
+from collections.abc import Sequence
+
 from pydantic import BaseModel
 
 from facemill.common.plurals import agreeing, counted
-from facemill.storage.funnel import Funnel
+from facemill.storage.funnel import Funnel, total
 from facemill.storage.status import Problem
 
 
@@ -17,6 +19,8 @@ class Report(BaseModel):
     """Sources that the dataset already had."""
     samples: int = 0
     """Samples added."""
+    removed: int = 0
+    """Samples that those took the place of."""
     total_samples: int = 0
     funnel: Funnel = Funnel()
     problems: list[Problem] = []
@@ -25,7 +29,8 @@ class Report(BaseModel):
 
     @property
     def failures(self) -> list[Problem]:
-        return [problem for problem in self.problems if problem.outcome in ("failed", "partial")]
+        """What failed in this run for the first time."""
+        return [problem for problem in self.problems if problem.is_failure and not problem.standing]
 
     def stages(self) -> list[tuple[str, int]]:
         """The funnel from top to bottom."""
@@ -36,6 +41,8 @@ class Report(BaseModel):
 
     def headline(self) -> str:
         holds = f"Snapshot {self.snapshot} of {self.dataset} holds {counted(self.total_samples, 'samples')}."
+        if self.removed:
+            return f"Added {counted(self.samples, 'samples')} and removed {self.removed:,}. {holds}"
         if self.samples:
             return f"Added {counted(self.samples, 'samples')}. {holds}"
         if not self.outcomes and not self.funnel.drops:
@@ -43,7 +50,8 @@ class Report(BaseModel):
                 f"{counted(self.unchanged, 'sources')} {'is' if self.unchanged == 1 else 'are'} already in the dataset"
             )
             done = known if self.unchanged else "there is nothing new"
-            return f"Nothing to do: {done}. {holds if self.snapshot else ''}".strip()
+            start = "No samples were added" if self.changed else "Nothing to do"
+            return f"{start}: {done}. {holds if self.snapshot else ''}".strip()
         if drop := max(
             self.funnel.drops,
             key=lambda drop: (drop.unit != "shots", drop.unit == "tracklets", drop.count),
@@ -54,3 +62,18 @@ class Report(BaseModel):
         return (
             f"No samples were added: {'no face was found' if 'empty' in self.outcomes else 'no source could be used'}."
         )
+
+
+def combined(reports: Sequence[Report]) -> Report:
+    """One report of several steps, the last of which knows the dataset as it now is."""
+    outcomes = {outcome for report in reports for outcome in report.outcomes}
+    return reports[-1].model_copy(
+        update={
+            **{name: sum(getattr(report, name) for report in reports) for name in ("unchanged", "samples", "removed")},
+            "changed": any(report.changed for report in reports),
+            "outcomes": {name: sum(report.outcomes.get(name, 0) for report in reports) for name in sorted(outcomes)},
+            "funnel": total(report.funnel for report in reports),
+            "problems": [problem for report in reports for problem in report.problems],
+            "notes": list(dict.fromkeys(note for report in reports for note in report.notes)),
+        }
+    )

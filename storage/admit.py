@@ -1,20 +1,23 @@
 """Taking staged work into a draft. All is checked against the draft's base, since other writers may have landed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.storage.commit import Draft
+from facemill.storage.funnel import Funnel
+from facemill.storage.kinds import KINDS
 from facemill.storage.records import Source
 from facemill.storage.schema import LOCATED, TRACKLETS, is_in, read_table, stack, with_column
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.splits import assign_splits, link_copies, reunite
 from facemill.storage.staging import Staged
-from facemill.storage.steward.erased import Erased, load_erased
+from facemill.storage.steward.erased import Erased, has_scheme, load_erased
 
 UNFINISHED = ("failed", "refused", "gone")
+_PROVENANCE = ("title", "searched_name", "author", "licence", "published", "details", "group")
 
 
 @dataclass
@@ -23,13 +26,9 @@ class Admission:
     """The sources taken, as the ledger now has them."""
     rebuilt: int = 0
     samples: int = 0
+    removed: int = 0
     lost: list[Source] = field(default_factory=list)
     """Sources whose staged files an erasure or a clean-up removed first."""
-
-
-def is_settled(recipe: str, known_recipe: str, outcome: str, retry: bool, pinned: bool) -> bool:
-    """Whether a ledger row with these values stands, so that the source is not built with `recipe`."""
-    return pinned or outcome == "erased" or (known_recipe == recipe and not retry)
 
 
 def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) -> Admission:
@@ -45,7 +44,7 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
         wanted = {
             s.source_id: erased.redact(_inherit(s, known.get(s.source_id)))
             for s in result.sources
-            if _replaces(s, arriving.get(s.source_id) or known.get(s.source_id))
+            if _replaces(s, arriving.get(s.source_id) or known.get(s.source_id), result.provenance.rebuild)
             and s.source_id not in erased.reach.trimmed
         }
         if not all(path in present for path in result.files):
@@ -88,18 +87,32 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     return admission
 
 
-def _replaces(new: Source, old: Source | None) -> bool:
+def _replaces(new: Source, old: Source | None, rebuild: bool) -> bool:
     if old is None:
         return True
     if new.outcome in UNFINISHED and old.samples:  # a failed attempt never costs the samples of an earlier one
         return False
-    return not is_settled(new.recipe, old.recipe, old.outcome, old.retry, old.pinned)
+    return not old.pinned and old.outcome != "erased" and (rebuild or old.retry or old.recipe != new.recipe)
 
 
 def _inherit(new: Source, old: Source | None) -> Source:
-    """A rebuild from a bare file keeps the licence on record, and the name that an erasure may be asked by."""
-    kept = {name: getattr(new, name) or getattr(old, name) for name in ("licence", "searched_name")} if old else {}
-    return new.model_copy(update=kept) if kept else new
+    """A video that is built again from a bare file keeps all that is known of where it came from."""
+    if old is None or not KINDS[new.kind].has_time:
+        return new
+    first, second = (new, old) if has_scheme(new.origin) else (old, new)
+    kept = {name: getattr(first, name) or getattr(second, name) for name in _PROVENANCE}
+    return new.model_copy(update=kept | ({"origin": first.origin} if has_scheme(first.origin) else {}))
+
+
+def retire(draft: Draft, successors: Mapping[str, str]) -> None:
+    """Remove the samples of unfinished copies. Each row stays, so that erasing its successor reaches its old files."""
+    rows = {id_: row for id_, row in draft.snapshot.sources(successors).items() if row.outcome != "erased"}
+    draft.rewrite([id_ for id_, row in rows.items() if row.samples], lambda samples: samples.slice(0, 0))
+    emptied = {"outcome": "replaced", "retry": False, "samples": 0, "identities": [], "funnel": Funnel()}
+    draft.put_sources(
+        row.model_copy(update=emptied | {"replaced_by": successors[id_], "reason": "its path now holds a whole copy"})
+        for id_, row in rows.items()
+    )
 
 
 def _refuse_erased_copies(draft: Draft, sources: list[Source], erased: Erased) -> list[Source]:

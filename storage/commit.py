@@ -146,7 +146,8 @@ class Draft:
         in_use = {model.sha256 for model in current.values()}
         known = {model.sha256: model for model in (*manifest.earlier_models, *manifest.models.values())}
         earlier = [model for sha256, model in known.items() if sha256 not in in_use]
-        self._update(settings=manifest.settings | settings, models=current, earlier_models=earlier)
+        merged = {name: manifest.settings.get(name, {}) | section for name, section in settings.items()}
+        self._update(settings=manifest.settings | merged, models=current, earlier_models=earlier)
 
     def correct(self, corrections: Corrections) -> None:
         self._update(corrections=corrections)

@@ -1,35 +1,18 @@
 """Which samples may be used. Export, training, evaluation, the review page and `facemill.open` all ask here."""
 
-import re
-from datetime import UTC, date, datetime
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.purposes import rules_out_training, scope_fault, today
 from facemill.storage.schema import is_in
 from facemill.storage.steward.erased import load_erased
 
 Purpose = Literal["training", ""]
 
 CONSENT_COLUMNS = ["consent_reference", "consent_scope", "consent_expires", "consent_withdrawn"]
-_NEGATION = r"\b(?:no|not|non|never|nor|except|excluding|excluded|without|unless|forbidden|prohibited)\b"
-
-
-def today() -> date:
-    return datetime.now(UTC).date()
-
-
-def scope_fault(scope: str, required: str) -> str:
-    """Why a consent's scope does not state each of the `required` purposes, or nothing if it does."""
-    if not (wanted := _purposes(required)):
-        return ""
-    if re.search(_NEGATION, scope.casefold()):
-        return f"the consent's scope, '{scope}', is not understood: list only the purposes agreed to, with commas"
-    if lacking := sorted(wanted - _purposes(scope)):
-        return f"the consent's scope, '{scope}', does not list '{lacking[0]}' as a purpose of its own"
-    return ""
 
 
 def ended(ledger: pa.Table) -> pa.ChunkedArray:
@@ -44,7 +27,7 @@ def without_consent(snapshot: Snapshot, purpose: Purpose = "") -> set[str]:
     outside = [
         scope
         for scope in pc.unique(ledger["consent_scope"]).to_pylist()
-        if scope and (scope_fault(scope, required) or (purpose and _rules_out_training(scope)))
+        if scope and (scope_fault(scope, required) or (purpose and rules_out_training(scope)))
     ]
     return set(ledger["source_id"].filter(pc.or_(ended(ledger), is_in(ledger, "consent_scope", outside))).to_pylist())
 
@@ -67,14 +50,3 @@ class Permission:
         if "identity_id" in rows.column_names:  # an erasure that is under way has not yet removed their files
             barred = pc.or_(barred, is_in(rows, "identity_id", self._scope.identities))
         return rows.filter(pc.invert(barred)) if pc.any(barred).as_py() else rows
-
-
-def _purposes(text: str) -> set[str]:
-    parts = re.split(r"[,;/&+\n]|\band\b", text.casefold())
-    return {" ".join(re.findall(r"\w+", part)) for part in parts} - {""}
-
-
-def _rules_out_training(scope: str) -> bool:
-    return bool(
-        re.search(rf"{_NEGATION}[^.;]*\btrain|\btraining\W+(?:is\W+)?{_NEGATION}\W+(?:allow|permit)", scope.casefold())
-    )

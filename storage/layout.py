@@ -1,6 +1,7 @@
 """The files of a dataset. facemill reads and deletes only those whose names it makes, and ignores all others."""
 
 import re
+import uuid
 
 from facemill.common.errors import UsageError
 from facemill.storage.store import Store
@@ -48,3 +49,10 @@ def require_room(store: Store) -> None:
                     f"{store.url()} cannot become a dataset: it holds {path}, and a dataset needs {folder}/ for its "
                     "own files. Name a new or empty folder."
                 )
+
+
+def require_commits(store: Store) -> None:
+    """Find out before any work is done whether the store can create a file only if it is absent."""
+    probe = f"staging/probe-{uuid.uuid4().hex[:12]}"
+    store.create(probe, b"")
+    store.delete([probe])

@@ -70,6 +70,8 @@ class Source(Record):
     fingerprint_times: bytes = b""
     """The second of each, as float32. Format 1 did not record them."""
     copy_of: list[str] = Field(default_factory=list)
+    replaced_by: str = ""
+    """The whole or repaired copy that took the place of this file."""
 
     samples: int = 0
     identities: list[str] = Field(default_factory=list)
@@ -105,6 +107,8 @@ class Provenance(Record):
     operation: str
     settings: dict[str, Any] = {}
     models: dict[str, ModelUse] = {}
+    rebuild: bool = False
+    """The work replaces stored sources even where the recipe is the same."""
 
 
 class Corrections(Record):

@@ -1,5 +1,6 @@
 """Finished work that waits for its commit, in `staging/JOB-TOKEN/`. It outlives a kill, so it is not done twice."""
 
+import os
 import tempfile
 import uuid
 import weakref
@@ -66,10 +67,16 @@ class Stage:
     def keep(self, samples: Sequence[Sample]) -> list[Row]:
         """Move the images out of memory. The rows may still be relabelled or left out before `finish`."""
         rows, names = [], SAMPLES.names
+        self._spool.seek(0, os.SEEK_END)
         for sample in samples:
             row = {name: getattr(sample, name) for name in names}
             rows.append(row | {"file": "", "offset": self._spool.tell(), "size": self._spool.write(sample.image)})
         return rows
+
+    def image(self, row: Row) -> bytes:
+        """The picture of a row that `keep` gave."""
+        self._spool.seek(row["offset"])
+        return self._spool.read(row["size"])
 
     def finish(
         self,
@@ -119,8 +126,7 @@ class Stage:
             path, images = f"{folder}/{len(files)}.bin", bytearray()
             for row in rows[start : start + _IMAGES_PER_FILE]:
                 placed.append(row | {"file": path, "offset": len(images)})
-                self._spool.seek(row["offset"])
-                images += self._spool.read(row["size"])
+                images += self.image(row)
             store.write(path, bytes(images))
             files.append(path)
         if rows:

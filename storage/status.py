@@ -20,6 +20,12 @@ class Problem(Record):
     origin: str
     outcome: str
     reason: str
+    standing: bool = False
+    """An earlier run has reported it."""
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome in ("failed", "partial")
 
 
 class Status(Record):
@@ -54,8 +60,9 @@ class Status(Record):
 
 def status(snapshot: Snapshot) -> Status:
     manifest, store = snapshot.manifest, snapshot.dataset.store
-    ledger = snapshot.ledger([*Problem.model_fields, "identities", "copy_of"])
-    problems = ledger.filter(is_in(ledger, "outcome", ["failed", "partial", "gone"])).select(list(Problem.model_fields))
+    described = ["source_id", "origin", "outcome", "reason"]
+    ledger = snapshot.ledger([*described, "identities", "copy_of"])
+    problems = ledger.filter(is_in(ledger, "outcome", ["failed", "partial", "gone"])).select(described)
     counts: dict[str, Counter[str]] = {column: Counter() for column in COUNTED}
     for shard in manifest.shards:
         for column, counter in counts.items():

@@ -1,11 +1,12 @@
 """Where a dataset's files live: a folder, or a bucket behind the same few operations."""
 
+import errno
 import io
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -48,6 +49,9 @@ class Store(Protocol):
     def delete(self, paths: Iterable[str]) -> None:
         """Remove files. Those already gone are no error."""
 
+    def purge(self, folder: str, matches: Callable[[str], bool]) -> None:
+        """Remove what `sizes` does not show of the matching paths: older versions, and parts of unfinished uploads."""
+
 
 class LocalStore:
     def __init__(self, root: Path) -> None:
@@ -74,7 +78,7 @@ class LocalStore:
     def create(self, path: str, data: bytes) -> bool:
         try:
             with self._staged(self.root / path, io.BytesIO(data)) as temporary:
-                os.link(temporary, self.root / path)
+                self._link(temporary, self.root / path)
         except FileExistsError:
             return False
         return True
@@ -101,6 +105,20 @@ class LocalStore:
             if path.count("/") > 1:
                 with suppress(OSError):  # a bucket has no empty folders, so leave none here
                     (self.root / path).parent.rmdir()
+
+    def purge(self, folder: str, matches: Callable[[str], bool]) -> None:
+        """A folder keeps nothing that `sizes` does not show."""
+
+    def _link(self, file: Path, name: Path) -> None:
+        try:
+            os.link(file, name)
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL):
+                raise
+            raise UsageError(
+                f"{self.root} is on a file system with no hard links, such as FAT or exFAT, where a dataset cannot be "
+                "changed safely. Use a folder on another disk."
+            ) from error
 
     @contextmanager
     def _staged(self, target: Path, content: BinaryIO) -> Iterator[Path]:

@@ -65,6 +65,7 @@ ValuesOption = Annotated[
         setting="plugins.values",
     ),
 ]
+RebuildOption = Annotated[bool, Option("Build stored sources again, as after an upgrade, though no setting differs.")]
 KeepVideosOption = Annotated[
     bool | None, Option("Keep downloads in the dataset once built.", setting="crawl.keep_videos")
 ]
@@ -86,6 +87,7 @@ def build(
     ] = None,
     filters: FiltersOption = None,
     values: ValuesOption = None,
+    rebuild: RebuildOption = False,
     detector: DetectorOption = None,
     embedder: EmbedderOption = None,
     licences: LicencesOption = None,
@@ -102,8 +104,8 @@ def build(
     from facemill.pipelines.video.in_worker import PRELOAD
 
     with runner(workers, PRELOAD) as executor, watching(progress) as progress:
-        from facemill.api.reports import combined
         from facemill.pipelines.crawl.settings import is_url
+        from facemill.pipelines.report import combined
         from facemill.pipelines.video.build import build as build_files
         from facemill.storage.dataset import Dataset
 
@@ -114,14 +116,14 @@ def build(
             raise UsageError(f"{other} is neither a path nor a URL that starts with https:// or http://.")
         urls, paths = list(filter(is_url, named)), [Path(source) for source in named if not is_url(source)]
         if not urls:
-            return build_files(paths, target, chosen, executor, progress)
+            return build_files(paths, target, chosen, executor, progress, rebuild)
 
         from facemill.pipelines.crawl.crawler import download_and_build
         from facemill.pipelines.crawl.targets import targets_of_urls
 
         targets = targets_of_urls(urls, chosen, chosen.crawl)  # a wrong URL is refused before the files are built
-        local = [build_files(paths, target, chosen, executor, progress)] if paths else []
-        return combined([*local, *download_and_build(targets, target, chosen, executor, progress)])
+        local = [build_files(paths, target, chosen, executor, progress, rebuild)] if paths else []
+        return combined([*local, *download_and_build(targets, target, chosen, executor, progress, rebuild)])
 
 
 def crawl(
@@ -137,6 +139,7 @@ def crawl(
     keep_videos: KeepVideosOption = None,
     filters: FiltersOption = None,
     values: ValuesOption = None,
+    rebuild: RebuildOption = False,
     dry_run: Annotated[bool, Option("List what would be taken; download nothing.")] = False,
     workers: WorkersOption = None,
     config: ConfigOption = None,
@@ -150,9 +153,10 @@ def crawl(
     """
     chosen = settings_of(crawl, locals())
 
-    from facemill.api.reports import CrawlPreview, combined
+    from facemill.api.reports import CrawlPreview
     from facemill.pipelines.crawl.crawler import download_and_build, preview
     from facemill.pipelines.crawl.targets import targets_of_crawl
+    from facemill.pipelines.report import combined
     from facemill.pipelines.video.in_worker import PRELOAD
     from facemill.storage.dataset import Dataset
 
@@ -162,7 +166,7 @@ def crawl(
             videos, report = preview(targets, Dataset(dataset), progress)
             return CrawlPreview(**dict(report), videos=videos)
         with runner(workers, PRELOAD) as executor:
-            return combined(download_and_build(targets, Dataset(dataset), chosen, executor, progress))
+            return combined(download_and_build(targets, Dataset(dataset), chosen, executor, progress, rebuild))
 
 
 def import_photos(
@@ -186,6 +190,7 @@ def import_photos(
     crops: CropsOption = None,
     filters: FiltersOption = None,
     values: ValuesOption = None,
+    rebuild: RebuildOption = False,
     detector: DetectorOption = None,
     device: DeviceOption = None,
     workers: WorkersOption = None,
@@ -201,7 +206,9 @@ def import_photos(
         from facemill.storage.dataset import Dataset
 
         chosen = settings_of(import_photos, given)
-        return importer.import_photos(Path(folder), Dataset(dataset), chosen, chosen.photos, executor, progress)
+        return importer.import_photos(
+            Path(folder), Dataset(dataset), chosen, chosen.photos, executor, progress, rebuild
+        )
 
 
 def augment(
@@ -266,6 +273,7 @@ def ingest_captures(
     collection: Annotated[str | None, Option(_COLLECTION, "NAME", setting="capture.collection")] = None,
     filters: FiltersOption = None,
     values: ValuesOption = None,
+    rebuild: RebuildOption = False,
     detector: DetectorOption = None,
     device: DeviceOption = None,
     workers: WorkersOption = None,
@@ -282,5 +290,7 @@ def ingest_captures(
         from facemill.storage.dataset import Dataset
 
         chosen, target = settings_of(ingest_captures, given), Dataset(dataset)
-        report, refused = ingest(Path(folder), target, chosen, chosen.photos, chosen.capture, executor, progress)
+        report, refused = ingest(
+            Path(folder), target, chosen, chosen.photos, chosen.capture, executor, progress, rebuild
+        )
         return CaptureReport(**dict(report), refused=refused)

@@ -1,11 +1,9 @@
 """What jobs return, where that is more than the pipelines' own `Report`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from facemill.pipelines.report import Report
-from facemill.storage.funnel import total
 from facemill.storage.records import Source
 
 if TYPE_CHECKING:
@@ -68,19 +66,3 @@ class IntegrityReport:
     shards: int
     faults: list[str]
     """Empty if the snapshot is intact."""
-
-
-def combined(reports: Sequence[Report]) -> Report:
-    """One report of several steps, the last of which knows the dataset as it now is."""
-    outcomes = {outcome for report in reports for outcome in report.outcomes}
-    return reports[-1].model_copy(
-        update={
-            "changed": any(report.changed for report in reports),
-            "outcomes": {name: sum(report.outcomes.get(name, 0) for report in reports) for name in sorted(outcomes)},
-            "unchanged": sum(report.unchanged for report in reports),
-            "samples": sum(report.samples for report in reports),
-            "funnel": total(report.funnel for report in reports),
-            "problems": [problem for report in reports for problem in report.problems],
-            "notes": list(dict.fromkeys(note for report in reports for note in report.notes)),
-        }
-    )

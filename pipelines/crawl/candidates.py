@@ -12,7 +12,7 @@ from yt_dlp.version import __version__ as yt_dlp_version
 from facemill.pipelines.crawl.rules import CrawlRules
 from facemill.pipelines.crawl.sites import Info, author_of
 from facemill.pipelines.crawl.urls import without_password
-from facemill.pipelines.intake import id_of
+from facemill.pipelines.files import id_of
 from facemill.pipelines.registry import sha256_of
 from facemill.storage.records import Source
 from facemill.storage.steward.erased import name_hash
@@ -65,12 +65,10 @@ class Candidate:
         }
         return Source.model_validate(described | fields)
 
-    def row_of(self, file: Path, recipe: str) -> Source:
+    def row_of(self, file: Path) -> Source:
         """Once downloaded, a video is known by its content, as a local file is."""
         sha256, size_bytes = sha256_of(file), file.stat().st_size
-        return self.row(
-            source_id=sha256[:16], content_sha256=sha256, size_bytes=size_bytes, group=self.group, recipe=recipe
-        )
+        return self.row(source_id=sha256[:16], content_sha256=sha256, size_bytes=size_bytes, group=self.group)
 
 
 def storable(value: object) -> str:

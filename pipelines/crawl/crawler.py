@@ -1,5 +1,6 @@
 """One run of the crawl. It downloads one video at a time, while the executor builds those before it."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,17 +23,20 @@ from facemill.pipelines.crawl.rules import CrawlRules
 from facemill.pipelines.crawl.runtime import require_runtime
 from facemill.pipelines.crawl.scratch import scratch_folder
 from facemill.pipelines.crawl.settings import is_url
-from facemill.pipelines.crawl.urls import checked, host_of, is_within, search_url
-from facemill.pipelines.intake import Intake, id_of
+from facemill.pipelines.crawl.urls import checked, host_of, is_within, search_url, without_password
+from facemill.pipelines.files import id_of
+from facemill.pipelines.intake import Intake
 from facemill.pipelines.jobs import Executor, Job, Task
+from facemill.pipelines.recipes import Recipes
 from facemill.pipelines.report import Report
 from facemill.pipelines.settings import BuildSettings
-from facemill.pipelines.video.recipe import Recipe
+from facemill.pipelines.video.recipe import Recipe, video_recipes
 from facemill.storage.dataset import Dataset
 from facemill.storage.records import Source
 from facemill.storage.staging import Staged
+from facemill.storage.steward.erased import plain_name
 
-_DRAIN = cast(Job, object())
+_DRAIN = DownloadedVideoJob("", Source(source_id="", kind="video", origin=""), cast(Recipe, None))
 """In place of a job: finish those under way, and so free the disk, before asking for another."""
 _SAVE_EVERY = 200
 _CARRIED_OVER = {"source_id", "kind", "origin", "content_sha256", "size_bytes", "group", "details"}
@@ -44,6 +48,12 @@ class CrawlTargets:
     names: Sequence[str]
     urls: Sequence[str]
     rules: CrawlRules
+
+    def lead_to(self, source: Source) -> bool:
+        """Whether this crawl would come to a video that an earlier one found."""
+        found_at = {source.origin, json.loads(source.details or "{}").get("list")}
+        named = plain_name(source.searched_name) in map(plain_name, self.names)
+        return named or not found_at.isdisjoint(map(without_password, checked(self.urls)))
 
     def check(self) -> None:
         """Whatever can be known to be wrong before the first request."""
@@ -61,26 +71,36 @@ def preview(targets: CrawlTargets, dataset: Dataset, progress: Progress) -> tupl
 
 
 def download_and_build(
-    targets: CrawlTargets, dataset: Dataset, settings: BuildSettings, executor: Executor, progress: Progress
+    targets: CrawlTargets,
+    dataset: Dataset,
+    settings: BuildSettings,
+    executor: Executor,
+    progress: Progress,
+    rebuild: bool = False,
 ) -> list[Report]:
     """Download and build. The reports are of what gave no video, and of the building."""
     intake = Intake(dataset, settings.dataset, progress)
-    recipe = Recipe.choose(settings, intake.base.manifest)
-    with _discovering(targets, dataset, progress) as discovery, scratch_folder(dataset.store) as scratch:
+    recipes = video_recipes(settings, intake.base.manifest, rebuild)
+    provenance = recipes.provenance("crawl")
+    resumed = intake.resume(
+        lambda result: result.provenance == provenance and all(map(targets.lead_to, result.sources))
+    )
+    with _discovering(targets, dataset, progress, resumed) as discovery, scratch_folder(dataset.store) as scratch:
         cache = DownloadCache(dataset.store, scratch, targets.rules.settings.keep_videos)
         for source_id in discovery.ledger.erased_ids & cache.kept.keys():  # left by a run that was killed
             cache.remove_kept(source_id)
-        discovery.recipe, discovery.kept = recipe.id, frozenset(cache.kept)
-        downloader = _Downloader(discovery, cache, intake, recipe, executor)
+        discovery.kept = frozenset(cache.kept)
+        discovery.is_outdated = lambda id_: id_ in intake.stored and recipes.outdate(intake.settings_of(id_))
+        downloader = _Downloader(discovery, cache, intake, recipes, executor)
         try:
             jobs = downloader.jobs(discovery.candidates(targets.names, checked(targets.urls), progress))
-            built = intake.run(jobs, downloader, recipe.provenance("crawl"), "Preparing")
+            built = intake.run(jobs, downloader, provenance, "Preparing")
             downloader.deny_erased_copies()
             recheck(discovery, progress)
         finally:
             cache.clear()
             discovery.ledger.save()
-        built.notes += recipe.models.notes if built.outcomes else []
+        built.notes += recipes.of("").maker.models.notes if built.outcomes else []
         head = dataset.head()
         built.snapshot, built.total_samples = head.number, head.manifest.samples
         built.changed = head.number != intake.base.number
@@ -88,8 +108,10 @@ def download_and_build(
 
 
 @contextmanager
-def _discovering(targets: CrawlTargets, dataset: Dataset, progress: Progress) -> Iterator[Discovery]:
-    limiter, ledger = RateLimiter(targets.rules.settings, progress), UrlLedger(dataset)
+def _discovering(
+    targets: CrawlTargets, dataset: Dataset, progress: Progress, resumed: Sequence[Source] = ()
+) -> Iterator[Discovery]:
+    limiter, ledger = RateLimiter(targets.rules.settings, progress), UrlLedger(dataset, resumed)
     with YtDlpClient(targets.rules.settings, limiter) as client:
         reporter = CrawlReporter(ledger, limiter, progress, dataset.location)
         yield Discovery(client, ledger, reporter, dataset, targets.rules)
@@ -99,10 +121,10 @@ class _Downloader:
     """Makes the jobs, and stands between the intake and the executor to delete each video once it is built."""
 
     def __init__(
-        self, discovery: Discovery, cache: DownloadCache, intake: Intake, recipe: Recipe, executor: Executor
+        self, discovery: Discovery, cache: DownloadCache, intake: Intake, recipes: Recipes[Recipe], executor: Executor
     ) -> None:
         self._ledger, self._reporter, self._client = discovery.ledger, discovery.reporter, discovery.client
-        self._cache, self._intake, self._recipe, self._executor = cache, intake, recipe, executor
+        self._cache, self._intake, self._recipes, self._executor = cache, intake, recipes, executor
         self._downloaded: dict[str, str] = {}
         self._finished = False
 
@@ -144,7 +166,7 @@ class _Downloader:
                 with self._cache.download_path(stem) as file:
                     self._client.fetch(candidate.url, record, file, room_bytes)
                     self._reporter.record_response(candidate.url, None, "downloads")
-                    source = candidate.row_of(file, self._recipe.id)
+                    source = candidate.row_of(file)
                     path = self._cache.put(file, source, record["ext"]) if self._is_new(candidate, source) else None
                 break
             except FileNotFoundError:
@@ -154,11 +176,11 @@ class _Downloader:
                     raise
             yield _DRAIN
         if path:
-            yield DownloadedVideoJob(path, source, self._recipe)
+            yield self._job(path, source)
 
     def _is_new(self, candidate: Candidate, source: Source) -> bool:
         self._downloaded[candidate.origin] = source.source_id
-        if self._intake.needs(source):
+        if self._needs(source):
             self._ledger.expect(source)
             return True
         known = self._ledger.get(candidate.origin)
@@ -169,6 +191,13 @@ class _Downloader:
     def _from_cache(self, candidate: Candidate) -> Iterator[Job]:
         known = self._ledger.get(candidate.origin)
         for id_, stored in self._ledger.snapshot.sources([known.source_id] if known else []).items():
-            source = Source(**stored.model_dump(include=_CARRIED_OVER), recipe=self._recipe.id)
-            if self._intake.needs(source):
-                yield DownloadedVideoJob(self._cache.kept[id_], source, self._recipe)
+            source = Source(**stored.model_dump(include=_CARRIED_OVER))
+            if self._needs(source):
+                yield self._job(self._cache.kept[id_], source)
+
+    def _needs(self, source: Source) -> bool:
+        return self._intake.needs(source, self._recipes.outdate(self._intake.settings_of(source.source_id)))
+
+    def _job(self, path: str, source: Source) -> Job:
+        recipe = self._recipes.of(self._intake.settings_of(source.source_id))
+        return DownloadedVideoJob(path, recipe.mark(source), recipe.maker)

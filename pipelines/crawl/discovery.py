@@ -1,6 +1,6 @@
 """From names and listed URLs to the videos that should be downloaded. Nothing is downloaded here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from urllib.parse import quote_plus
@@ -15,7 +15,7 @@ from facemill.pipelines.crawl.rules import CrawlRules, Refusal
 from facemill.pipelines.crawl.settings import is_url
 from facemill.pipelines.crawl.sites import Info
 from facemill.pipelines.crawl.urls import host_of, is_within, search_url, without_password
-from facemill.pipelines.intake import id_of
+from facemill.pipelines.files import id_of
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.erased import load_erased
 
@@ -33,8 +33,8 @@ class Discovery:
     dataset: Dataset
     rules: CrawlRules
     """For the URLs that the operator listed."""
-    recipe: str = ""
-    """Empty if no video is to be built again for its settings' sake."""
+    is_outdated: Callable[[str], bool] = lambda source_id: False
+    """Whether this run's settings ask for other samples of a stored video."""
     kept: frozenset[str] = frozenset()
     """The sources whose videos are at hand. Their candidates come without a record."""
     built: list[UrlRow] = field(default_factory=list)
@@ -111,7 +111,7 @@ class Discovery:
     def _pending(self, found: Sequence[UrlRow]) -> Iterator[UrlRow]:
         """A short cut past the videos that need nothing, which in a large dataset are nearly all."""
         for known in found:
-            if known.is_built and self.recipe in ("", known.recipe) and known.origin not in self.seen:
+            if known.is_built and not self.is_outdated(known.source_id) and known.origin not in self.seen:
                 self.seen.add(known.origin)
                 self.built.append(known)
                 self.reporter.report.unchanged += 1
@@ -201,7 +201,7 @@ class Discovery:
         if known.pinned:
             return False
         if known.is_built:
-            if known.outcome == "gone" or self.recipe in ("", known.recipe):
+            if known.outcome == "gone" or not self.is_outdated(known.source_id):
                 return False
             if candidate.rules.listed or known.source_id in self.kept:
                 return True

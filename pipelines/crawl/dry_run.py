@@ -6,7 +6,7 @@ from facemill.common.progress import Progress
 from facemill.pipelines.crawl.checkpoint import Checkpoint
 from facemill.pipelines.crawl.discovery import Discovery
 from facemill.pipelines.crawl.scratch import dry_run_group
-from facemill.pipelines.intake import id_of
+from facemill.pipelines.files import id_of
 from facemill.storage.funnel import total
 from facemill.storage.records import Source
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 from yt_dlp.version import __version__ as yt_dlp_version
 
 from facemill.pipelines.crawl.rules import CrawlRules
-from facemill.pipelines.intake import id_of
+from facemill.pipelines.files import id_of
 from facemill.storage.commit import Draft, commit
 from facemill.storage.dataset import Dataset
 from facemill.storage.records import Source
-from facemill.storage.staging import waiting
 from facemill.storage.steward.erased import has_scheme, load_erased, plain_name
 
 MAX_ATTEMPTS = 10
@@ -31,7 +30,6 @@ class UrlRow(NamedTuple):
     reason: str
     retry: bool
     pinned: bool
-    recipe: str
     content_sha256: str
     searched_name: str
     details: str
@@ -88,9 +86,9 @@ class UrlRow(NamedTuple):
 class UrlLedger:
     """A URL that gave a video has that video's row. Any other has a row under the URL's own hash."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, resumed: Sequence[Source] = ()) -> None:
         self._dataset = dataset
-        staged = [UrlRow.of(source) for result in waiting(dataset) for source in result.sources]
+        staged = list(map(UrlRow.of, resumed))
         self.snapshot = dataset.head()
         ledger = self.snapshot.ledger(UrlRow._fields)
         self.erased_ids = set(ledger.filter(pc.equal(ledger["outcome"], "erased"))["source_id"].to_pylist())

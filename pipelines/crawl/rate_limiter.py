@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from facemill.common.progress import Progress
 from facemill.pipelines.crawl.errors import FetchError
 from facemill.pipelines.crawl.settings import CrawlSettings
-from facemill.pipelines.intake import id_of
+from facemill.pipelines.files import id_of
 from facemill.pipelines.registry import cache_folder
 from facemill.storage.store import LocalStore
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from facemill.pipelines.crawl.licences import recognise
 from facemill.pipelines.crawl.settings import CrawlSettings
 from facemill.pipelines.crawl.sites import Info
-from facemill.pipelines.intake import id_of
+from facemill.pipelines.files import id_of
 from facemill.pipelines.video.settings import LimitSettings
 
 

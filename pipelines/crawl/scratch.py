@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from facemill.pipelines.crawl.checkpoint import clear_checkpoints
-from facemill.pipelines.intake import id_of
+from facemill.pipelines.files import id_of
 from facemill.pipelines.registry import cache_folder
 from facemill.storage.layout import is_own
 from facemill.storage.store import LocalStore, Store

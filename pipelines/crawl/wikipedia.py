@@ -21,7 +21,7 @@ from facemill.pipelines.crawl.errors import FetchError
 from facemill.pipelines.crawl.rate_limiter import RateLimiter
 from facemill.pipelines.crawl.settings import CrawlSettings
 from facemill.pipelines.crawl.urls import host_of
-from facemill.pipelines.intake import id_of
+from facemill.pipelines.files import id_of
 from facemill.storage.store import LocalStore
 from facemill.storage.tables import spreadsheet_cell
 

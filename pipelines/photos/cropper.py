@@ -15,7 +15,7 @@ from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.settings import CropSettings
 from facemill.pipelines.photos.central import Central, central_face
 from facemill.pipelines.photos.job import DroppedError
-from facemill.pipelines.photos.plan import Shot
+from facemill.pipelines.photos.plan import LabelledPhoto
 from facemill.pipelines.photos.settings import PhotoSettings
 from facemill.pipelines.photos.still import Still
 from facemill.storage.sample import Sample
@@ -43,8 +43,8 @@ class PhotoCropper:
         small = min_size(self.photos.min_face_px, "showing too small a face")
         return {"photos.min_face_px": small} if self.models else {}
 
-    def samples(self, still: Still, shot: Shot) -> list[Sample]:
-        return self.crop(still, self.find(still), shot)
+    def samples(self, still: Still, item: LabelledPhoto) -> list[Sample]:
+        return self.crop(still, self.find(still), item)
 
     def find(self, picture: Picture) -> Central:
         if self.models is None:
@@ -55,12 +55,12 @@ class PhotoCropper:
         return central
 
     def crop(
-        self, picture: Picture, central: Central, shot: Shot, details: Mapping[str, object] | None = None
+        self, picture: Picture, central: Central, item: LabelledPhoto, details: Mapping[str, object] | None = None
     ) -> list[Sample]:
         """The samples of a face that passes the filters."""
-        labels = {name: shot.photo.labels[name] for name in _LABELS if name in shot.photo.labels}
+        labels = {name: item.photo.labels[name] for name in _LABELS if name in item.photo.labels}
         doubt = round(max(1 - central.face.confidence, central.rivalry), 3)
-        face = CandidateFace(picture, central.face, self.crops, source_id=shot.source.source_id, doubt=doubt, **labels)
+        face = CandidateFace(picture, central.face, self.crops, source_id=item.source.source_id, doubt=doubt, **labels)
         if drop := self.plugins.first_drop(face, self.checks):
             raise DroppedError(*drop)
         return self.plugins.samples(face, details)

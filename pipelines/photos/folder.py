@@ -7,13 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 from facemill.common.errors import UsageError
-from facemill.pipelines.intake import printable
+from facemill.pipelines.files import ending_of, printable, walk
 from facemill.pipelines.sheets import Row
 
-# HEIC cannot be read, but is listed so that each such photo is reported, not passed over.
-_ENDINGS = ".jpg .jpeg .jpe .jfif .png .pgm .ppm .pnm .pbm .tif .tiff .bmp .webp .gif .avif .jp2 .heic .heif"
+_ENDINGS = ".jpg .jpeg .jpe .jfif .png .pgm .ppm .pnm .pbm .tif .tiff .bmp .webp .gif .avif .jp2 .heic .heif .hif"
 PICTURE_ENDINGS = frozenset(_ENDINGS.split())
-_SYSTEM_NAMES = frozenset(["__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"])
 
 
 class Folder:
@@ -25,24 +23,17 @@ class Folder:
             raise UsageError(f"{root} is not a folder." if self.root.exists() else f"There is no folder {root}.")
         self.pictures: dict[str, Path] = {}
         self.others: list[Path] = []
-        self._walk(self.root, "", frozenset())
-
-    def _walk(self, folder: Path, prefix: str, above: frozenset[int]) -> None:
-        if (inode := folder.stat().st_ino) in above:  # a link back to a folder that holds it
-            return
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-        for entry in entries:
-            if entry.name.startswith((".", "~$")) or entry.name.lower() in _SYSTEM_NAMES:
-                continue
-            path = folder / entry.name
-            name = prefix + unicodedata.normalize("NFC", os.fsencode(entry.name).decode(errors="backslashreplace"))
-            if entry.is_dir():
-                self._walk(path, f"{name}/", above | {inode} - {0})
-            elif path.suffix.lower() in PICTURE_ENDINGS and (entry.is_file() or not path.exists()):
-                self.pictures[name] = path
+        self.unreadable: dict[Path, str] = {}
+        """Subfolders that cannot be listed, each with the cause."""
+        start = len(str(self.root).rstrip(os.sep)) + 1
+        for file in walk(str(self.root), self.unreadable.__setitem__):
+            if ending_of(file) in PICTURE_ENDINGS:
+                name = os.fsencode(file[start:].replace(os.sep, "/")).decode(errors="backslashreplace")
+                self.pictures[unicodedata.normalize("NFC", name)] = Path(file)
             else:
-                self.others.append(path)
+                self.others.append(Path(file))
+        if self.root in self.unreadable:
+            raise UsageError(f"{root} cannot be read: {self.unreadable[self.root]}.")
 
     @property
     def location(self) -> str:

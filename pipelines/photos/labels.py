@@ -56,6 +56,8 @@ class Photo:
     """Its licence or consent, as fields of its ledger row."""
     details: dict[str, Any] = field(default_factory=dict)
     """For its samples' `details`, so never a name."""
+    stated: bool = False
+    """A sheet or a pattern named the person, and not merely the folder."""
     sha256: str = ""
     """The hash that the file must have, if one was recorded."""
 

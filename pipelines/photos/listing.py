@@ -1,11 +1,12 @@
 """Whose photo each file is, and its labels: from the subfolders, then a pattern, then a sheet."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from facemill.common.errors import UsageError
+from facemill.pipelines.files import passed_over
 from facemill.pipelines.photos.folder import Folder, loosely
 from facemill.pipelines.photos.labels import COLUMNS, CONSENT_FILE, WORDS, Photo, read_labels
 from facemill.pipelines.photos.settings import PhotoSettings
@@ -24,9 +25,12 @@ class Listing:
             self.notes.append(f"{what}: {len(names):,}, such as {names[0]}.")
 
 
-def list_photos(folder: Folder, settings: PhotoSettings) -> Listing:
+def list_photos(folder: Folder, settings: PhotoSettings, *, imported_before: bool = False) -> Listing:
+    skipped = passed_over(
+        (path for path in folder.others if path.suffix.lower() != ".csv"), "pictures that can be read"
+    )
     if not folder.pictures:
-        raise UsageError(f"{folder.location} holds no pictures.")
+        raise UsageError(" ".join([f"{folder.location} holds no pictures.", *skipped]))
     if any(path.name == CONSENT_FILE for path in folder.others):
         raise UsageError(f"{folder.location} holds captures, which need consent. Use `facemill capture ingest`.")
     listing = Listing()
@@ -36,7 +40,7 @@ def list_photos(folder: Folder, settings: PhotoSettings) -> Listing:
     if settings.pattern:
         listing.tell("Left out, as they do not fit the pattern", _apply_pattern(settings.pattern, photos))
     rows = _read_rows(Path(settings.labels).expanduser()) if settings.labels else []
-    if "{person}" not in settings.pattern and not any(row["file"] and row["person"] for row in rows):
+    if not (imported_before or "{person}" in settings.pattern or any(row["file"] and row["person"] for row in rows)):
         _check_subfolders(folder)
     if rows:
         _apply_rows(rows, folder, photos, listing)
@@ -52,25 +56,29 @@ def list_photos(folder: Folder, settings: PhotoSettings) -> Listing:
     sheets = [path.name for path in folder.others if path.suffix.lower() == ".csv"]
     if sheets and not settings.labels:
         listing.notes.append(f"{sheets[0]} was not read. If it holds labels, name it with --labels.")
+    listing.notes += skipped
     return listing
 
 
 def _check_subfolders(folder: Folder) -> None:
-    """Refuse the layouts in which one label would be given to many people."""
+    """Refuse the layouts in which one label may be given to many people."""
     paths = [name.split("/") for name in folder.pictures if "/" in name]
-    tops = {parts[0] for parts in paths}
-    if not paths or any(len(parts) == 2 for parts in paths):
-        return
+    pictures, nested = Counter(parts[0] for parts in paths), Counter(parts[0] for parts in paths if len(parts) > 2)
     for label in ("split", "spectrum"):
-        if any(folded(top) in WORDS[label] for top in tops):
+        named = [top for top in pictures if folded(top) in WORDS[label]]
+        if any(2 * nested[top] >= pictures[top] for top in named) or len(named) == len(pictures) > 1:
             raise UsageError(
                 f"The subfolders of {folder.location} name a {label}, not people. "
-                f"Use --pattern '{{{label}}}/{{person}}/*'."
+                f"Say who is who with a pattern, such as --pattern '{{{label}}}/{{person}}/*'."
             )
-    if len(tops) == 1 and len({parts[1] for parts in paths}) > 1:
+    inner = {(parts[0], parts[1]) for parts in paths if len(parts) > 2}
+    # Names that recur under every top folder, such as left and right, are not people's.
+    recurring = 2 * len({name for _, name in inner}) <= len(inner)
+    if 2 * nested.total() > len(paths) and len(inner) > len(nested) and not recurring:
+        top, name = min(inner)
         raise UsageError(
-            f"{folder.location} has one subfolder, {paths[0][0]}, which holds only folders. If those are people, "
-            "import that subfolder. If they all show one person, use --pattern '{person}/*/*'."
+            f"The pictures of {folder.location} lie in folders within folders, such as {top}/{name}, and either may "
+            f"be the person. If {name} is, use --pattern '{{person}}/*'. If {top} is, use --pattern '{{person}}/**'."
         )
 
 
@@ -83,7 +91,8 @@ def _apply_pattern(pattern: str, photos: dict[str, Photo]) -> list[str]:
                 photo.labels = read_labels(match.groupdict())
             except ValueError as error:
                 raise UsageError(f"{name}: {error}") from error
-            photo.person = match.groupdict().get("person", photo.person)
+            if person := match.groupdict().get("person"):
+                photo.person, photo.stated = person, True
         else:
             misfits.append(name)
             del photos[name]
@@ -99,8 +108,9 @@ def _compile(pattern: str) -> re.Pattern[str]:
         known = ", ".join(f"{{{name}}}" for name in _FIELDS)
         raise UsageError(f"A pattern takes one or more of {known}, each once, and * for anything; got '{pattern}'.")
     # A person's name takes all that it can, since names hold the underscores that also part the fields.
-    pieces = {f"{{{name}}}": f"(?P<{name}>[^/]+{'' if name == 'person' else '?'})" for name in fields} | {"*": "[^/]*"}
-    parts = re.split(r"(\{.*?\}|\*)", re.sub(r"\*+", "*", pattern.replace("\\", "/")))
+    pieces = {f"{{{name}}}": f"(?P<{name}>[^/]+{'' if name == 'person' else '?'})" for name in fields}
+    pieces |= {"*": "[^/]*", "**": ".*"}
+    parts = re.split(r"(\{.*?\}|\*\*?)", re.sub(r"\*{2,}(?:/?\*+)*", "**", pattern.replace("\\", "/")))
     body = "".join(pieces.get(part) or re.escape(part) for part in parts)
     return re.compile(rf"(?:^|/){body}(?:\.[^./]+$|$(?<={_written_ending(pattern)}))", re.IGNORECASE)
 
@@ -146,7 +156,8 @@ def _apply_rows(rows: list[Row], folder: Folder, photos: dict[str, Photo], listi
                 if earlier != value:
                     raise row.error(f"the {label} of {name} is '{value}' here and '{earlier}' on line {line}.")
             photos[name].labels |= {label: value for label, value in stated.items() if label != "person"}
-            photos[name].person = stated.get("person", photos[name].person)
+            if "person" in stated:
+                photos[name].person, photos[name].stated = stated["person"], True
     if len(unused) == len(rows):
         raise UsageError(f"No row of {rows[0].path} names a picture or a person in {folder.location}: see {unused[0]}.")
     listing.tell("Rows that name no picture or person in the folder", unused)

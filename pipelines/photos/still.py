@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
+import pi_heif
 from PIL import ExifTags, ImageOps, UnidentifiedImageError
 from PIL import Image as Pillow
 
@@ -16,10 +18,11 @@ from facemill.pipelines.faces.face import Floats, Image
 from facemill.pipelines.faces.picture import ArrayPicture
 from facemill.pipelines.photos.settings import MAX_MEGAPIXELS
 
-_FORMATS = ("JPEG", "PNG", "PPM", "TIFF", "BMP", "WEBP", "GIF", "AVIF", "JPEG2000")
+_FORMATS = ("JPEG", "PNG", "PPM", "TIFF", "BMP", "WEBP", "GIF", "AVIF", "JPEG2000", "HEIF")
 _FIRST_SIDE_PX = 448
 """The least shorter side of the first decode. Decoding costs nearly the same below this, and one is usually enough."""
 
+pi_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Pillow.DecompressionBombWarning)  # `Still` has a limit of its own
 
 
@@ -49,7 +52,7 @@ class Still:
                 turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
                 self.width, self.height = image.size[::-1] if turned else image.size
             else:
-                self._decoded, self._reducible = ArrayPicture(_bgr(image)), False
+                self._decoded, self._reducible = ArrayPicture(self._stretched(_bgr(image))), False
                 self.width, self.height = self._decoded.width, self._decoded.height
 
     def patch(self, box_xyxy: Floats, scale: float) -> tuple[Image, Floats]:
@@ -67,6 +70,17 @@ class Still:
                 self._decoded = ArrayPicture(_bgr(image), (self.width, self.height))
         return self._decoded
 
+    def _stretched(self, image_bgr: Image) -> Image:
+        """A sensor's 8, 10 or 12 bits in a 16-bit file are black until they are scaled by their own depth."""
+        if self.codec not in ("tiff", "png") or image_bgr.max() > 16:
+            return image_bgr
+        data = self._file if isinstance(self._file, bytes) else self._file.read_bytes()
+        deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        if deep is None or deep.dtype != np.uint16 or deep.max() >= 1 << 12 or deep.shape != image_bgr.shape:
+            return image_bgr
+        white = next(2**bits - 1 for bits in (8, 10, 12) if deep.max() < 2**bits)
+        return np.asarray(cv2.convertScaleAbs(deep, alpha=255 / white), np.uint8)
+
     @contextmanager
     def _opened(self) -> Iterator[Pillow.Image]:
         file = io.BytesIO(self._file) if isinstance(self._file, bytes) else self._file
@@ -74,10 +88,10 @@ class Still:
             with Pillow.open(file, formats=_FORMATS) as image:
                 yield image
         except UnidentifiedImageError as error:
-            raise UnreadableError("it is not a JPEG, PNG, PGM, TIFF, BMP, WebP, GIF or AVIF picture") from error
+            raise UnreadableError("it is not a JPEG, PNG, PGM, TIFF, BMP, WebP, GIF, AVIF or HEIC picture") from error
         except Pillow.DecompressionBombError as error:
             raise TooLargeError("it has too many pixels to be opened safely") from error
-        except (OSError, SyntaxError, ValueError, EOFError) as error:
+        except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
             raise UnreadableError(getattr(error, "strerror", None) or f"it is damaged: {error}") from error
 
 

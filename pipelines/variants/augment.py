@@ -7,12 +7,14 @@ import pyarrow.compute as pc
 from facemill.common.progress import Progress
 from facemill.pipelines.intake import Intake
 from facemill.pipelines.jobs import Executor
+from facemill.pipelines.recipes import recalled
 from facemill.pipelines.report import Report
 from facemill.pipelines.settings import BuildSettings
 from facemill.pipelines.variants import selection
 from facemill.pipelines.variants.job import VariantJob
-from facemill.pipelines.variants.kinds import Kind, kinds_of
+from facemill.pipelines.variants.kinds import VariantKind, kinds_of
 from facemill.pipelines.variants.settings import VariantSettings
+from facemill.storage.consent import usable
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.records import Provenance
 from facemill.storage.schema import read_table
@@ -25,25 +27,22 @@ def augment(
 ) -> Report:
     dataset.snapshot()  # there must be a dataset already
     provenance = Provenance(operation="augment", settings={"variants": settings.model_dump(mode="json")})
-    # What a killed run left is committed first, so that it is seen to be there.
-    resumed = Intake(dataset, build.dataset, progress).run([], executor, provenance, "Resuming")
     intake = Intake(dataset, build.dataset, progress)
-    intake.report = resumed
-    resumed_changes = resumed.changed
+    jpeg_quality = recalled(build.crops, intake.base.manifest.settings.get("crops")).jpeg_quality
 
-    wanted = _wanted(intake.base, settings, resumed.notes)
-    jobs = list(_jobs(intake.base, wanted, build.crops.jpeg_quality))
-    report = intake.run(jobs, executor, provenance, "Making variants")
-    report.changed |= resumed_changes
-    return report
+    def plan(head: Snapshot) -> list[VariantJob]:
+        intake.report.notes.clear()
+        return list(_jobs(head, _wanted(head, settings, intake.report.notes), jpeg_quality))
+
+    return intake.run(dataset.on_head(plan), executor, provenance, "Making variants")
 
 
-def _wanted(snapshot: Snapshot, settings: VariantSettings, notes: list[str]) -> dict[str, Sequence[Kind]]:
+def _wanted(snapshot: Snapshot, settings: VariantSettings, notes: list[str]) -> dict[str, Sequence[VariantKind]]:
     """The kinds that each chosen original lacks. One that a steward has rejected is not made again."""
     kinds = kinds_of(settings)
-    samples = snapshot.samples([*selection.COLUMNS, "variant", "width"])
+    samples = snapshot.samples([*selection.COLUMNS, "source_id", "variant", "width"])
     is_original = pc.equal(samples["variant"], "original")
-    originals = samples.filter(is_original)
+    originals = usable(snapshot.dataset, samples.filter(is_original))
     made = {
         *samples["key"].filter(pc.invert(is_original)).to_pylist(),
         *snapshot.manifest.corrections.rejected_variants,
@@ -64,7 +63,7 @@ def _wanted(snapshot: Snapshot, settings: VariantSettings, notes: list[str]) -> 
     return {key: own for key, own in lacking.items() if own}
 
 
-def _jobs(snapshot: Snapshot, wanted: Mapping[str, Sequence[Kind]], jpeg_quality: int) -> Iterator[VariantJob]:
+def _jobs(snapshot: Snapshot, wanted: Mapping[str, Sequence[VariantKind]], jpeg_quality: int) -> Iterator[VariantJob]:
     for shard in snapshot.manifest.shards if wanted else ():
         stored = read_table(snapshot.dataset.store, shard.table.path, ["key"])["key"].to_pylist()
         keys = [key for key in stored if key in wanted]

@@ -1,7 +1,8 @@
 """The job that makes variants of stored samples."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,26 +14,29 @@ from facemill.pipelines.faces.crops import alignment, decode_jpeg, encode_jpeg
 from facemill.pipelines.faces.face import Image
 from facemill.pipelines.faces.picture import ArrayPicture, warp
 from facemill.pipelines.faces.quality import Quality, measure
-from facemill.pipelines.intake import id_of
+from facemill.pipelines.files import id_of
 from facemill.pipelines.jobs import Job, JobContext
-from facemill.pipelines.variants.kinds import Kind
-from facemill.pipelines.workers import WorkerCrashedError
+from facemill.pipelines.variants.kinds import VariantKind
+from facemill.pipelines.workers import WorkerCrashedError, Workers
 from facemill.storage.dataset import Dataset
 from facemill.storage.funnel import Funnel
 from facemill.storage.records import Source
 from facemill.storage.sample import Sample
 from facemill.storage.schema import SAMPLES, is_in, read_table
 from facemill.storage.shards import read_images
-from facemill.storage.staging import Staged
+from facemill.storage.staging import Row, Staged
 
 _PART_PARENTS = 64
+
+Work = Sequence[tuple[dict[str, Any], bytes, Sequence[VariantKind]]]
+"""Parents' columns and pictures, each with the kinds to make of it."""
 
 
 @dataclass(frozen=True)
 class VariantJob(Job):
     table: str
     """The path of the shard's table that holds the parents."""
-    wanted: dict[str, Sequence[Kind]]
+    wanted: dict[str, Sequence[VariantKind]]
     """The kinds that each parent lacks, by its key."""
     jpeg_quality: int
 
@@ -53,35 +57,35 @@ class VariantJob(Job):
 
     def run(self, context: JobContext) -> Staged:
         work = [(row, image, self.wanted[row["key"]]) for row, image in self._read(context.dataset)]
-        parts = [work[start : start + _PART_PARENTS] for start in range(0, len(work), _PART_PARENTS)]
-        samples: list[Sample] = []
+        rows: list[Row] = []
         try:
-            for made in context.workers.map(partial(_vary_all, self.jpeg_quality), parts):
-                samples += made
-                context.advance(1 / len(parts))
+            for made in make_variants(work, self.jpeg_quality, context.workers):
+                rows += context.stage.keep(made)
+                context.advance(_PART_PARENTS / len(work))
         except WorkerCrashedError as error:  # there is no source to mark as failed
             raise FacemillError("A worker crashed or ran out of memory. Run again to make the rest.") from error
-        return context.stage.finish([], context.stage.keep(samples), Funnel(counts={"originals": len(work)}))
+        return context.stage.finish([], rows, Funnel(counts={"originals": len(work)}))
 
     def _read(self, dataset: Dataset) -> list[tuple[dict[str, Any], bytes]]:
-        try:
+        with suppress(FileNotFoundError):  # an erasure or a clean-up has moved them to another shard
             return self._read_from(dataset, [self.table])
-        except FileNotFoundError as error:
-            tables = [shard.table.path for shard in dataset.head().manifest.shards]
-            if self.table in tables:
-                raise DamagedError(f"A file of the dataset is missing: {error.filename or error}") from error
-            return self._read_from(dataset, tables)  # an erasure or a clean-up has moved them to another shard
+        return dataset.on_head(lambda head: self._read_from(dataset, [s.table.path for s in head.manifest.shards]))
 
     def _read_from(self, dataset: Dataset, tables: Sequence[str]) -> list[tuple[dict[str, Any], bytes]]:
         found: list[tuple[dict[str, Any], bytes]] = []
         for path in tables:
             rows = read_table(dataset.store, path)
-            rows = rows.filter(is_in(rows, "key", set(self.wanted)))
+            rows = rows.filter(is_in(rows, "key", self.wanted))
             found += zip(rows.select(SAMPLES.names).to_pylist(), read_images(dataset.store, rows), strict=True)
         return found
 
 
-def _vary_all(jpeg_quality: int, work: Sequence[tuple[dict[str, Any], bytes, Sequence[Kind]]]) -> list[Sample]:
+def make_variants(work: Work, jpeg_quality: int, workers: Workers) -> Iterator[list[Sample]]:
+    parts = [work[start : start + _PART_PARENTS] for start in range(0, len(work), _PART_PARENTS)]
+    return workers.map(partial(_vary_all, jpeg_quality), parts)
+
+
+def _vary_all(jpeg_quality: int, work: Work) -> list[Sample]:
     samples = []
     for row, data, kinds in work:
         if (parent := decode_jpeg(data)) is None:

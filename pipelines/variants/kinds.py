@@ -12,7 +12,7 @@ from facemill.pipelines.variants.settings import PRESET_GAMMAS, CurveSettings, S
 
 
 @dataclass(frozen=True)
-class Kind:
+class VariantKind:
     name: str
     """For the `variant` column."""
     method: CurveSettings | SensorSettings | int
@@ -39,11 +39,11 @@ class Kind:
         return not isinstance(self.method, int) or self.method < width
 
 
-def kinds_of(settings: VariantSettings) -> list[Kind]:
-    kinds = [Kind(f"low_res_{side}", side) for side in sorted(set(settings.low_res))]
+def kinds_of(settings: VariantSettings) -> list[VariantKind]:
+    kinds = [VariantKind(f"low_res_{side}", side) for side in sorted(set(settings.low_res))]
     if kinds and not settings.low_light:
         return kinds
     if settings.model == "sensor":
-        return [Kind("low_light", settings.sensor, settings.seed), *kinds]
+        return [VariantKind("low_light", settings.sensor, settings.seed), *kinds]
     curve = settings.curve.model_copy(update={"gamma": settings.curve.gamma or PRESET_GAMMAS[settings.curve.preset]})
-    return [Kind("low_light_curve", curve, settings.seed), *kinds]
+    return [VariantKind("low_light_curve", curve, settings.seed), *kinds]

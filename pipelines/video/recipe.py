@@ -1,15 +1,19 @@
 """All that decides what becomes of a video."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+from facemill.pipelines.faces.filters import NO_PLUGINS, Plugins
 from facemill.pipelines.faces.models import Models, choose_models
 from facemill.pipelines.faces.settings import CropSettings
-from facemill.pipelines.recipe_hash import recipe_of
+from facemill.pipelines.recipes import Recipes, all_but
 from facemill.pipelines.settings import BuildSettings
 from facemill.pipelines.video.settings import LimitSettings, VideoSettings
-from facemill.storage.records import Manifest, Provenance
+from facemill.storage.migration import recorded_settings
+from facemill.storage.records import Manifest, ModelUse
 
-VERSION = "video 1"
+VERSION = "video 2"
 
 
 @dataclass(frozen=True)
@@ -18,17 +22,19 @@ class Recipe:
     crops: CropSettings
     limits: LimitSettings
     models: Models
+    plugins: Plugins = NO_PLUGINS
 
-    @classmethod
-    def choose(cls, settings: BuildSettings, manifest: Manifest) -> "Recipe":
-        video = settings.video.model_copy(update={"licence": ""})  # it is a fact about sources, and shapes no sample
-        return cls(video, settings.crops, settings.limits, choose_models(settings.models, manifest))
 
-    @property
-    def id(self) -> str:
-        """For `Source.recipe`."""
-        return recipe_of(VERSION, {"video": self.video, "crops": self.crops}, self.models.uses)
+def video_recipes(given: BuildSettings, manifest: Manifest, rebuild: bool = False) -> Recipes[Recipe]:
+    models = choose_models(given.models, manifest)
 
-    def provenance(self, operation: str) -> Provenance:
-        sections = {"video": self.video.model_dump(mode="json"), "crops": self.crops.model_dump(mode="json")}
-        return Provenance(operation=operation, settings=sections, models=self.models.uses)
+    def make(sections: Mapping[str, Any]) -> tuple[Recipe, dict[str, ModelUse]]:
+        plugins = Plugins.choose(sections["plugins"])
+        return Recipe(sections["video"], sections["crops"], given.limits, models, plugins), models.uses | plugins.uses
+
+    shaping = {
+        "video": all_but(given.video, "licence"),
+        "crops": all_but(given.crops),
+        "plugins": all_but(given.plugins),
+    }
+    return Recipes(VERSION, given, shaping, make, recorded_settings(manifest), rebuild)

@@ -113,7 +113,7 @@ def test_spectra_have_many_spellings_and_consent_may_stand_in_a_second_sheet(tmp
         ("form 2,research,2020-01-31,", "expired on 2020-01-31"),
         ("form 2,research,,", "no expiry date"),
         ("n/a,research,2999-01-31,", "no reference"),
-        ("form 2,teaching,2999-01-31,", "does not name 'research'"),
+        ("form 2,teaching,2999-01-31,", "does not list 'research'"),
         ("form 2,research,2999-01-31,No", "given as 'No'"),
         ("form 2,research,2999-01-31,withdrawn", "withdrawn"),
     ],

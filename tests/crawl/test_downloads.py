@@ -69,7 +69,11 @@ def test_new_settings_rebuild_kept_videos_without_a_download(site, operator):
     after = operator.ledger()
     assert site.asked("media") == []
     assert after["lost"] == before["lost"]
-    assert after["kept"].model_copy(update={"recipe": before["kept"].recipe}) == before["kept"] != after["kept"]
+    assert (
+        after["kept"].model_copy(update=before["kept"].model_dump(include={"recipe", "settings"}))
+        == before["kept"]
+        != after["kept"]
+    )
     assert any("not kept: 1" in note for note in report.notes)
     assert len(operator.downloads()) == 1
 

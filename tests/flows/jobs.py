@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from facemill.flows.running import close_with, facemill_flow, running
-from facemill.pipelines.intake import Intake, id_of
+from facemill.pipelines.files import id_of
+from facemill.pipelines.intake import Intake
 from facemill.pipelines.jobs import Job
 from facemill.pipelines.report import Report
 from facemill.settings import Settings

@@ -147,7 +147,7 @@ def test_a_sheet_that_cannot_be_right_stops_the_import(folder, dataset, text, ca
 
 @pytest.mark.parametrize(
     ("names", "cause"),
-    [(["train/a", "test/b"], "name a split"), (["lfw/a", "lfw/b"], "import that subfolder"), ([], "no folder")],
+    [(["train/a", "test/b"], "name a split"), (["lfw/a", "lfw/b"], "folders within folders"), ([], "no folder")],
 )
 def test_a_layout_that_would_merge_people_is_refused(tmp_path, dataset, names, cause):
     with pytest.raises(UsageError, match=cause):
@@ -168,7 +168,7 @@ def test_a_photo_that_crashes_its_worker_costs_no_other(folder, dataset):
     class Fragile(Inline):
         def map(self, function, parts):
             for part in parts:
-                if any(shot.photo.path.name == "3.jpg" for shot in part):
+                if any(item.photo.path.name == "3.jpg" for item in part):
                     raise WorkerCrashedError
                 yield function(part)
 
