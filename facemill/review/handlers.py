@@ -13,6 +13,7 @@ from facemill.pipelines.workers import allowed_cores
 from facemill.review import requests
 from facemill.review.summary import SECTIONS, dataset_name, section, templates
 from facemill.review.view import SnapshotView
+from facemill.storage.consent import today
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.apply import apply_decisions
 from facemill.storage.steward.approvals import approvals, approve
@@ -39,15 +40,20 @@ class Handlers:
 
     def __init__(self, dataset: Dataset, who: str) -> None:
         self.dataset, self._who = dataset, who
+        self._made_for = dataset.head().number, today()
         self._view = SnapshotView(dataset.snapshot())
         self._switching, self._writing = threading.Lock(), threading.Lock()
 
     def view(self, number: int | None) -> SnapshotView:
-        """The snapshot numbered, or else the newest. Only the one last asked for is kept."""
-        number = number or self.dataset.numbers()[-1]
+        """The snapshot numbered, or else the newest. Only the one last asked for is kept.
+
+        Consent changes with a commit or with the date, also for the faces of an older snapshot.
+        """
+        newest = self.dataset.numbers()[-1]
+        number, now = number or newest, (newest, today())
         with self._switching:
-            if self._view.snapshot.number != number:
-                self._view = SnapshotView(self.dataset.snapshot(number), self._view)
+            if self._view.snapshot.number != number or self._made_for != now:
+                self._view, self._made_for = SnapshotView(self.dataset.snapshot(number), self._view), now
             return self._view
 
     def static(self, _: requests.PageRequest, name: str) -> Response:

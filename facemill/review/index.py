@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.review.plots import MEASURED, Counts, count_measures
+from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.schema import LOCATED, is_in, read_table, stack
 from facemill.storage.store import Store
@@ -34,15 +35,18 @@ class ShardSummary:
 
 
 class PeopleIndex:
-    def __init__(self, snapshot: Snapshot, known: dict[str, ShardSummary]) -> None:
+    def __init__(self, snapshot: Snapshot, known: dict[str, ShardSummary], permission: Permission) -> None:
+        """People and samples that `permission` rules out are not in it."""
         store, self._paths = snapshot.dataset.store, [shard.table.path for shard in snapshot.manifest.shards]
         with ThreadPoolExecutor(_READERS) as pool:
             summaries = list(pool.map(lambda path: known.get(path) or _summarise(store, path), self._paths))
         self.summaries = dict(zip(self._paths, summaries, strict=True))
-        self._table = lru_cache(_TABLES_KEPT)(partial(read_table, store, columns=SHOWN))
+        self.table = lru_cache(_TABLES_KEPT)(lambda path: permission.filter(read_table(store, path, SHOWN)))
 
-        self._links = stack([summary.links for summary in summaries], _LINKS)
-        self._shard = np.repeat(np.arange(len(summaries)), [summary.links.num_rows for summary in summaries])
+        shard = np.repeat(np.arange(len(summaries)), [summary.links.num_rows for summary in summaries])
+        links = stack([summary.links for summary in summaries], _LINKS).append_column("shard", pa.array(shard))
+        self._links = permission.filter(links)
+        self._shard = self._links["shard"].to_numpy()
         self.ids, self._person = coded(self._links["identity_id"])
         self.samples = np.bincount(self._person, self._links["samples"].to_numpy(), len(self.ids)).astype(np.int64)
         self.doubt = _largest(self._links["doubt"], self._person, len(self.ids))
@@ -62,7 +66,7 @@ class PeopleIndex:
         return None if number < 0 else number
 
     def samples_of(self, person: int) -> pa.Table:
-        tables = [self._table(self._paths[shard]) for shard in np.unique(self._shard[self._person == person])]
+        tables = [self.table(self._paths[shard]) for shard in np.unique(self._shard[self._person == person])]
         return stack([rows.filter(pc.equal(rows["identity_id"], self.ids[person])) for rows in tables], LOCATED)
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.review.index import coded
+from facemill.storage.kinds import SourceKind
 
 Row = dict[str, Any]
 
@@ -30,7 +31,7 @@ def strip(rows: pa.Table, length: int = STRIP) -> list[Row]:
     return chosen
 
 
-def sheet(rows: pa.Table, kinds: Mapping[str, str]) -> list[Row]:
+def sheet(rows: pa.Table, kinds: Mapping[str, SourceKind]) -> list[Row]:
     """Sections, most doubtful first. Each holds groups of samples that belong side by side.
 
     A video gives a section for each tracklet and a capture one for each pose; a person's photos share one.
@@ -38,17 +39,18 @@ def sheet(rows: pa.Table, kinds: Mapping[str, str]) -> list[Row]:
     sections = []
     samples = rows.to_pylist()
     for (kind, name), members in _grouped(samples, lambda s: _section(s, kinds[s["source_id"]])).items():
-        groups = sorted(_faces(members), key=lambda face: -face[0]["doubt"] if kind == "photo" else face[0]["time_s"])
+        groups = sorted(_faces(members), key=lambda face: face[0]["time_s"] if kind.has_time else -face[0]["doubt"])
         if len({sample["spectrum"] for sample in members}) > 1:
             groups = _across_spectra(groups)
-        sections.append({"kind": kind, "name": name, "doubt": max(s["doubt"] for s in members), "groups": groups})
+        doubt = max(sample["doubt"] for sample in members)
+        sections.append({"has_time": kind.has_time, "name": name, "doubt": doubt, "groups": groups})
     return sorted(sections, key=lambda section: -section["doubt"])
 
 
-def _section(sample: Row, kind: str) -> tuple[str, str]:
-    if kind == "capture":
+def _section(sample: Row, kind: SourceKind) -> tuple[SourceKind, str]:
+    if kind.has_spectra:
         return kind, ", ".join(filter(None, (sample["pose"], sample["lighting"])))
-    return kind, sample["tracklet_id"] if kind == "video" else ""
+    return kind, sample["tracklet_id"] if kind.has_time else ""
 
 
 def _faces(samples: list[Row]) -> list[list[Row]]:

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from facemill.review.plots import plots
+from facemill.review.sources import shown_terms
 from facemill.review.view import SnapshotView
 from facemill.storage.status import status
 from facemill.storage.steward.approvals import approvals
@@ -24,7 +25,7 @@ def _size(size_bytes: int) -> str:
     return f"{size_bytes / unit:,.1f} {name}"
 
 
-templates.filters |= {"number": "{:,}".format, "signed": "{:+,}".format, "size": _size}
+templates.filters |= {"number": "{:,}".format, "signed": "{:+,}".format, "size": _size, "shown_terms": shown_terms}
 
 
 def _plots(view: SnapshotView) -> dict[str, Any]:
@@ -43,7 +44,7 @@ SECTIONS: dict[str, Callable[[SnapshotView], dict[str, Any]]] = {
     "changes": lambda view: {"changes": view.changes()},
     "plots": _plots,
     "origins": lambda view: {
-        "terms": view.sources().terms(),
+        "terms": view.sources().terms,
         "earlier": [("earlier", model) for model in view.snapshot.manifest.earlier_models],
     },
     "shards": lambda _: {},

@@ -13,7 +13,9 @@ from facemill.common.errors import UsageError
 from facemill.review.index import Integers, PeopleIndex, ShardSummary
 from facemill.review.sheets import STRIP, Row, sheet, strip
 from facemill.review.sources import SourceList
+from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
+from facemill.storage.kinds import KINDS
 from facemill.storage.schema import read_table
 from facemill.storage.shards import read_images
 from facemill.storage.steward.approvals import approvals
@@ -38,13 +40,13 @@ class Lazy(Generic[T]):
 
 class SnapshotView:
     def __init__(self, snapshot: Snapshot, earlier: "SnapshotView | None" = None) -> None:
-        self.snapshot = snapshot
+        self.snapshot, self.permission = snapshot, Permission(snapshot.dataset)
         known: dict[str, ShardSummary] = earlier.index().summaries if earlier and earlier.index.made else {}
-        self.index: Lazy[PeopleIndex] = Lazy(lambda: PeopleIndex(snapshot, known))
-        self.sources = Lazy(lambda: SourceList(snapshot))
+        self.index: Lazy[PeopleIndex] = Lazy(lambda: PeopleIndex(snapshot, known, self.permission))
+        self.sources = Lazy(lambda: SourceList(snapshot, self.permission))
         self.changes = Lazy(self._changes)
         self._tables = {shard.tar.path: shard.table.path for shard in snapshot.manifest.shards}
-        self._whole_table = lru_cache(4)(lambda path: read_table(snapshot.dataset.store, path))
+        self._whole_table = lru_cache(4)(lambda path: self.permission.filter(read_table(snapshot.dataset.store, path)))
         self._order = lru_cache(4)(self._find_people)
         self._matching = lru_cache(2)(lambda text: self.sources().matching(text))
 
@@ -60,7 +62,7 @@ class SnapshotView:
         rows = self.index().samples_of(number)
         sources = self.sources().by_id(pc.unique(rows["source_id"]).to_pylist())
         outline = self._outline(number, faces=1)
-        sections = sheet(rows, {id_: source["kind"] for id_, source in sources.items()})
+        sections = sheet(rows, {id_: KINDS[source["kind"]] for id_, source in sources.items()})
         return outline | {"source": sources[outline["source_id"]], "sections": sections}
 
     def listed_sources(self, start: int, count: int, text: str = "") -> Row:
@@ -76,9 +78,11 @@ class SnapshotView:
         return sample | {"source": source, "has_frame": _is_here(source)}
 
     def pictures(self, places: Sequence[tuple[str, int, int]]) -> list[bytes]:
-        """The JPEG at each file, offset and size. Read from the shard each time, so an erased face is gone here too."""
-        for file, _, _ in places:
-            self._table_of(file)
+        """The JPEG at each file, offset and size, if consent allows it. Each is read from its shard every time."""
+        for file, offset, size in places:
+            allowed = self.index().table(self._table_of(file))
+            if not ((allowed["offset"].to_numpy() == offset) & (allowed["size"].to_numpy() == size)).any():
+                raise FileNotFoundError(file)
         rows = pa.table({name: [place[n] for place in places] for n, name in enumerate(("file", "offset", "size"))})
         return list(read_images(self.snapshot.dataset.store, rows))
 

@@ -4,6 +4,7 @@ from facemill.common.errors import UsageError
 from facemill.review.report import write_report
 from facemill.storage.steward.uses import uses
 from tests.export.support import NAME
+from tests.review.support import amend_sources
 from tests.support import commit_staged, facemill, stage_source
 
 
@@ -38,3 +39,20 @@ def test_a_file_that_is_no_report_is_left_alone(dataset, tmp_path):
     with pytest.raises(UsageError, match="is not a report"):
         write_report(dataset.snapshot(), tmp_path / "notes.html")
     assert (tmp_path / "notes.html").read_text() == "mine"
+
+
+def test_a_report_on_an_older_snapshot_shows_no_face_whose_consent_was_withdrawn(dataset, tmp_path):
+    older = dataset.snapshot()
+    amend_sources(dataset, [f"c{0:015x}"], consent_withdrawn=True)
+    write_report(older, tmp_path / "report.html", faces=True)
+    page = (tmp_path / "report.html").read_text()
+    assert f'alt="c{1:015x}' in page and f'alt="c{0:015x}' not in page and "Consent has ended" in page
+
+
+def test_terms_that_a_user_typed_are_quoted_only_with_names(dataset, tmp_path):
+    amend_sources(dataset, [f"{0:016x}"], licence="Release signed by Ann Lee")
+    amend_sources(dataset, [f"c{0:015x}"], consent_scope="research, as Ann Lee agreed")
+    for names, times in ((False, 0), (True, 4)):
+        write_report(dataset.snapshot(), tmp_path / "report.html", names=names)
+        page = (tmp_path / "report.html").read_text()
+        assert (page.count("Ann Lee"), "Own terms" in page, "CC BY 4.0" in page) == (times, not names, True)

@@ -1,12 +1,15 @@
+import json
 import re
 import signal
 import subprocess
+from datetime import date
 
 import httpx
 import pytest
 
 from facemill.storage.steward.decisions import pending
 from tests.export.support import stored
+from tests.review.support import amend_sources
 from tests.support import FACEMILL, facemill
 
 REJECT = {"action": "reject_source", "targets": [f"{0:016x}"]}
@@ -95,3 +98,22 @@ def test_the_command_prints_a_working_address_and_stops_cleanly(dataset):
             assert (process.wait(60), process.stderr.read()) == (0, "")
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("ending", ["withdrawn", "expired"])
+def test_a_face_is_no_longer_shown_once_its_consent_ends(client, dataset, ending, monkeypatch):
+    subject, shown = f"c{0:015x}", {"snapshot": dataset.snapshot().number}
+    face = client.get("person", params={"id": f"{subject}-p"}).json()["faces"][0]
+    place = shown | {name: face[name] for name in ("file", "offset", "size")}
+    assert client.get("face", params=place).status_code == 200
+    if ending == "withdrawn":
+        amend_sources(dataset, [subject], consent_withdrawn=True)
+    else:
+        for module in ("storage.consent", "review.handlers"):
+            monkeypatch.setattr(f"facemill.{module}.today", lambda: date(2999, 1, 2))
+    assert [client.get(path, params=place).status_code for path in ("face", "sample", "frame")] == [404] * 3
+    assert client.get("faces", params=shown | {"places": json.dumps([list(place.values())[1:]])}).status_code == 404
+    assert subject not in client.get("people", params=shown | {"count": 99}).text
+    assert client.get("person", params=shown | {"id": f"{subject}-p"}).status_code == 400
+    listed = client.get("sources", params=shown | {"count": 1}).json()["items"][0]
+    assert (listed["source_id"], listed["terms"]) == (subject, "expired")

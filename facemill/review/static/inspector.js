@@ -13,7 +13,7 @@ const facts = (entries) =>
 function origin({ source, time_s }) {
   if (!/^https?:\/\//.test(source.origin) || !URL.canParse(source.origin)) return h("span.mono", {}, source.origin);
   const address = new URL(source.origin);
-  if (source.kind === "video") address.hash = `t=${Math.floor(time_s)}`;
+  if (source.has_time) address.hash = `t=${Math.floor(time_s)}`;
   return h("a", { href: address, target: "_blank", rel: "noreferrer" }, source.origin);
 }
 
@@ -47,7 +47,7 @@ const describe = debounce(async (face, measures, details) => {
     ]),
   );
   details.replaceChildren(
-    h("h2", {}, nameOf(source), source.kind === "video" && h("small", {}, ` at ${clock(sample.time_s)}`)),
+    h("h2", {}, nameOf(source), source.has_time && h("small", {}, ` at ${clock(sample.time_s)}`)),
     sample.has_frame ? frame(sample) : "",
     facts([
       ["From", origin(sample)],

@@ -16,7 +16,7 @@ export const personAddress = (id, key = "") => `#person?${new URLSearchParams({ 
 export const describe = (person) =>
   [
     count(person.samples, "sample"),
-    person.source.kind === "video" ? count(person.tracklets, "tracklet") : count(person.sources, person.source.kind),
+    person.source.has_time ? count(person.tracklets, "tracklet") : count(person.sources, person.source.kind),
     person.splits.join(" and "),
   ].join(" · ");
 

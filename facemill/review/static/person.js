@@ -16,13 +16,13 @@ const mark = (faces) => toggle(marks.faces, faces.map((face) => [face.key, face]
 
 function caption(face) {
   if (face.variant !== "original") return face.variant;
-  const time = face.section.kind === "video" ? clock(face.time_s) : "";
+  const time = face.section.has_time ? clock(face.time_s) : "";
   const spectrum = shown.spectra > 1 || face.spectrum !== "visible" ? face.spectrum : "";
   return (face.crops.length > 1 && face.key !== face.crops[0] && !spectrum ? face.crop : spectrum || time) || face.pose;
 }
 
-function titleOf({ kind, name, faces }) {
-  if (kind !== "video") return name ? name[0].toUpperCase() + name.slice(1) : "Photos";
+function titleOf({ has_time, name, faces }) {
+  if (!has_time) return name ? name[0].toUpperCase() + name.slice(1) : "Photos";
   return `${clock(faces[0].time_s)} to ${clock(faces.at(-1).time_s)}`;
 }
 
@@ -33,7 +33,7 @@ function draw(row, { section, faces, first }, signal) {
     h("div.gutter", {}, first && [
       box,
       h("div.title.clip", {}, titleOf(section)),
-      section.kind === "video" && h("div.note.clip.mono", {}, section.name),
+      section.has_time && h("div.note.clip.mono", {}, section.name),
       h("div.tags", {}, doubtTag(section.doubt), h("span.note", {}, count(section.faces.length, "sample"))),
     ]),
   );
