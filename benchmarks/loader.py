@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 import webdataset
 
+from facemill.common.grouping import codes
 from facemill.demo import talking
 from facemill.pipelines.faces.crops import TEMPLATE
 from facemill.pipelines.faces.face import Face
@@ -26,7 +27,7 @@ from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.records import Provenance, Source
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.staging import Stage
-from facemill.training.loader import Images, codes, select
+from facemill.training.loader import Images, select
 from facemill.training.sampling import batches
 
 BATCH = 256

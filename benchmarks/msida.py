@@ -14,8 +14,9 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import scipy.linalg
 
+from facemill.common.grouping import Indices
 from facemill.pipelines.faces.face import Floats
-from facemill.training.evaluation.metrics import Flags, Indices, cosines, verification
+from facemill.training.evaluation.metrics import Flags, cosines, verification
 from facemill.training.evaluation.projection import Projection
 from facemill.training.studies.subspaces import fit_msida
 from facemill.training.study_settings import MsidaSettings

@@ -11,8 +11,9 @@ from torch import Tensor, distributed
 from torch.nn import functional
 
 from facemill.common.errors import FacemillError
+from facemill.common.grouping import Indices
 from facemill.pipelines.faces.face import Image
-from facemill.training.loader import Images, Indices
+from facemill.training.loader import Images
 
 T = TypeVar("T")
 

@@ -1,66 +1,122 @@
 """Pictures straight from a snapshot's shards, by row and in any order. Nothing is unpacked."""
 
+import json
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Sequence
 from functools import cached_property
-from typing import IO
+from typing import IO, Any
 
 import cv2
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facemill.common.errors import DamagedError, UsageError
+from facemill.common.errors import DamagedError, FacemillError, UsageError
+from facemill.common.grouping import Indices
 from facemill.pipelines.faces.face import Image
+from facemill.storage.consent import Purpose, usable
 from facemill.storage.dataset import Snapshot
+from facemill.storage.pairs import PAIR_COLUMNS
 from facemill.storage.schema import is_in, read_file
 from facemill.storage.shards import tally
 from facemill.storage.store import LocalStore
 
-Indices = npt.NDArray[np.int64]
-
-LABELS = ("key", "source_id", "tracklet_id", "identity_id", "split", "crop", "variant", "spectrum", "lighting")
-_PLACE = ("file", "offset", "size", "width")
+_COLUMNS = (*PAIR_COLUMNS, "split", "crop", "variant", "spectrum", "lighting", "width")
 _REDUCED = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4, 2: cv2.IMREAD_REDUCED_GRAYSCALE_2}
 
 
-def select(snapshot: Snapshot, columns: Sequence[str] | None = None, **equals: str | Sequence[str]) -> pa.Table:
-    """The samples whose named columns hold the values given, in the order of their keys.
+def select(
+    snapshot: Snapshot,
+    columns: Sequence[str] | None = None,
+    purpose: Purpose = "training",
+    **equals: str | Sequence[str],
+) -> pa.Table:
+    """The samples that consent allows now and whose named columns hold the values given, in the order of their keys.
 
-    They have the usual labels, what `Images` needs, and `columns`.
+    They have the usual labels, what `Images` and `PairPool` need, and `columns`.
     """
     try:
-        rows = snapshot.samples(list(dict.fromkeys([*LABELS, *_PLACE, *(columns or ()), *equals])))
+        stored = snapshot.samples(list(dict.fromkeys([*_COLUMNS, *(columns or ()), *equals])))
     except FileNotFoundError as error:
-        raise _removed(snapshot) from error
+        raise removed_error(snapshot) from error
+    rows = usable(snapshot.dataset, stored, purpose)
+    barred = f" Consent rules out {len(stored) - len(rows):,} more." if len(rows) < len(stored) else ""
     for column, wanted in equals.items():
         values = [wanted] if isinstance(wanted, str) else wanted
         if not (kept := rows.filter(is_in(rows, column, values))).num_rows:
             held = ", ".join(f"{count:,} '{value}'" for value, count in tally(rows[column]).items()) or "no samples"
             raise UsageError(
                 f"Snapshot {snapshot.number} of {snapshot.dataset.location} has no usable samples whose {column} is "
-                f"{' or '.join(map(repr, values))}. It has {held}."
+                f"{' or '.join(map(repr, values))}. It has {held}.{barred}"
             )
         rows = kept
     return rows.sort_by("key")
 
 
-def codes(table: pa.Table, column: str) -> Indices:
-    """A column's values as numbers from 0, in the values' sorted order."""
-    return np.asarray(pc.rank(table[column], tiebreaker="dense"), np.int64) - 1
+def label_values(rows: pa.Table, label: str) -> list[Any]:
+    """Each row's value in a column, or under `details.KEY` or `details.values.NAME`. None where it has none."""
+    column, *path = label.split(".")
+    values: list[Any] = rows[column].to_pylist()
+    if path:
+        values = [json.loads(text or "{}") for text in values]
+    for key in path:
+        values = [value.get(key) if isinstance(value, dict) else None for value in values]
+    return values
+
+
+class ConsentWatch:
+    """Stops a reader that outlasts the consent of one of its faces. It looks again at most once a minute."""
+
+    interval_s = 60.0
+
+    def __init__(self, snapshot: Snapshot, rows: pa.Table, purpose: Purpose) -> None:
+        self._dataset, self._purpose = snapshot.dataset, purpose
+        self._people = rows.group_by(["source_id", "identity_id"], use_threads=False).aggregate([])
+        self._checked_at = time.time()
+
+    def check(self) -> None:
+        if abs(time.time() - self._checked_at) < self.interval_s:
+            return
+        if len(usable(self._dataset, self._people, self._purpose)) < len(self._people):
+            raise FacemillError(
+                f"Consent for some of the faces being read from {self._dataset.location} has ended, or they have been "
+                "erased. Start afresh, which leaves them out."
+            )
+        self._checked_at = time.time()
+
+
+def decode_rgb(jpeg: bytes, width: int, out: Image) -> None:
+    """Fill the square array `out` with a stored picture that is `width` wide."""
+    side = len(out)
+    # JPEG decodes at a half, a quarter or an eighth of its size for less work.
+    reduced = next((flag for factor, flag in _REDUCED.items() if width >= factor * side), 0)
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduced
+    if not jpeg or (image := cv2.imdecode(np.frombuffer(jpeg, np.uint8), flags)) is None:
+        raise DamagedError("A sample's picture cannot be decoded. `facemill verify` names the damaged file.")
+    if image.shape[:2] == (side, side):
+        out[:] = image
+    else:
+        cv2.resize(image, (side, side), out, interpolation=cv2.INTER_AREA if len(image) > side else cv2.INTER_LINEAR)
+
+
+def places_of(snapshot: Snapshot, rows: pa.Table) -> Indices:
+    """For each row: the number of its shard, and its picture's offset, size and width."""
+    paths = pa.array([shard.tar.path for shard in snapshot.manifest.shards], pa.string())
+    places = pc.index_in(rows["file"], paths), rows["offset"], rows["size"], rows["width"]
+    return np.stack([np.asarray(column, np.int64) for column in places], axis=1)
 
 
 class Images:
     """The pictures of `rows` as RGB arrays of one size. Any number of threads may read at once."""
 
-    def __init__(self, snapshot: Snapshot, rows: pa.Table, size_px: int, cache_mb: float = 1000) -> None:
-        self.size_px, self._shards = size_px, _Shards(snapshot)
-        paths = pa.array([shard.tar.path for shard in snapshot.manifest.shards], pa.string())
-        places = pc.index_in(rows["file"], paths), rows["offset"], rows["size"], rows["width"]
-        self._places = np.stack([np.asarray(column, np.int64) for column in places], axis=1)
+    def __init__(
+        self, snapshot: Snapshot, rows: pa.Table, size_px: int, cache_mb: float = 1000, purpose: Purpose = "training"
+    ) -> None:
+        self.size_px, self._shards, self._places = size_px, _Shards(snapshot), places_of(snapshot, rows)
+        self._consent = ConsentWatch(snapshot, rows, purpose)
         fits = len(self) * size_px**2 * 3 <= cache_mb * 1e6
         self._cache = np.empty((len(self), size_px, size_px, 3), np.uint8) if fits else None
         self._cached = np.zeros(len(self), bool)
@@ -70,6 +126,7 @@ class Images:
 
     def __getitem__(self, indices: Indices | Sequence[int]) -> Image:
         """Pictures in an array of the shape of `indices`, then height, width and colour."""
+        self._consent.check()
         indices = np.asarray(indices, np.int64)
         if self._cache is None:
             return self._decode(indices.ravel()).reshape(*indices.shape, self.size_px, self.size_px, 3)
@@ -79,20 +136,9 @@ class Images:
         return self._cache[indices]
 
     def _decode(self, indices: Indices) -> Image:
-        side = self.size_px
-        batch = np.empty((len(indices), side, side, 3), np.uint8)
+        batch = np.empty((len(indices), self.size_px, self.size_px, 3), np.uint8)
         for slot, (shard, offset, size, width) in zip(batch, self._places[indices].tolist(), strict=True):
-            # JPEG decodes at a half, a quarter or an eighth of its size for less work.
-            reduced = next((flag for factor, flag in _REDUCED.items() if width >= factor * side), 0)
-            jpeg = np.frombuffer(self._shards.read(shard, offset, size), np.uint8)
-            image = cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduced)
-            if image is None:
-                raise DamagedError("A sample's picture cannot be decoded. `facemill verify` names the damaged file.")
-            if image.shape[:2] == (side, side):
-                slot[:] = image
-            else:
-                filter_ = cv2.INTER_AREA if image.shape[0] > side else cv2.INTER_LINEAR
-                cv2.resize(image, (side, side), slot, interpolation=filter_)
+            decode_rgb(self._shards.read(shard, offset, size), width, slot)
         return batch
 
 
@@ -119,7 +165,7 @@ class _Shards:
                     file.seek(offset)
                     return file.read(size)
         except FileNotFoundError as error:
-            raise _removed(self._snapshot) from error
+            raise removed_error(self._snapshot) from error
         with self._spooling:
             self._spool.seek(start + offset)
             return self._spool.read(size)
@@ -142,7 +188,7 @@ class _Shards:
         return file
 
 
-def _removed(snapshot: Snapshot) -> DamagedError:
+def removed_error(snapshot: Snapshot) -> DamagedError:
     return DamagedError(
         f"Files of snapshot {snapshot.number} of {snapshot.dataset.location} are missing: an erasure or a clean-up "
         "may have removed them. Start a new run on the newest snapshot, or check the dataset with `facemill verify`."

@@ -7,11 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from facemill.common.errors import DamagedError, FacemillError, UsageError
 from facemill.common.settings import flatten
+from facemill.storage.consent import usable
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.records import Record
 from facemill.storage.steward.uses import forget_use, record_use
@@ -32,6 +34,8 @@ class RunRecord(Record):
     snapshot_sha256: str
     settings: dict[str, Any]
     started: datetime
+    without_consent: list[str] = []
+    """The snapshot's sources that consent ruled out when the run began."""
     finished: bool = False
     metrics: dict[str, float] = {}
     notes: list[str] = []
@@ -103,7 +107,20 @@ def open_run(
                 pinned = source.snapshot(earlier.snapshot)
             _check_same(folder, earlier, record, pinned)
             record = earlier
+        barred = _without_consent(pinned)
+        if _is_vacant(folder):
+            record = record.model_copy(update={"without_consent": barred})
+        elif not record.finished and record.without_consent != barred:
+            raise FacemillError(
+                f"Consent has changed for some faces since the run in {folder} began, so it cannot be resumed: its "
+                "checkpoint has learned from other faces than those that may be used now. Delete that folder and "
+                "start again."
+            )
         run, use = Run(folder, pinned, record), None
+        if barred:
+            run.notes.append(
+                f"Sources left out because their consent has ended or rules out training: {len(barred):,}."
+            )
         if not record.finished:
             try:
                 use = record_use(pinned, "training", str(folder), recipe)
@@ -119,6 +136,13 @@ def open_run(
             if use and _is_vacant(folder):  # it was refused, so no model has seen the data
                 forget_use(source, use)
             raise
+
+
+def _without_consent(snapshot: Snapshot) -> list[str]:
+    ledger = snapshot.ledger(["source_id", "samples"])
+    held = ledger.filter(pc.greater(ledger["samples"], 0))
+    allowed = usable(snapshot.dataset, held, "training")
+    return sorted(set(held["source_id"].to_pylist()) - set(allowed["source_id"].to_pylist()))
 
 
 def _is_vacant(folder: Path) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 from torch import Tensor, nn
 
-from facemill.training.loader import Indices
+from facemill.common.grouping import Indices
 
 
 class Trainable(nn.Module):

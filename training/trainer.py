@@ -16,11 +16,11 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 
 from facemill.common.errors import FacemillError
+from facemill.common.grouping import Indices
 from facemill.common.progress import Progress
 from facemill.pipelines.workers import allowed_cores
 from facemill.training.checkpoint import TrainingHistory, TrainingState
 from facemill.training.devices import pick_device, rank, world_size
-from facemill.training.loader import Indices
 from facemill.training.runs import CURVES_FOLDER
 from facemill.training.settings import Schedule, TrainSettings
 from facemill.training.trainable import Trainable

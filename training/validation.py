@@ -3,31 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
+from facemill.common.grouping import Indices, codes
 from facemill.pipelines.faces.face import Floats
+from facemill.storage.dataset import Snapshot
+from facemill.storage.pairs import IndexPairs, PairPool
 from facemill.training.evaluation.metrics import Flags, best_threshold, error_rates
-from facemill.training.evaluation.pairs import draw_pairs
-from facemill.training.loader import Indices
 
 PAIRS = 10_000
 MAX_SAMPLES = 2000
 _FALSE_ACCEPTS = 0.01
-
-
-@dataclass(frozen=True)
-class Trial:
-    """Pairs of rows, drawn once, so that every epoch is measured on the same."""
-
-    first: Indices
-    second: Indices
-    same: Flags
-
-    def distinct(self) -> "Trial":
-        """With no pair twice, and as many of each kind."""
-        once = np.sort(np.unique(np.sort([self.first, self.second], axis=0), axis=1, return_index=True)[1])
-        kinds = once[self.same[once]], once[~self.same[once]]
-        kept = np.concatenate([kind[: min(map(len, kinds))] for kind in kinds])
-        return Trial(self.first[kept], self.second[kept], self.same[kept])
+_ENOUGH_NON_MATCHES = 50
 
 
 @dataclass(frozen=True)
@@ -47,30 +34,41 @@ class Scores:
         return max(best_threshold(self.cosines, self.same), cautious)
 
 
-def subsample(rows: Indices, people: Indices, limit: int = MAX_SAMPLES) -> Indices:
-    """At most `limit` of `rows`: people taken at random, with twenty samples each, or more if they are few."""
-    rng = np.random.default_rng(0)
-    rows = rng.permutation(rows)
-    place = rng.permutation(people.max() + 1)[people[rows]]
+def subsample(samples: pa.Table, rows: Indices, limit: int = MAX_SAMPLES, seed: int = 0) -> Indices:
+    """At most `limit` of `rows`, in order: people taken at random, with twenty samples each, or more if they are few.
+
+    The people of one video are taken together, since they make the hardest non-matches.
+    """
+    if len(rows) <= limit:
+        return np.sort(rows)
+    rng = np.random.default_rng(seed)
+    labels = samples.select(["identity_id", "source_id"]).take(rows := rng.permutation(rows))
+    person, source = codes(labels, "identity_id"), codes(labels, "source_id")
+    turn = rng.permutation(source.max() + 1)[source[np.unique(person, return_index=True)[1]]]
+    place = turn[person] * len(turn) + person
     order = np.argsort(place, kind="stable")
     nth = np.arange(len(rows)) - np.searchsorted(place[order], place[order])
-    return rows[order][nth < max(20, limit // max(1, len(np.unique(place))))][:limit]
+    return np.sort(rows[order][nth < max(20, limit // len(turn))][:limit])
 
 
-def pairs_within(rows: Indices, people: Indices, tracklets: Indices) -> Trial | None:
-    """None if the rows lack two people, or two samples of one."""
-    rows = subsample(rows, people)
-    if not 1 < len(np.unique(people[rows])) < len(rows):
+def training_pairs(pool: PairPool, count: int, seed: int, left: Indices, right: Indices | None = None) -> IndexPairs:
+    """Where too few people are known to differ, as in videos built with no embedder, two labels count as two people."""
+    pairs = pool.draw(count, seed, left, right)
+    if (~pairs.same).sum() < min(_ENOUGH_NON_MATCHES, pairs.same.sum()):
+        return pool.trusting_labels().draw(count, seed, left, right)
+    return pairs
+
+
+def validation_pairs(
+    snapshot: Snapshot, samples: pa.Table, rows: Indices, is_second: Flags | None = None
+) -> IndexPairs | None:
+    """Pairs of a subsample of `rows`, or None if these lack a match or a non-match.
+
+    `is_second` parts the samples into two domains, such as spectra, which each pair then crosses.
+    """
+    if not len(rows := subsample(samples, rows)):
         return None
-    first, second, same = draw_pairs(people[rows], PAIRS, tracklets=tracklets[rows])
-    return Trial(rows[first], rows[second], same)
-
-
-def pairs_across(sources: Indices, targets: Indices, people: Indices) -> Trial | None:
-    """Every pair of one of a few targets and a source of their people. None if these are not two people."""
-    targets = subsample(targets[np.isin(people[targets], people[sources])], people, MAX_SAMPLES // 4)
-    if len(np.unique(people[targets])) < 2:
-        return None
-    sources = subsample(sources[np.isin(people[sources], people[targets])], people, MAX_SAMPLES // 4)
-    first, second = np.repeat(sources, len(targets)), np.tile(targets, len(sources))
-    return Trial(first, second, people[first] == people[second])
+    pool = PairPool.of_samples(snapshot, samples.take(rows))
+    sides = [np.arange(len(rows))] if is_second is None else [np.flatnonzero(is_second[rows] == s) for s in (0, 1)]
+    first, second, same = training_pairs(pool, PAIRS, 0, *sides)
+    return IndexPairs(rows[first], rows[second], same) if same.any() and not same.all() else None

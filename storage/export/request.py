@@ -23,8 +23,8 @@ class PairList:
     split: str
     spectra: tuple[str, str]
     pairs: int
-    within_tracklet: int
-    """Same-person pairs whose two pictures are of one tracklet, and so are easy."""
+    within_shot: int
+    """Same-person pairs whose two pictures are of one shot, and so are easy."""
 
 
 @dataclass

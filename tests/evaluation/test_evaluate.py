@@ -40,7 +40,7 @@ def test_the_command_needs_no_training_library(model, pairs):
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     assert (result["accuracy"], result["auc"], result["eer"], result["pairs"], result["folds"]) == (1, 1, 0, 24, 2)
-    assert result["rates"]["0.0001"] == 1 and result["overlap"] is None
+    assert result["rates"]["0.0001"] is None and result["overlap"] is None
 
 
 def test_ranks_from_patterns_of_files(model, pairs):
@@ -158,10 +158,13 @@ def test_held_out_people_are_paired_and_are_not_called_training_data(model, tmp_
     data = import_people(pairs.parent, tmp_path / "data", **{"dataset.validation_share": 0.5})
     rows = Dataset(data).snapshot().samples(["split"])["split"].to_pylist()
     held_out = rows.count("validation") // 3
-    result = json.loads(facemill("evaluate", model, "--dataset", data, "--trained-on", data, "--json"))
+    printed = facemill("evaluate", model, "--dataset", data, "--trained-on", data, "--json")
+    result, _ = json.JSONDecoder().raw_decode(printed)
+    few, easy = result["notes"]
+    assert "With only" in few and "too easy" in easy and result["pixel_accuracy"] > 0.9  # each is one fixed pattern
     assert (result["pairs"], result["matches"], result["overlap"]) == (6 * held_out, 3 * held_out, [])
     assert result["accuracy"] > 0.9
 
-    trained, validating = Evaluation(model, trained_on=data).of_pairs(pairs).notes
+    trained, validating, *_ = Evaluation(model, trained_on=data).of_pairs(pairs).notes
     assert trained.startswith(f"Overlap: {12 - held_out} of") and validating.startswith(f"{held_out} of")
     assert "--dataset DIR" in facemill("evaluate", model, expect=2)

@@ -5,10 +5,9 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 from sklearn.model_selection import KFold
 
-from facemill.common.errors import UsageError
 from facemill.training.evaluation import protocols
 from facemill.training.evaluation.metrics import rank_rates, roc, unit, verification, wilson_interval
-from facemill.training.evaluation.pairs import Pairs, draw_pairs
+from facemill.training.evaluation.pairs import Pairs
 from facemill.training.evaluation.protocols import IdentityLabels, score_probes
 
 
@@ -27,7 +26,7 @@ def test_curve_and_rates_match_scikit_learn(seed, decimals):
     found = verification(scores, same)
     assert found.auc == pytest.approx(reference.roc_auc_score(same, scores))
     assert found.eer == pytest.approx(brentq(lambda x: 1 - x - np.interp(x, false, true), 0, 1), abs=1e-6)
-    assert list(found.rates) == [0.0001, 0.001, 0.01, 0.05]
+    assert {0.01, 0.05} <= set(found.rates)
     for far, rate in found.rates.items():
         highest_rejected = np.sort(scores[~same])[::-1][int(far * (~same).sum())]
         assert rate == pytest.approx(reference.recall_score(same, scores > highest_rejected))
@@ -55,7 +54,7 @@ def test_cosines_that_lie_close_together_lose_nothing():
 
 
 def test_a_constant_model_scores_chance():
-    found = verification(np.ones(100), np.arange(100) < 50)
+    found = verification(np.ones(200), np.arange(200) < 100)
     assert (found.accuracy, found.auc, found.eer, found.rates[0.05]) == (0.5, 0.5, 0.5, 0)
     assert rank_rates(np.ones((2, 2)), ["a", "b"], ["a", "b"])[1] == 0
 
@@ -87,21 +86,12 @@ def test_wilson_interval_matches_scipy(right):
     assert wilson_interval(right / 40, 40) == pytest.approx(tuple(expected), abs=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_drawn_pairs_are_what_they_say_and_cross_tracklets(seed):
-    rng = np.random.default_rng(seed)
-    people, tracklets = rng.integers(15, size=50), rng.integers(2, size=50)
-    first, second, same = draw_pairs(people, 1000, seed, tracklets)
-    assert same.sum() == 500 and (first != second).all()
-    assert ((people[first] == people[second]) == same).all()
-    for a, b in zip(first[same], second[same], strict=True):
-        assert tracklets[a] != tracklets[b] or len(set(tracklets[people == people[a]])) == 1
-
-
-@pytest.mark.parametrize("people", [[], ["a", "a"], ["a", "b"]])
-def test_pairs_need_a_match_and_two_people(people):
-    with pytest.raises(UsageError, match="two people"):
-        draw_pairs(people, 10)
+@pytest.mark.parametrize(
+    ("non_matches", "lowest"), [(37, None), (60, 0.05), (2999, 0.01), (3000, 0.001), (30_000, 1e-4)]
+)
+def test_no_false_accept_rate_is_given_that_the_pairs_cannot_show(non_matches, lowest):
+    same = np.arange(100 + non_matches) < 100
+    assert min(verification(same.astype(float), same).rates, default=None) == lowest
 
 
 def test_a_list_with_all_its_matches_first_gets_mixed_folds():

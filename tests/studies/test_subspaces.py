@@ -3,11 +3,15 @@ import pytest
 from scipy.linalg import subspace_angles
 
 from facemill.common.errors import UsageError
+from facemill.storage.pairs import PairPool
 from facemill.training.evaluation.metrics import cosines, unit, verification
-from facemill.training.evaluation.pairs import draw_pairs
 from facemill.training.evaluation.projection import Projection
 from facemill.training.studies.subspaces import fit_msida, fit_sild
 from facemill.training.study_settings import MsidaSettings
+
+
+def draw_pairs(people, count):
+    return PairPool.of_photos(people).draw(count)
 
 
 def planted(shape, ranks, people=400, each=4):

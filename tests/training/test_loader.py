@@ -8,8 +8,9 @@ import webdataset
 from PIL import Image
 
 from facemill.common.errors import DamagedError, UsageError
-from facemill.training.loader import Images, codes, select
-from facemill.training.sampling import Groups, batches, illumination_triplets
+from facemill.common.grouping import Groups, codes
+from facemill.training.loader import Images, select
+from facemill.training.sampling import batches, illumination_triplets
 from tests.s3 import bucket, s3_server  # noqa: F401
 from tests.support import make_dataset
 

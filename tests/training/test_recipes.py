@@ -27,7 +27,7 @@ def test_each_recipe_learns_and_only_from_the_train_split(name, dataset, teacher
     changes = {f"{name}__epochs": 16, f"{name}__learning_rate": 0.01, "diu__distillation_weight": 0.05}
     recipe, history = trained(name, dataset, tmp_path, diu__teacher=teacher, **changes)
     assert history.epochs[-1]["loss"] < 0.9 * history.epochs[0]["loss"]
-    assert set(recipe.samples["split"].to_numpy()[recipe.trial.first]) == {"validation"}
+    assert set(recipe.samples["split"].to_numpy()[recipe.pairs.first]) == {"validation"}
 
 
 def test_max_samples_bounds_a_run(dataset):

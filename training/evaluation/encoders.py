@@ -25,6 +25,13 @@ Embed = Callable[[Image], Floats]
 _BATCH = 32
 
 
+def raw_pixels(crops_bgr: Image) -> Floats:
+    """An `Embed` that knows nothing of faces: the pixels themselves, less their mean."""
+    pixels = crops_bgr.reshape(len(crops_bgr), -1).astype(np.float32)
+    centred: Floats = pixels - pixels.mean(1, keepdims=True)
+    return centred
+
+
 class OnnxEncoder:
     """An `Embed` for `sface` or an ONNX file, through a projection if one is given."""
 

@@ -3,7 +3,7 @@
 import glob
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,24 @@ import pyarrow as pa
 
 from facemill.common.errors import FacemillError, UsageError
 from facemill.common.progress import Progress
+from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.settings import ModelSettings
 from facemill.pipelines.sheets import folded
 from facemill.pipelines.workers import allowed_cores
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.pairs import PairPool
 from facemill.storage.splits import SPLITS
 from facemill.training.evaluation.conditions import AS_IS, Condition
-from facemill.training.evaluation.encoders import BatchEmbedder, LoadedModel, load_model
+from facemill.training.evaluation.encoders import BatchEmbedder, LoadedModel, load_model, raw_pixels
 from facemill.training.evaluation.faces import FaceCrops, PhotoFaces, StoredFaces
-from facemill.training.evaluation.metrics import FOLDS, Verification, verification
+from facemill.training.evaluation.metrics import (
+    FALSE_ACCEPT_RATES,
+    FOLDS,
+    RANKS,
+    Verification,
+    verification,
+    wilson_interval,
+)
 from facemill.training.evaluation.overlap import (
     Identifiers,
     identifiers_of_files,
@@ -37,12 +46,16 @@ from facemill.training.evaluation.protocols import (
     score_pairs,
     score_probes,
 )
-from facemill.training.loader import codes, select
+from facemill.training.loader import select
 from facemill.training.runs import read_record, snapshot_of
-from facemill.training.validation import pairs_within
+from facemill.training.validation import PAIRS, subsample
 
 FILTERS = ("spectrum", "lighting", "variant", "pose", "crop")
 _NAMED = 5
+_FEW_PAIRS = 200
+_BASELINE_PX = 16
+_TOO_EASY = 0.75
+"""Halfway from chance to a perfect score."""
 Figures = Verification | Identification
 
 
@@ -56,12 +69,18 @@ class Result:
     overlap: list[str] | None
     """The test's people whom the model learned from. None where that is not known."""
     notes: list[str]
+    pixel_accuracy: float | None = None
+    """What comparing raw pixels scores on the same pairs."""
 
     def as_json(self) -> dict[str, Any]:
-        """`accuracy` is rank-1 for a gallery and probes."""
+        """`accuracy` is rank-1 for a gallery and probes. A rate that the test is too small to show is None."""
         fields = asdict(self)
         first = {"accuracy": self.figures.ranks[1]} if isinstance(self.figures, Identification) else {}
-        return {"model": fields.pop("model"), **first, **fields.pop("figures"), **fields}
+        figures = fields.pop("figures")
+        for name, keys in (("rates", FALSE_ACCEPT_RATES), ("ranks", RANKS)):
+            if name in figures:
+                figures[name] = dict.fromkeys(keys) | figures[name]
+        return {"model": fields.pop("model"), **first, **figures, **fields}
 
 
 @dataclass(frozen=True)
@@ -82,7 +101,8 @@ class Evaluation:
         model, embedder = self._load(mirror=isinstance(pairs.photos[0], bytes))
         faces = PhotoFaces(pairs.photos, detect=self.detect, models=self.models)
         figures = score_pairs(embedder.vectors(faces, self.condition), pairs)
-        return self._of_photos(model, embedder, figures, [faces], people_by_folder(pairs.photos))
+        result = self._of_photos(model, embedder, figures, [faces], people_by_folder(pairs.photos))
+        return _qualified(result, figures, score_pairs(self._pixels(embedder, faces), pairs))
 
     def of_files(self, gallery: str, probes: str) -> Result:
         """Each is a folder with one subfolder a person, or a pattern whose first wildcard folder is the person."""
@@ -105,19 +125,31 @@ class Evaluation:
         model, embedder = self._load(mirror=False)
         if not (snapshot := snapshot or (snapshot_of(model.run) if model.run else None)):
             raise UsageError("Give --pairs FILE, or --dataset DIR, or both --gallery and --probe.")
-        rows = select(snapshot, split=splits, crop="aligned", variant="original")
-        people = codes(rows, "identity_id")
-        trial = pairs_within(np.arange(len(rows)), people, codes(rows, "tracklet_id"))
-        if not trial or len((trial := trial.distinct()).same) < FOLDS:
+        rows = select(snapshot, purpose="", split=splits, crop="aligned", variant="original")
+        rows = rows.take(subsample(rows, np.arange(len(rows))))
+        pool = PairPool.of_samples(snapshot, rows)
+        if len((pairs := pool.draw(PAIRS).balanced()).same) < FOLDS:
             raise UsageError(
-                f"Snapshot {snapshot.number} has too few people in {' and '.join(splits)} to draw pairs from. "
-                "Give --pairs FILE, or other splits with --split."
+                f"Snapshot {snapshot.number} has too few people in {' and '.join(splits)} who are known to differ, or "
+                "who are seen twice, to draw pairs from. Give --pairs FILE, or other splits with --split. If the "
+                "dataset has no stored vectors, `facemill link` computes them."
             )
-        used, places = np.unique([trial.first, trial.second], return_inverse=True)
-        paired = rows.take(used)
-        vectors = embedder.vectors(StoredFaces(snapshot, paired), self.condition)
-        figures = verification(pair_cosines(vectors, *places.reshape(2, -1)), trial.same)
-        return self._of_stored(model, embedder, figures, snapshot, [paired])
+        used, places = np.unique([pairs.first, pairs.second], return_inverse=True)
+        faces = StoredFaces(snapshot, paired := rows.take(used))
+        figures, baseline = (
+            verification(pair_cosines(vectors, *places.reshape(2, -1)), pairs.same)
+            for vectors in (embedder.vectors(faces, self.condition), self._pixels(embedder, faces))
+        )
+        result = self._of_stored(model, embedder, figures, snapshot, [paired])
+        if pool.within_shot(pairs):
+            result.notes.append(
+                "Too few people are seen in two shots, so matches are frames of one shot, which is easy."
+            )
+        return _qualified(result, figures, baseline)
+
+    def _pixels(self, embedder: BatchEmbedder, faces: FaceCrops) -> Floats:
+        """The baseline's vectors. It sees the faces as they are: darkening them makes no test of identity fairer."""
+        return replace(embedder, embed=raw_pixels, size_px=_BASELINE_PX, mirror=False).vectors(faces, label="Baseline")
 
     def _of_stored(
         self,
@@ -208,6 +240,22 @@ class Evaluation:
         return identifiers_of_sources(Dataset(self.trained_on or "").snapshot(), [split])
 
 
+def _qualified(result: Result, figures: Verification, baseline: Verification) -> Result:
+    """With warnings where the pairs are too few or too easy."""
+    notes = list(result.notes)
+    if figures.pairs < _FEW_PAIRS:
+        low, high = wilson_interval(figures.accuracy, figures.pairs)
+        notes.append(
+            f"With only {figures.pairs} pairs, the true accuracy may be anywhere from {low:.0%} to {high:.0%}."
+        )
+    if baseline.accuracy >= _TOO_EASY:
+        notes.append(
+            f"This test is too easy to show that a model knows faces: comparing raw pixels scores "
+            f"{baseline.accuracy:.0%} on it. It needs people who are seen in several videos or settings."
+        )
+    return replace(result, notes=notes, pixel_accuracy=baseline.accuracy)
+
+
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
 
@@ -232,7 +280,7 @@ def _samples(snapshot: Snapshot, text: str, splits: Sequence[str]) -> pa.Table:
         if not equals or column not in FILTERS:
             raise UsageError(f"'{text}' is not a filter such as spectrum=visible. It may name {', '.join(FILTERS)}.")
         asked[column].append(value)
-    return select(snapshot, None, **({"split": splits, "crop": ["aligned"], "variant": ["original"]} | asked))
+    return select(snapshot, None, "", **({"split": splits, "crop": ["aligned"], "variant": ["original"]} | asked))
 
 
 def _labels(rows: pa.Table) -> IdentityLabels:

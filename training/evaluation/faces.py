@@ -18,6 +18,7 @@ from facemill.pipelines.faces.settings import Device, ModelSettings
 from facemill.pipelines.photos.central import central_face
 from facemill.pipelines.photos.cropper import whole_face
 from facemill.pipelines.photos.still import Still, UnreadableError
+from facemill.storage.consent import Purpose
 from facemill.storage.dataset import Snapshot
 from facemill.storage.records import Manifest
 from facemill.training.evaluation.pairs import Photo
@@ -63,8 +64,8 @@ class PhotoFaces:
 
 
 class StoredFaces:
-    def __init__(self, snapshot: Snapshot, rows: pa.Table) -> None:
-        self._images = Images(snapshot, rows, TEMPLATE_PX, cache_mb=0)
+    def __init__(self, snapshot: Snapshot, rows: pa.Table, purpose: Purpose = "") -> None:
+        self._images = Images(snapshot, rows, TEMPLATE_PX, cache_mb=0, purpose=purpose)
 
     def __len__(self) -> int:
         return len(self._images)

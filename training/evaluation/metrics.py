@@ -7,14 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
+from facemill.common.grouping import Indices
 from facemill.pipelines.faces.face import Floats
 
 Flags = npt.NDArray[np.bool_]
-Indices = npt.NDArray[np.intp]
 
 FALSE_ACCEPT_RATES = (0.0001, 0.001, 0.01, 0.05)
 RANKS = (1, 5, 10)
 FOLDS = 10
+_LEAST_FALSE_ACCEPTS = 3
+"""The rule of three: with no false accept among n non-matches, the rate is only known to be below 3 / n."""
 _Z_95 = 1.959964
 
 
@@ -61,9 +63,10 @@ def area_under_curve(scores: Floats, same: Flags) -> float:
 
 
 def error_rates(scores: Floats, same: Flags) -> tuple[float, float, dict[float, float]]:
-    """AUC, the equal error rate, and the verification rate at each false accept rate."""
+    """AUC, the equal error rate, and the verification rate at each false accept rate that the pairs can show."""
+    least = _LEAST_FALSE_ACCEPTS / max(int((~same).sum()), 1)
     false, true, _ = roc(scores, same)
-    rates = {far: float(true[false <= far].max()) for far in FALSE_ACCEPT_RATES}
+    rates = {far: float(true[false <= far].max()) for far in FALSE_ACCEPT_RATES if far >= least}
     return float(np.trapezoid(true, false)), float(np.interp(1, false + true, false)), rates
 
 

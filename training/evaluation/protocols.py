@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from facemill.common.errors import UsageError
+from facemill.common.grouping import Indices
 from facemill.pipelines.faces.crops import TEMPLATE_PX
 from facemill.pipelines.faces.face import Floats
 from facemill.training.evaluation.conditions import AS_IS, Condition
 from facemill.training.evaluation.encoders import BatchEmbedder, Embed
 from facemill.training.evaluation.faces import PhotoFaces
-from facemill.training.evaluation.metrics import RANKS, Indices, Verification, error_rates, rank_rates, verification
+from facemill.training.evaluation.metrics import RANKS, Verification, error_rates, rank_rates, verification
 from facemill.training.evaluation.pair_files import read_pairs
 from facemill.training.evaluation.pairs import Pairs, people_by_folder
 
@@ -84,7 +85,7 @@ def score_probes(
     if not counted:
         raise UsageError("No probe's person is in the gallery, other than by the same picture or tracklet.")
     return Identification(
-        {rank: count / counted for rank, count in hits.items()},
+        {rank: count / counted for rank, count in hits.items() if rank < len(set(gallery.people))},
         *error_rates(np.concatenate(scores), np.concatenate(same)),
         probes=counted,
         probes_left_out=len(probe_person) - counted,

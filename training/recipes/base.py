@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 
 from facemill.common.errors import UsageError
+from facemill.common.grouping import Indices, codes
 from facemill.pipelines.faces.face import Image
 from facemill.storage.dataset import Snapshot
+from facemill.storage.pairs import IndexPairs
 from facemill.storage.schema import is_in
 from facemill.training.devices import embed
-from facemill.training.loader import Images, Indices, codes, select
+from facemill.training.loader import Images, select
 from facemill.training.models.backbone import Backbone
 from facemill.training.settings import TrainSettings
 from facemill.training.trainable import Trainable
-from facemill.training.validation import Scores, Trial, pairs_within, subsample
+from facemill.training.validation import Scores, subsample, validation_pairs
 
 
 def usable_samples(snapshot: Snapshot, settings: TrainSettings, columns: Sequence[str] = ()) -> pa.Table:
@@ -30,7 +32,7 @@ class TrainingRecipe(Trainable):
 
     def __init__(self, backbone: Backbone, snapshot: Snapshot, samples: pa.Table, settings: TrainSettings) -> None:
         super().__init__()
-        self.backbone, self.samples = backbone, samples
+        self.backbone, self.snapshot, self.samples = backbone, snapshot, samples
         self.images = Images(snapshot, samples, backbone.size_px, settings.cache_mb)
         self.people, self.tracklets = codes(samples, "identity_id"), codes(samples, "tracklet_id")
         self.train_rows, self.validation_rows = self.rows_with("split", "train"), self.rows_with("split", "validation")
@@ -49,8 +51,8 @@ class TrainingRecipe(Trainable):
     def prepare(self, max_samples: int) -> None:
         """Choose the samples and the pairs that measure the model, or refuse samples that cannot teach it anything."""
         if 0 < max_samples < (count := len(self.train_rows)):
-            self.train_rows = np.sort(subsample(self.train_rows, self.people, max_samples))
-            self.validation_rows = np.sort(subsample(self.validation_rows, self.people, max_samples // 4))
+            self.train_rows = subsample(self.samples, self.train_rows, max_samples)
+            self.validation_rows = subsample(self.samples, self.validation_rows, max_samples // 4)
             self.notes.append(f"{len(self.train_rows):,} of {count:,} training samples were used (see max_samples).")
         held_out = self.pairs_of(self.validation_rows)
         if (own := self.pairs_of(self.train_rows)) is None:
@@ -58,7 +60,7 @@ class TrainingRecipe(Trainable):
                 f"The train split has too little to learn from: {len(self.train_rows):,} usable samples of "
                 f"{len(np.unique(self.people[self.train_rows])):,} people. {self.needs()} Add sources to the dataset."
             )
-        self.trial, self.measured_on = (held_out, "validation") if held_out else (own, "training")
+        self.pairs, self.measured_on = (held_out, "validation") if held_out else (own, "training")
         if held_out is None:
             self.notes.append(
                 "The validation split has too few people to measure on, so the last epoch is kept and the figures "
@@ -68,17 +70,17 @@ class TrainingRecipe(Trainable):
     def needs(self) -> str:
         return "It needs two people or more, and two samples of one."
 
-    def pairs_of(self, rows: Indices) -> Trial | None:
-        return pairs_within(rows, self.people, self.tracklets)
+    def pairs_of(self, rows: Indices) -> IndexPairs | None:
+        return validation_pairs(self.snapshot, self.samples, rows)
 
     def measured_model(self) -> Callable[[Tensor], Tensor]:
         return self.backbone
 
     def scores(self) -> Scores:
-        rows, places = np.unique(np.stack([self.trial.first, self.trial.second]), return_inverse=True)
+        rows, places = np.unique(np.stack([self.pairs.first, self.pairs.second]), return_inverse=True)
         vectors = embed(self.measured_model(), self.images, rows, self.device).cpu()
         first, second = torch.as_tensor(places).reshape(2, -1)
-        return Scores(self.measured_on, (vectors @ vectors.T)[first, second].numpy(), self.trial.same)
+        return Scores(self.measured_on, (vectors @ vectors.T)[first, second].numpy(), self.pairs.same)
 
     def validate(self) -> dict[str, float]:
         return self.scores().figures() if self.measured_on == "validation" else {}

@@ -5,14 +5,14 @@ import torch
 from torch import Tensor
 
 from facemill.common.errors import UsageError
+from facemill.common.grouping import Groups, Indices
 from facemill.storage.dataset import Snapshot
 from facemill.training.augment import augment
 from facemill.training.devices import to_batch
-from facemill.training.loader import Indices
 from facemill.training.losses import info_nce
 from facemill.training.models.vit import VisionTransformer
 from facemill.training.recipes.base import TrainingRecipe, usable_samples
-from facemill.training.sampling import Groups, batches
+from facemill.training.sampling import batches
 from facemill.training.settings import TrainSettings
 
 

@@ -9,18 +9,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from facemill.common.errors import UsageError
+from facemill.common.grouping import Groups, Indices
 from facemill.storage.dataset import Snapshot
+from facemill.storage.pairs import IndexPairs
 from facemill.storage.schema import is_in
 from facemill.storage.shards import tally
 from facemill.training.augment import darken, mirror, random_affine, random_mask
 from facemill.training.devices import to_batch
-from facemill.training.loader import Indices
 from facemill.training.losses import MarginHead, correlation, illumination_triplet
 from facemill.training.models.defface import DeFFace
 from facemill.training.recipes.base import TrainingRecipe, usable_samples
-from facemill.training.sampling import Groups, batches, illumination_triplets
+from facemill.training.sampling import batches, illumination_triplets
 from facemill.training.settings import DeffaceSettings, TrainSettings
-from facemill.training.validation import Trial
 
 
 def build_model(settings: DeffaceSettings) -> DeFFace:
@@ -71,7 +71,7 @@ class Defface(TrainingRecipe):
             loss = loss + own.correlation_weight * terms["correlation"]
         return {"loss": loss} | terms
 
-    def pairs_of(self, rows: Indices) -> Trial | None:
+    def pairs_of(self, rows: Indices) -> IndexPairs | None:
         return super().pairs_of(np.intersect1d(rows, self.dark))
 
     def measured_model(self) -> Callable[[Tensor], Tensor]:

@@ -8,18 +8,19 @@ import torch
 from torch import Tensor
 
 from facemill.common.errors import UsageError
+from facemill.common.grouping import Groups, Indices
 from facemill.storage.dataset import Snapshot
+from facemill.storage.pairs import IndexPairs
 from facemill.storage.schema import is_in
 from facemill.storage.shards import tally
 from facemill.training.augment import mirror, random_mask
 from facemill.training.devices import embed, pick_device, to_batch
-from facemill.training.loader import Indices
 from facemill.training.losses import cosine_contrastive, distillation
 from facemill.training.models.load import load_backbone
 from facemill.training.recipes.base import TrainingRecipe, usable_samples
-from facemill.training.sampling import Groups, batches
+from facemill.training.sampling import batches
 from facemill.training.settings import DiuSettings, TrainSettings
-from facemill.training.validation import Trial, pairs_across
+from facemill.training.validation import validation_pairs
 
 _USUAL_SOURCES = {"spectrum": "visible", "variant": "original", "lighting": "sun"}
 
@@ -79,8 +80,10 @@ class Diu(TrainingRecipe):
     def needs(self) -> str:
         return f"It needs two people or more who each have samples of both kinds of {self.settings.column}."
 
-    def pairs_of(self, rows: Indices) -> Trial | None:
-        return pairs_across(np.intersect1d(rows, self.sources), np.setdiff1d(rows, self.sources), self.people)
+    def pairs_of(self, rows: Indices) -> IndexPairs | None:
+        is_target = ~np.isin(np.arange(len(self.people)), self.sources)
+        people = np.intersect1d(self.people[rows[is_target[rows]]], self.people[rows[~is_target[rows]]])
+        return validation_pairs(self.snapshot, self.samples, rows[np.isin(self.people[rows], people)], is_target)
 
     def facts(self) -> dict[str, float]:
         return self.before | {"trained_blocks": self.trained_blocks}

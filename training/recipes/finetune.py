@@ -1,8 +1,5 @@
 """A prediction layer on an encoder, trained with it on any label column."""
 
-import json
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import torch
@@ -10,11 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facemill.common.errors import UsageError
+from facemill.common.grouping import Indices
 from facemill.storage.dataset import Snapshot
 from facemill.storage.schema import SAMPLES
 from facemill.training.augment import augment, random_affine
 from facemill.training.devices import embed, to_batch
-from facemill.training.loader import Indices
+from facemill.training.loader import label_values
 from facemill.training.losses import MarginHead
 from facemill.training.models.load import load_backbone
 from facemill.training.models.vit import VisionTransformer
@@ -40,7 +38,7 @@ class Finetune(TrainingRecipe):
         self.settings = own
         self.prepare(own.max_samples)
 
-        names = _labels(samples[column].to_pylist(), key)
+        names = ["" if value is None else str(value) for value in label_values(samples, own.label)]
         self.classes = sorted({names[row] for row in self.train_rows} - {""})
         if len(self.classes) < 2:
             found = f"only '{self.classes[0]}'" if self.classes else "no value"
@@ -76,10 +74,3 @@ class Finetune(TrainingRecipe):
 
     def facts(self) -> dict[str, float]:
         return {"classes": len(self.classes)}
-
-
-def _labels(values: Sequence[object], key: str) -> list[str]:
-    """Each sample's label as text, which is empty where it has none."""
-    if key:
-        values = [json.loads(str(details or "{}")).get(key) for details in values]
-    return ["" if value is None else str(value) for value in values]

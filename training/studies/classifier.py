@@ -11,11 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from facemill.common.grouping import Indices
 from facemill.pipelines.faces.face import Floats
 from facemill.storage.store import LocalStore
 from facemill.training.devices import to_batch
 from facemill.training.evaluation.metrics import Flags
-from facemill.training.loader import Images, Indices
+from facemill.training.loader import Images
 from facemill.training.sampling import batches
 from facemill.training.studies.backbones import MapBackbone
 from facemill.training.trainable import Trainable

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.common.errors import UsageError
+from facemill.common.grouping import Indices
 from facemill.pipelines.faces.settings import CropName
 from facemill.pipelines.photos.closed_set import closed_set_splits
 from facemill.pipelines.photos.labels import SPECTRA
 from facemill.storage.dataset import Snapshot
 from facemill.storage.schema import is_in, with_column
-from facemill.training.loader import Indices, select
+from facemill.training.loader import select
 from facemill.training.settings import Schedule
 from facemill.training.study_settings import Mode, Poses, SpectralSettings, StudyOptimizer
 

@@ -7,21 +7,23 @@ import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from facemill.common.errors import UsageError
+from facemill.common.grouping import Indices
 from facemill.common.progress import Progress
 from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.settings import ModelSettings
+from facemill.storage.pairs import IndexPairs, PairPool
 from facemill.storage.store import LocalStore
 from facemill.training.devices import pick_device
 from facemill.training.evaluation.conditions import Condition
 from facemill.training.evaluation.encoders import BatchEmbedder
 from facemill.training.evaluation.faces import PhotoFaces, StoredFaces
-from facemill.training.evaluation.metrics import Flags, Indices, Verification, unit, verification
+from facemill.training.evaluation.metrics import Verification, unit, verification
 from facemill.training.evaluation.overlap import LEFT_OUT_FILE, identifiers_of_files, identifiers_of_sources, shared
 from facemill.training.evaluation.pair_files import read_pairs
-from facemill.training.evaluation.pairs import Pairs, draw_pairs, people_by_folder
+from facemill.training.evaluation.pairs import Pairs, people_by_folder
 from facemill.training.evaluation.projection import FEATURES_FILE, projection_file
 from facemill.training.evaluation.protocols import pair_cosines, score_pairs
-from facemill.training.loader import codes
 from facemill.training.runs import Run, RunRecord, open_run
 from facemill.training.settings import TrainSettings
 from facemill.training.studies.layers import LayerStack, load_stack, stack_embedder
@@ -29,6 +31,7 @@ from facemill.training.studies.people import fitting_rows, person_folds
 from facemill.training.studies.subspaces import fit_msida, fit_sild
 from facemill.training.studies.tables import Table, write_report
 from facemill.training.study_settings import MsidaSettings, StudySettings
+from facemill.training.validation import training_pairs
 
 METHODS = {"cosine": "plain cosine", "sild": "SILD", "msida": "MSIDA"}
 _TEST_PAIRS_IN_A_FOLD = 2000
@@ -36,7 +39,6 @@ _TEST_PAIRS_IN_A_FOLD = 2000
 Figures = dict[str, Verification]
 """By method."""
 Transform = Callable[[Floats], Floats]
-Drawn = tuple[Indices, Indices, Flags]
 
 
 def run_msida(
@@ -84,7 +86,7 @@ class _MsidaStudy:
             tested = identifiers_of_files(people_by_folder(self.test.photos))
             self.left_out = shared(identifiers_of_sources(run.snapshot, ["train"]), tested)
         self.rows: pa.Table = fitting_rows(run.snapshot, self.left_out, settings.max_pictures, seed)
-        self.people, self.tracklets = codes(self.rows, "identity_id"), codes(self.rows, "tracklet_id")
+        self.pool = PairPool.of_samples(run.snapshot, self.rows)
         if not self.test:
             self.folds = person_folds(run.snapshot, self.rows, settings.folds, seed)
         self.all_pairs = self._pairs(np.arange(self.rows.num_rows))
@@ -94,10 +96,12 @@ class _MsidaStudy:
         if saved.exists():
             return TypeAdapter(Figures).validate_json(saved.read_bytes())
         condition, size = Condition(resolution_px=side_px), _size(side_px)
-        features = embedder.vectors(StoredFaces(self.run.snapshot, self.rows), condition, f"Features at {size}")
+        features = embedder.vectors(
+            StoredFaces(self.run.snapshot, self.rows, "training"), condition, f"Features at {size}"
+        )
         tensors = features[:, stack.own_length :].reshape(-1, *stack.shape)
 
-        def fitted(pairs: Drawn, *, keep: bool) -> dict[str, Transform]:
+        def fitted(pairs: IndexPairs, *, keep: bool) -> dict[str, Transform]:
             transforms: dict[str, Transform] = {"cosine": lambda rows: rows[:, : stack.own_length]}
             for method, fit in (("sild", fit_sild), ("msida", fit_msida)):
                 transforms[method] = projection = fit(tensors, *pairs, self.settings)
@@ -116,21 +120,25 @@ class _MsidaStudy:
         LocalStore(saved.parent).write(saved.name, TypeAdapter(Figures).dump_json(figures, indent=2))
         return figures
 
-    def _cross_validate(self, features: Floats, fit: Callable[[Drawn], dict[str, Transform]]) -> Figures:
+    def _cross_validate(self, features: Floats, fit: Callable[[IndexPairs], dict[str, Transform]]) -> Figures:
         scores: dict[str, list[Floats]] = {method: [] for method in METHODS}
         same = []
         for fold in range(self.folds.max() + 1):
             held = np.flatnonzero(self.folds == fold)
-            first, second, kinds = draw_pairs(self.people[held], _TEST_PAIRS_IN_A_FOLD, self.seed, self.tracklets[held])
+            first, second, kinds = self._pairs(held, _TEST_PAIRS_IN_A_FOLD).balanced()
             same.append(kinds)
             for method, transform in fit(self._pairs(np.flatnonzero(self.folds != fold))).items():
-                scores[method].append(pair_cosines(unit(transform(features[held])), first, second))
-        folds = np.repeat(np.arange(len(same)), _TEST_PAIRS_IN_A_FOLD)
+                scores[method].append(
+                    pair_cosines(unit(transform(features[held])), *held.searchsorted([first, second]))
+                )
+        folds = np.repeat(np.arange(len(same)), [len(kinds) for kinds in same])
         return {method: verification(np.concatenate(scores[method]), np.concatenate(same), folds) for method in METHODS}
 
-    def _pairs(self, rows: Indices) -> Drawn:
-        first, second, same = draw_pairs(self.people[rows], self.settings.pairs, self.seed, self.tracklets[rows])
-        return rows[first], rows[second], same
+    def _pairs(self, rows: Indices, count: int | None = None) -> IndexPairs:
+        pairs = training_pairs(self.pool, count or self.settings.pairs, self.seed, rows)
+        if pairs.same.all() or not pairs.same.any():
+            raise UsageError("Pairs need two people or more, and two pictures of at least one of them.")
+        return pairs
 
     def caption(self, stack: LayerStack) -> str:
         test = (
@@ -140,8 +148,9 @@ class _MsidaStudy:
         )
         return (
             f"Percent, with the standard deviation over folds. The tensor is {stack.shape[0]} x {stack.shape[1]}: "
-            f"{', '.join(stack.names) or 'the output'} of {self.settings.backbone}. Fitted on {self.settings.pairs:,} "
-            f"pairs from {self.rows.num_rows:,} pictures of {self.people.max() + 1:,} people, and tested {test}."
+            f"{', '.join(stack.names) or 'the output'} of {self.settings.backbone}. Fitted on "
+            f"{len(self.all_pairs.same):,} pairs from {self.rows.num_rows:,} pictures of "
+            f"{self.pool.person.max() + 1:,} people, and tested {test}."
         )
 
     def notes(self) -> list[str]:

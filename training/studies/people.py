@@ -9,12 +9,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from facemill.common.errors import UsageError
+from facemill.common.grouping import Indices, codes
 from facemill.storage.dataset import Snapshot
 from facemill.storage.schema import is_in
-from facemill.training.evaluation.metrics import Indices
-from facemill.training.loader import codes, select
-
-_MOST_OF_ONE_PERSON = 20
+from facemill.training.loader import select
+from facemill.training.validation import subsample
 
 
 def fitting_rows(snapshot: Snapshot, left_out: Collection[str], limit: int, seed: int) -> pa.Table:
@@ -24,16 +23,11 @@ def fitting_rows(snapshot: Snapshot, left_out: Collection[str], limit: int, seed
     rows = rows.filter(pc.invert(is_in(rows, "identity_id", set(dropped.to_pylist()))))
     if not rows.num_rows:
         raise UsageError("Everyone in the train split is also in the test pairs. Fit on other people.")
-    rng, person = np.random.default_rng(seed), codes(rows, "identity_id")
-    turn = rng.permutation(person.max() + 1)[person]
-    order = np.lexsort((rng.random(len(turn)), turn))
-    nth = np.arange(len(order)) - np.searchsorted(turn[order], turn[order])
-    most = max(_MOST_OF_ONE_PERSON, limit // (person.max() + 1))
-    return rows.take(np.sort(order[nth < most][:limit]))
+    return rows.take(subsample(rows, np.arange(len(rows)), limit, seed))
 
 
 def person_folds(snapshot: Snapshot, rows: pa.Table, count: int, seed: int) -> Indices:
-    """Each row's fold. One person has another label in each video, so videos of one group or copies stay together."""
+    """Each row's fold. Linking may have missed a person, so videos of one group or copies stay together."""
     sources = rows["source_id"].to_pylist()
     links = [
         (source, f"person:{person}") for source, person in zip(sources, rows["identity_id"].to_pylist(), strict=True)

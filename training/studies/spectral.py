@@ -11,10 +11,11 @@ import numpy as np
 from safetensors.torch import load_file
 from torch import Tensor
 
+from facemill.common.grouping import codes
 from facemill.common.progress import Progress
 from facemill.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from facemill.training.devices import pick_device
-from facemill.training.loader import Images, codes
+from facemill.training.loader import Images
 from facemill.training.runs import Run, RunRecord, open_run
 from facemill.training.settings import TrainSettings
 from facemill.training.studies.backbones import MapBackbone, load_map_backbone

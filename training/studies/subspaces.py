@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy.linalg
 
+from facemill.common.grouping import Indices
 from facemill.pipelines.faces.face import Floats
-from facemill.training.evaluation.metrics import Flags, Indices
+from facemill.training.evaluation.metrics import Flags
 from facemill.training.evaluation.projection import Projection, along_mode
 from facemill.training.study_settings import MsidaSettings
 
