@@ -13,8 +13,8 @@ from facemill.pipelines.workers import allowed_cores
 from facemill.review import requests
 from facemill.review.summary import SECTIONS, dataset_name, section, templates
 from facemill.review.view import SnapshotView
-from facemill.storage.consent import today
 from facemill.storage.dataset import Dataset
+from facemill.storage.purposes import today
 from facemill.storage.steward.apply import apply_decisions
 from facemill.storage.steward.approvals import approvals, approve
 from facemill.storage.steward.decisions import decide, pending, undo

@@ -26,6 +26,8 @@ def provider(device: Device) -> str:
 
 
 def open_session(model: bytes, device: Device) -> ort.InferenceSession:
+    if device == "cuda":
+        ort.preload_dlls()  # onnxruntime does not find by itself a CUDA that was installed as wheels
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3

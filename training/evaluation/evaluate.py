@@ -14,6 +14,7 @@ from facemill.common.errors import FacemillError, UsageError
 from facemill.common.progress import Progress
 from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.settings import ModelSettings
+from facemill.pipelines.files import walk
 from facemill.pipelines.sheets import folded
 from facemill.pipelines.workers import allowed_cores
 from facemill.storage.dataset import Dataset, Snapshot
@@ -260,16 +261,24 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
 
 
+def _unreadable(folder: Path, cause: str) -> None:
+    raise FacemillError(f"{folder} cannot be read: {cause}.")
+
+
 def _files(pattern: str) -> dict[Path, str]:
     """The person in each picture."""
     path = Path(pattern).expanduser()
-    wanted = Path(glob.escape(str(path)), "*", "**", "*") if path.is_dir() else path
-    if not (files := sorted(filter(is_picture, map(Path, glob.glob(str(wanted), recursive=True))))):  # noqa: PTH207
+    if path.is_dir():
+        found = [file for file in map(Path, walk(str(path), _unreadable)) if file.parent != path]
+        level: int | None = len(path.parts)
+    else:
+        found = [Path(file) for file in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        level = next((at for at, part in enumerate(path.parts[:-1]) if "*" in part or "?" in part), None)
+    if not (files := sorted(filter(is_picture, found))):
         raise UsageError(
             f"'{pattern}' holds no pictures. Give a folder with one subfolder a person, a pattern in quotes "
             "such as 'people/*/photo.jpg', or, with --dataset, a filter such as spectrum=visible."
         )
-    level = next((at for at, part in enumerate(wanted.parts[:-1]) if "*" in part or "?" in part), None)
     return people_by_folder(files) if level is None else {file: file.parts[level] for file in files}
 
 

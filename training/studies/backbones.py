@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from facemill.common.errors import FacemillError, UsageError
+from facemill.pipelines.registry import find_model_file
 from facemill.training.models.backbone import Backbone
-from facemill.training.studies.weights import find_weights, read_published
+from facemill.training.studies.weights import read_published
 
 PUBLISHED = {
     "vggface": ("vgg_face_dag.pth", "rcmalli_vggface_tf_vgg16.h5", "rcmalli_vggface_tf_notop_vgg16.h5"),
@@ -112,7 +113,7 @@ def load_map_backbone(
         backbone: MapBackbone = _timm(name.removeprefix("timm/"), folder)
     elif name not in PUBLISHED:
         raise UsageError(f"The backbone '{name}' is none of vggface, vggface2 and timm/NAME.")
-    elif path := find_weights(PUBLISHED[name], folder):
+    elif path := find_model_file(PUBLISHED[name], folder):
         weights, keras = read_published(path), path.suffix == ".h5"
         weights = {key: value for key, value in weights.items() if head or not key.startswith("fc")}
         try:
@@ -152,7 +153,7 @@ def _timm(name: str, folder: Path | None) -> Timm:
     timm = _import_timm()
     if not timm.is_model(name):
         raise UsageError(f"timm has no model '{name}'. An example of a name: timm/resnet50.a1_in1k.")
-    local = find_weights([f"{name}.safetensors"], folder)
+    local = find_model_file([f"{name}.safetensors"], folder)
     try:
         net = timm.create_model(
             name, pretrained=True, num_classes=0, pretrained_cfg_overlay={"file": str(local)} if local else None

@@ -1,8 +1,6 @@
-"""Finding and reading the published VGG-Face and VGGFace2 files, under the names that our modules use."""
+"""Reading the published VGG-Face and VGGFace2 files, under the names that our modules use."""
 
-import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,6 @@ import torch
 from torch import Tensor
 
 from facemill.common.errors import UsageError
-from facemill.pipelines.registry import cache_folder
 from facemill.training.evaluation.pickles import read_plain_pickle
 from facemill.training.models.load import read_weights
 
@@ -23,13 +20,6 @@ _BLOCK_PARTS = {
 }
 _STEM = {"conv1/7x7_s2": "conv1", "conv1/7x7_s2/bn": "bn1"}
 _KERAS_ORDER = ("weight", "bias", "running_mean", "running_var")
-
-
-def find_weights(files: Sequence[str], folder: Path | None) -> Path | None:
-    """The first of `files` that is in `folder`, or else where facemill keeps its other models."""
-    listed = [Path(entry) for entry in os.environ.get("FACEMILL_MODELS", "").split(os.pathsep) if entry]
-    folders = [folder] if folder else [*listed, cache_folder()]
-    return next((path for each in folders for file in files if (path := each.expanduser() / file).is_file()), None)
 
 
 def read_published(path: Path) -> dict[str, Tensor]:
