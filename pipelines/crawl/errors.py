@@ -14,7 +14,8 @@ from yt_dlp.utils import DownloadCancelled, GeoRestrictedError, UnsupportedError
 
 ErrorKind = Literal["transient", "final", "gone", "blocked", "refused"]
 
-UPDATE_YT_DLP = "update yt-dlp (pip install -U 'yt-dlp[default]')"
+_UPDATE = "update yt-dlp (pip install -U 'yt-dlp[default]')"
+_WAIT = f"The site may be blocking this address: wait some hours, and if it lasts, {_UPDATE}"
 
 _BOT_CHECK = re.compile(r"not a (?:ro)?bot|no bot|captcha|anti-bot|bot check|unusual traffic", re.I)
 _THROTTLED = re.compile(r"rate.?limit", re.I)
@@ -37,9 +38,11 @@ _ADVICE = re.compile(
 class FetchError(DownloadCancelled):  # type: ignore[misc]
     """Derived from the one exception that yt-dlp lets through unchanged."""
 
-    def __init__(self, kind: ErrorKind, reason: str) -> None:
+    def __init__(self, kind: ErrorKind, reason: str, remedy: str = _WAIT) -> None:
         super().__init__(reason)
         self.kind, self.reason = kind, reason
+        self.remedy = remedy
+        """What to do if video after video fails in this way."""
         self.warnings: Sequence[str] = ()
         """What yt-dlp warned of on the way, which often holds the real cause."""
 
@@ -72,7 +75,11 @@ def classify(error: Exception, *, trust_404: bool = True) -> FetchError:
     if any(isinstance(cause, GeoRestrictedError) for cause in causes) or _REGIONAL.search(said):
         return FetchError("final", "it is not available in this country")
     if _NO_FORMATS.search(said):
-        return FetchError("transient", f"yt-dlp found no format to download, as when a site changes: {UPDATE_YT_DLP}")
+        return FetchError(
+            "transient",
+            f"yt-dlp found no format to download, as when a site changes: {_UPDATE}",
+            "Run it again after the update",
+        )
     if states_removal(said):
         return FetchError("gone", said)
     return FetchError("final" if _RESTRICTED.search(said) and not _LATER.search(said) else "transient", said)

@@ -6,7 +6,7 @@ from typing import Any
 
 from facemill.common.progress import Progress
 from facemill.pipelines.crawl.candidates import Candidate
-from facemill.pipelines.crawl.errors import UPDATE_YT_DLP, FetchError
+from facemill.pipelines.crawl.errors import FetchError
 from facemill.pipelines.crawl.ledger import MAX_ATTEMPTS, RETRY_AFTER_DAYS, UrlLedger, UrlRow
 from facemill.pipelines.crawl.rate_limiter import RateLimiter
 from facemill.pipelines.crawl.rules import Refusal
@@ -98,7 +98,7 @@ class CrawlReporter:
             remedy = "facemill does not work round that; run it later"
         elif count >= _FAILURES_IN_A_ROW and is_new:
             stopped[site] = f"{count} {items} in a row failed, the last with: {error.reason.rstrip('.')}"
-            remedy = f"The site may be blocking this address: wait some hours, and if it lasts, {UPDATE_YT_DLP}"
+            remedy = error.remedy
         else:
             if is_transient and error.warnings:
                 self._warnings[site] = error.warnings
