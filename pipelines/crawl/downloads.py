@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, cast
 
 from facemill.common.errors import FacemillError
 from facemill.pipelines.crawl.scratch import scratch_folder
@@ -33,7 +32,7 @@ class DownloadCache:
         if not isinstance(store, LocalStore):
             store.delete(filter(_is_abandoned, store.sizes(_SENT)))
             with suppress(FacemillError):  # only an erasure needs the right to list unfinished uploads
-                cast(Any, store).purge(_SENT, _is_abandoned)
+                store.purge(_SENT, _is_abandoned)
 
     @property
     def used_bytes(self) -> int:
