@@ -17,6 +17,7 @@ from facemill.api.options import (
     SettingsOption,
     Several,
     WorkersOption,
+    check_options,
     listed,
     settings_of,
 )
@@ -100,7 +101,7 @@ def build(
     runner: Runner = local_runner,
 ) -> "Report":
     """Turn videos into face tracklets, and add them to a dataset."""
-    given = locals().copy()
+    given = check_options(build, locals())
     from facemill.pipelines.video.in_worker import PRELOAD
 
     with runner(workers, PRELOAD) as executor, watching(progress) as progress:
@@ -200,7 +201,7 @@ def import_photos(
     runner: Runner = local_runner,
 ) -> "Report":
     """Add the central face of each photo in a folder."""
-    given = locals().copy()
+    given = check_options(import_photos, locals())
     with runner(workers, ["facemill.pipelines.photos.cropper"]) as executor, watching(progress) as progress:
         from facemill.pipelines.photos import importer
         from facemill.storage.dataset import Dataset
@@ -247,7 +248,7 @@ def augment(
         raise UsageError("--preset names a DeFFace curve, so it does not go with --model sensor.")
     model = "curve" if preset and not model else model
     low_light = True if model and low_light is None else low_light
-    given = locals().copy()
+    given = check_options(augment, locals())
     with runner(workers, ["facemill.pipelines.variants.job"]) as executor, watching(progress) as progress:
         from facemill.pipelines.variants.augment import augment as add_variants
         from facemill.storage.dataset import Dataset
@@ -283,7 +284,7 @@ def ingest_captures(
     runner: Runner = local_runner,
 ) -> "CaptureReport":
     """Add the shots of subjects who have consented."""
-    given = locals().copy()
+    given = check_options(ingest_captures, locals())
     with runner(workers, ["facemill.capture.cropper"]) as executor, watching(progress) as progress:
         from facemill.api.reports import CaptureReport
         from facemill.capture.ingest import ingest

@@ -66,8 +66,8 @@ def options_of(job: Callable[..., object]) -> dict[str, tuple[Any, Option]]:
     return {name: (parts[0], parts[-1]) for name, parts in hints.items() if parts and isinstance(parts[-1], Option)}
 
 
-def check_options(job: Callable[..., object], given: Mapping[str, Any]) -> None:
-    """Refuse a value outside its option's range or choices. `given` holds the job's arguments by name."""
+def check_options(job: Callable[..., object], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The job's arguments by name, once each is known to be within its option's range or choices."""
     for name, (hint, option) in options_of(job).items():
         if (value := given[name]) is None:
             continue
@@ -79,6 +79,7 @@ def check_options(job: Callable[..., object], given: Mapping[str, Any]) -> None:
             raise UsageError(f"{name} must be at most {option.max:,}; got {value}.")
         if get_origin(first := first_type(hint)) is Literal and value not in get_args(first):
             raise UsageError(f"{name} must be one of {', '.join(get_args(first))}; got '{value}'.")
+    return dict(given)
 
 
 def settings_of(job: Callable[..., object], given: Mapping[str, Any]) -> "Settings":
