@@ -1,9 +1,6 @@
 """Turn videos, camera captures and photo folders into face datasets that can be audited and erased from.
 
-import facemill
-
-facemill.build(["interviews"], dataset="faces")
-facemill.open("faces").samples(where="abs(yaw_deg) < 30")
+`facemill.build(["interviews"], dataset="faces")` makes one, and `facemill.open("faces")` reads it.
 """
 
 from typing import TYPE_CHECKING
@@ -11,6 +8,7 @@ from typing import TYPE_CHECKING
 from facemill.api.adding import augment, build, crawl, import_photos, ingest_captures
 from facemill.api.exporting import export
 from facemill.api.models import evaluate, train
+from facemill.api.reading import open
 from facemill.api.steward import approve, enforce_retention, erase, gc, licence, verify
 from facemill.common.errors import DamagedError, FacemillError, NoDatasetError, UsageError
 from facemill.common.progress import Progress
@@ -34,6 +32,7 @@ __all__ = [
     "import_photos",
     "ingest_captures",
     "licence",
+    "open",
     "train",
     "verify",
 ]

@@ -15,6 +15,7 @@ from facemill.commands import (
     evaluate,
     export,
     inspect,
+    models,
     photos,
     review,
     serve,
@@ -33,7 +34,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for module in (build, crawl, photos, capture, inspect, review, steward, erasure, export, train, evaluate, serve):
+_GROUPS = build, crawl, photos, capture, inspect, review, steward, erasure, export, train, evaluate, models, serve
+for module in _GROUPS:
     app.add_typer(module.app)
 
 
@@ -64,3 +66,8 @@ def main() -> None:
         else:
             warn(f"Error: {error}", "red")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and str(error) != "can't start new thread":  # it has no class of its own
+            raise
+        warn("Error: memory or threads ran out. Finished work is kept. Raise `ulimit`, or use fewer --workers.", "red")
+        sys.exit(1)

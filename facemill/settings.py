@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, SerializerFunctionWrapHandler, ValidationError, model_serializer
 
 from facemill.capture.settings import CaptureSettings
 from facemill.common.errors import UsageError
@@ -62,6 +62,11 @@ class Settings(BuildSettings):
         except ValidationError as error:
             raise UsageError("\n".join(_explain(fault) for fault in error.errors())) from error
 
+    @model_serializer(mode="wrap", when_used="json")
+    def _as_json(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Only what was given. Prefect sends parameters as JSON, and a default must not arrive as a choice."""
+        return _without_defaults(self, dump(self))
+
 
 def load_settings(
     file: Path | str | Literal[False] | None = None, *overrides: Settings | Mapping[str, Any] | None
@@ -88,6 +93,14 @@ def load_settings(
                     raise UsageError(f"{dotted}: '{section}' is a value, not a section.")
             table[key] = _overlay(table.get(key), value)
     return Settings(**tree)
+
+
+def _without_defaults(section: Section, dumped: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_defaults(inner, value) if isinstance(inner := getattr(section, key), Section) else value
+        for key, value in dumped.items()
+        if key in section.model_fields_set
+    }
 
 
 def _given(value: Any) -> Any:

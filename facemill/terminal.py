@@ -68,8 +68,10 @@ def show_drops(funnel: "Funnel") -> None:
 
 
 def show_problems(problems: Sequence["Problem"]) -> None:
-    for problem in problems[:_LISTED]:
-        warn(f"{problem.outcome}: {problem.origin}: {problem.reason}")
+    from facemill.api.reports import problem_rows
+
+    for row in problem_rows(problems)[:_LISTED]:
+        warn(": ".join(row))
     if len(problems) > _LISTED:
         warn(f"... and {len(problems) - _LISTED:,} more. `facemill sources DIR --out sources.csv` lists them all.")
 

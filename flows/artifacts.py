@@ -4,6 +4,7 @@ import httpx
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
+from facemill.api.reports import problem_rows
 from facemill.common.markdown import markdown_table, markdown_text
 from facemill.pipelines.report import Report
 from facemill.storage.dataset import Dataset
@@ -22,7 +23,7 @@ def publish(key: str, title: str, *blocks: str) -> None:
 
 def publish_report(report: Report) -> None:
     """The artifacts `funnel` and `manifest-summary`."""
-    problems = [(problem.outcome, problem.origin, problem.reason) for problem in report.problems]
+    problems = problem_rows(report.problems)
     drops = [drop.row() for drop in report.funnel.drops]
     publish(
         "funnel",

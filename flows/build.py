@@ -14,6 +14,7 @@ def build_tracklets(
     sources: list[str] | str = [],  # noqa: B006
     crawl: bool = False,
     settings: Settings | None = None,
+    rebuild: bool = False,
 ) -> Report:
     """Turn videos into face tracklets, with a task for each video.
 
@@ -22,13 +23,14 @@ def build_tracklets(
         sources: Video files, folders and URLs.
         crawl: Also crawl the names and channels of the crawl settings.
         settings: Changes to the deployment's settings.
+        rebuild: Build stored sources again, though no setting differs.
     """
     if not sources and not crawl:
         raise UsageError("There is nothing to build. Give `sources`, or set `crawl`.")
     with running(settings) as run:
-        reports = [adding.build(sources, dataset, **run)] if sources else []
+        reports = [adding.build(sources, dataset, rebuild=rebuild, **run)] if sources else []
         if crawl:
-            reports.append(adding.crawl(dataset, **run))
+            reports.append(adding.crawl(dataset, rebuild=rebuild, **run))
     return close_with(combined(reports))
 
 

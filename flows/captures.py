@@ -12,18 +12,19 @@ from facemill.storage.dataset import Dataset
 
 
 @facemill_flow("ingest-captures")
-def ingest_captures(dataset: str, folder: str, settings: Settings | None = None) -> Report:
+def ingest_captures(dataset: str, folder: str, settings: Settings | None = None, rebuild: bool = False) -> Report:
     """Add the shots of subjects who have consented, and report on each spectrum.
 
     Args:
         dataset: The dataset: a folder, or s3://bucket/prefix.
         folder: Recorded sessions, or pictures with a CSV.
         settings: Changes to the deployment's settings.
+        rebuild: Build stored sources again, though no setting differs.
     """
     from facemill.capture.summary import HEADER, summarise
 
     with running(settings) as run:
-        report = adding.ingest_captures(folder, dataset, **run)
+        report = adding.ingest_captures(folder, dataset, rebuild=rebuild, **run)
     rows = [summary.row() for summary in summarise(Dataset(dataset).head())]
     publish("captures-by-spectrum", "Captures by spectrum", markdown_table(HEADER, rows))
     close_with(report)

@@ -20,6 +20,7 @@ def crawl_interviews(
     urls: list[str] | None = None,
     dry_run: bool = False,
     settings: Settings | None = None,
+    rebuild: bool = False,
 ) -> Report:
     """Find openly licensed interviews by name, channel or playlist, and build them, with a task for each video.
 
@@ -29,9 +30,10 @@ def crawl_interviews(
         urls: Channels, playlists and videos.
         dry_run: Only list what would be taken.
         settings: Changes to the deployment's settings.
+        rebuild: Build stored sources again, though no setting differs.
     """
     with running(settings) as run:
-        report = adding.crawl(dataset, names=names, urls=urls, dry_run=dry_run, **run)
+        report = adding.crawl(dataset, names=names, urls=urls, dry_run=dry_run, rebuild=rebuild, **run)
     return _close_preview(report) if isinstance(report, CrawlPreview) else close_with(report)
 
 

@@ -11,6 +11,7 @@ from prefect.runtime import deployment
 from prefect.states import Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from facemill.api.reports import problem_rows
 from facemill.api.running import Runner
 from facemill.common.errors import FacemillError, UsageError
 from facemill.common.progress import Progress
@@ -77,8 +78,8 @@ def running(given: Settings | None) -> Iterator[JobArguments]:
 
 def log_report(report: Report, headline: str) -> None:
     log = get_run_logger()
-    for problem in report.problems[:LISTED_PROBLEMS]:
-        log.warning("%s", one_line(f"{problem.outcome}: {problem.origin}: {problem.reason}"))
+    for row in problem_rows(report.problems)[:LISTED_PROBLEMS]:
+        log.warning("%s", one_line(": ".join(row)))
     for line in (*report.notes, headline):
         log.info("%s", one_line(line))
 

@@ -1,10 +1,12 @@
 """What jobs return, where that is more than the pipelines' own `Report`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from facemill.pipelines.report import Report
 from facemill.storage.records import Source
+from facemill.storage.status import Problem
 
 if TYPE_CHECKING:
     from facemill.storage.steward.approvals import Approval
@@ -66,3 +68,11 @@ class IntegrityReport:
     shards: int
     faults: list[str]
     """Empty if the snapshot is intact."""
+
+
+def problem_rows(problems: Sequence[Problem]) -> list[tuple[str, str, str]]:
+    """The outcome, origin and reason of each, as listings show them. Those that are new come first."""
+    ordered = sorted(problems, key=lambda problem: problem.standing)
+    return [
+        (f"{each.outcome} earlier" if each.standing else each.outcome, each.origin, each.reason) for each in ordered
+    ]

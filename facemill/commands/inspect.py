@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from facemill.api import steward
+from facemill.api import reading, steward
 from facemill.api.options import DatasetArgument, SnapshotOption
 from facemill.commands.binding import JsonOption, command
 from facemill.common.plurals import counted
@@ -35,23 +35,23 @@ def status(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: Json
 
 @command(app)
 def samples(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption = None) -> None:
-    """Write the table of samples."""
+    """Write the table of samples, without those whose consent has ended."""
+    from facemill.storage.consent import Permission
     from facemill.storage.dataset import Dataset
     from facemill.storage.schema import LOCATED
     from facemill.storage.tables import save_table
 
-    say(f"Wrote {counted(save_table(Dataset(dataset).snapshot(snapshot).tables(), LOCATED, out), 'samples')} to {out}.")
+    chosen = Dataset(dataset).snapshot(snapshot)
+    tables = map(Permission(chosen.dataset).filter, chosen.tables())  # a shard at a time, to need little memory
+    say(f"Wrote {counted(save_table(tables, LOCATED, out), 'samples')} to {out}.")
 
 
 @command(app)
 def sources(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption = None) -> None:
     """Write the ledger of sources. It holds names and titles."""
-    from facemill.storage.dataset import Dataset
-    from facemill.storage.schema import LEDGER
     from facemill.storage.tables import save_table
 
-    columns = [name for name in LEDGER.names if name not in ("fingerprint", "file_stamp")]
-    ledger = Dataset(dataset).snapshot(snapshot).ledger(columns)
+    ledger = reading.open(dataset, snapshot).sources()
     say(f"Wrote {counted(save_table([ledger], ledger.schema, out), 'sources')} to {out}.")
 
 

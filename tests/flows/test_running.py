@@ -31,6 +31,10 @@ def test_failed_sources_fail_their_tasks_and_the_run_but_the_rest_is_committed(c
     assert r"| bad \| \[x\](y).mp4 | no video |" in artifacts(client, state.state_details.flow_run_id)["funnel"]
     assert Dataset(tmp_path).head().manifest.samples == 6
 
+    state = named_jobs(str(tmp_path), ["bad | [x](y).mp4", "crash.mp4", "new.mp4"], return_state=True)
+    assert state.is_completed(), state.message
+    assert artifacts(client, state.state_details.flow_run_id)["funnel"].count("| failed earlier |") == 2
+
 
 def test_a_bug_stops_the_run(tmp_path):
     with pytest.raises(ZeroDivisionError):

@@ -15,13 +15,14 @@ from facemill.flows.server import connected, find_server
 from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from facemill.storage.verify import verify
+from tests.api.project import write_project
 from tests.crawl.site import serving
 from tests.flows.support import artifacts, finished, free_port, prefect, runs_of, task_runs, wait_until
 from tests.support import facemill
 
 
 def test_served_builds_from_prefect_s_command_line(serve, client, tmp_path, videos):
-    shutil.copytree(videos, tmp_path / "videos")
+    shutil.copytree(videos, write_project(tmp_path) / "videos")
     (tmp_path / "videos/broken.mp4").write_text("not a video")
     (tmp_path / "other.toml").write_text(
         "[video]\nmax_samples = 1\n[schedule]\nnightly_cron = '5 4 29 2 *'\ntimezone = 'Asia/Tokyo'\n"
@@ -37,7 +38,10 @@ def test_served_builds_from_prefect_s_command_line(serve, client, tmp_path, vide
     (nightly,) = client.read_deployment_by_name("build-tracklets/nightly").schedules
     assert (nightly.schedule.cron, nightly.schedule.timezone, nightly.active) == ("5 4 29 2 *", "Asia/Tokyo", True)
     form = default.parameter_openapi_schema
-    assert form["definitions"]["VideoSettings"]["properties"]["min_face_px"]["description"].startswith("Smallest face")
+    field = form["definitions"]["VideoSettings"]["properties"]["min_face_px"]
+    assert field["description"].startswith("Smallest face") and "Default: 64" in field["description"]
+    # The UI sends a form's defaults as if they had been typed, and they would beat what the dataset has recorded.
+    assert '"default"' not in json.dumps(form["definitions"]) and not form["properties"]["settings"].get("default")
 
     changes = json.dumps({"video": {"min_face_px": 48}})
     run = ["deployment", "run", "build-tracklets/default", "--watch", "--watch-interval=1"]
@@ -55,8 +59,9 @@ def test_served_builds_from_prefect_s_command_line(serve, client, tmp_path, vide
     # Two runs at once, of the same videos into another dataset.
     (tmp_path / "videos/broken.mp4").unlink()
     both = [client.read_deployment_by_name(f"build-tracklets/{name}").id for name in ("default", "nightly")]
-    given = {"dataset": "twice", "sources": ["videos"]}
+    given = {"dataset": "twice", "sources": ["videos"], "settings": Settings(video={"min_face_px": 48})}
     runs = [client.create_flow_run_from_deployment(id_, parameters=given) for id_ in both]
+    assert runs[0].parameters["settings"] == {"video": {"min_face_px": 48}}
     assert [finished(client, run.id).state.name for run in runs] == ["Completed"] * 2
     head = Dataset(tmp_path / "twice").head()
     assert (head.number, head.manifest.samples, verify(head, 1)) == (1, 4, [])

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
+import facemill
 from facemill.flows.announce import announce
 from facemill.flows.steward import approve_snapshot, collect_garbage, deployments, enforce_retention
 from facemill.settings import Settings
@@ -33,6 +34,14 @@ def test_an_approval_given_with_no_server_is_announced_by_the_schedule(client, t
     expected = {"dataset": dataset.location, "snapshot": 1, "sha256": snapshot.sha256, "approver": "kim"}
     assert wait_until(lambda: payloads(client, snapshot))[0] == expected
     assert (len(approvals(dataset)), unannounced(dataset)) == (1, [])
+
+
+def test_serving_announces_what_was_approved_before(serve, client, tmp_path):
+    snapshot = add(Dataset(tmp_path / "faces"), A)
+    with temporary_settings({PREFECT_API_URL: f"http://127.0.0.1:{free_port()}/api"}):
+        assert "No Prefect server" in facemill.approve(tmp_path / "faces", by="kim").announcement
+    serve("--dataset", "faces")
+    assert [payload["approver"] for payload in wait_until(lambda: payloads(client, snapshot))] == ["kim"]
 
 
 def test_the_schedule_approves_only_when_every_check_passes(client, tmp_path):
