@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
-from multiprocessing import Pipe, reduction
+from multiprocessing import Pipe, current_process, reduction
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import TypeVar, cast
@@ -30,7 +30,9 @@ R = TypeVar("R")
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
     "PYTHONSAFEPATH": "1",  # a worker gets the caller's sys.path, and not the working folder before it
+    "PYTHONUNBUFFERED": "1",  # workers are killed at the end, and what a plug-in printed would be lost
 }
+_SPAWNING = threading.Lock()
 
 
 class WorkerLostError(Exception):
@@ -101,7 +103,14 @@ class Launcher:
         process = get_context("loky").Process(
             target=target, args=(channel, self._preload), env=_ENVIRONMENT, daemon=True
         )
-        process.start()
+        # A daemon, such as a Dask worker, may have no children lest they outlive it. These end with it.
+        with _SPAWNING:
+            caller = current_process()
+            was_daemon, caller.daemon = caller.daemon, False
+            try:
+                process.start()
+            finally:
+                caller.daemon = was_daemon
         self._processes.append(process)
 
 

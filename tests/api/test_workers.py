@@ -49,7 +49,8 @@ def test_a_worker_that_cannot_start_is_not_blamed_on_the_input(tmp_path, monkeyp
 def test_a_busy_worker_ends_when_its_caller_is_killed():
     script = (
         "import os, time; from facemill.pipelines.workers import Processes;"
-        "list(Processes(1).map(lambda _: [print(os.getpid(), flush=True), time.sleep(600)], [0]))"
+        "import multiprocessing; multiprocessing.current_process().daemon = True;"  # as in a Dask worker
+        "list(Processes(1).map(lambda _: [print(os.getpid()), time.sleep(600)], [0]))"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as caller:
         worker = int(caller.stdout.readline())

@@ -1,12 +1,15 @@
+import html
 import json
 import subprocess
 import sys
 
 import pytest
+from markdown_it import MarkdownIt
 
 from facemill import terminal
 from facemill.commands.binding import parse_assignments
 from facemill.common.errors import UsageError
+from facemill.common.markdown import markdown_table, markdown_text
 from facemill.common.plurals import counted
 from facemill.settings import load_settings
 from facemill.storage.tables import spreadsheet_cell
@@ -90,3 +93,21 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     dataset, ascii_only = make_dataset(tmp_path / "Zoë").location, {"PYTHONIOENCODING": "ascii"}
     assert "Zo\\xeb" in facemill("status", dataset, env=ascii_only)
     assert json.loads(facemill("status", dataset, "--json", env=ascii_only))["dataset"] == dataset
+
+
+def test_text_stays_text_in_markdown():
+    markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    texts = (
+        "a_b __c__ *d* ~~e~~",
+        "[x](y) ![z](w) <b>&amp;",
+        "- item",
+        "1. item",
+        "# title",
+        "a|b `c` \\",
+        "---",
+        "-0.5",
+    )
+    for text in texts:
+        assert markdown.render(markdown_text(text)) == f"<p>{html.escape(text)}</p>\n"
+        assert f"<td>{html.escape(text)}</td>" in markdown.render(markdown_table(["name"], [[text]]))
+    assert markdown_text("https://a.b\nwww.c.d") == r"https\://a.b www\.c.d"
