@@ -52,7 +52,7 @@ def sketches(model: OnnxEncoder) -> float:
 
 
 @dataclass
-class Bench:
+class Experiment:
     work: Path
     seeds: list[int]
 
@@ -66,7 +66,7 @@ class Bench:
         for seed in self.seeds:
             own = changes | ({"start": str(self.work / f"{start}-{seed}")} if start else {})
             overrides = {f"train.{recipe}.{key}": value for key, value in own.items()}
-            settings = load_settings(overrides=overrides | {"train.preset": "small", "train.seed": seed})
+            settings = load_settings(None, overrides | {"train.preset": "small", "train.seed": seed})
             train(recipe, dataset, out := self.work / f"{name}-{seed}", settings.train, None, Progress())
             yield str(out)
 
@@ -111,9 +111,9 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ.setdefault("FACEMILL_MODELS", str(SHARED / "models"))
     with tempfile.TemporaryDirectory() as temporary:
-        bench = Bench(arguments.work or Path(temporary), arguments.seeds)
+        experiment = Experiment(arguments.work or Path(temporary), arguments.seeds)
         for part in [arguments.only] if arguments.only else parts:
-            getattr(bench, part)()
+            getattr(experiment, part)()
 
 
 if __name__ == "__main__":

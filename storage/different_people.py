@@ -22,7 +22,8 @@ _APART_SHARE = 0.5
 """Vectors are clearly apart below this share of their embedder's threshold: a cosine of 0.18 for SFace."""
 _TOGETHER_S = 1.0
 """In a dissolve, two views of one person overlap for a shorter time than this."""
-_COPY_CORRELATION = 0.6
+_COPY_CORRELATION = 0.5
+"""Low enough for a mirror image whose head has moved between the samples. It also rules out many true strangers."""
 _FRAMES_COMPARED = 3
 _TRACKLET_COLUMNS = ["tracklet_id", "source_id", "identity_id", "start_s", "end_s", "placed", "vector", "embedder"]
 

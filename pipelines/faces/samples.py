@@ -12,7 +12,7 @@ from facemill.pipelines.faces.quality import Quality, estimate_pose, measure
 from facemill.pipelines.faces.settings import CropSettings
 from facemill.storage.sample import Sample
 
-_UNKNOWN_YET = {"key", "tracklet_id", "identity_id", "split", "details"}
+_UNKNOWN_YET = {"key", "shot", "tracklet_id", "identity_id", "split", "details"}
 
 
 class CandidateFace:
