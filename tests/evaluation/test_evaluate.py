@@ -10,17 +10,21 @@ import pytest
 from skimage import data
 
 from facemill.common.errors import FacemillError, UsageError
+from facemill.pipelines.sheets import folded
+from facemill.storage.commit import commit
 from facemill.storage.dataset import Dataset
+from facemill.storage.schema import with_column
 from facemill.training.evaluation import faces
 from facemill.training.evaluation.conditions import Condition
 from facemill.training.evaluation.encoders import BatchEmbedder, OnnxEncoder
 from facemill.training.evaluation.evaluate import Evaluation
 from facemill.training.evaluation.faces import PhotoFaces
+from facemill.training.evaluation.overlap import identifiers_of_people, identifiers_of_sources, shared
 from facemill.training.evaluation.pair_files import read_pairs
 from facemill.training.evaluation.protocols import identify, verify
 from facemill.training.runs import open_run
 from tests.evaluation.support import import_people, write_model, write_people
-from tests.support import SHARED, facemill
+from tests.support import SHARED, commit_staged, facemill, stage_source
 
 
 @pytest.fixture(scope="module")
@@ -168,3 +172,20 @@ def test_held_out_people_are_paired_and_are_not_called_training_data(model, tmp_
     trained, validating, *_ = Evaluation(model, trained_on=data).of_pairs(pairs).notes
     assert trained.startswith(f"Overlap: {12 - held_out} of") and validating.startswith(f"{held_out} of")
     assert "--dataset DIR" in facemill("evaluate", model, expect=2)
+
+
+def test_a_guest_is_not_called_training_data_for_sharing_a_video_with_its_presenter(tmp_path):
+    dataset = Dataset(tmp_path)
+    commit_staged(
+        dataset, [stage_source(dataset, "a" * 16, split="train", searched_name="Ann Lee", content_sha256="ab")]
+    )
+
+    def hold_out_the_guest(rows):
+        return with_column(
+            rows, "split", ["test" if id_[-1] == "1" else "train" for id_ in rows["identity_id"].to_pylist()]
+        )
+
+    snapshot = commit(dataset, "link", lambda draft: draft.rewrite(["a" * 16], hold_out_the_guest))
+    learned = identifiers_of_sources(snapshot, ["train"])
+    assert shared(identifiers_of_people(snapshot, snapshot.samples()), learned) == [f"{'a' * 16}-p0"]
+    assert shared({"Ann_Lee": {folded("Ann_Lee")}}, learned) == ["Ann_Lee"]

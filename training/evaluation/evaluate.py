@@ -15,11 +15,9 @@ from facemill.common.progress import Progress
 from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.settings import ModelSettings
 from facemill.pipelines.files import walk
-from facemill.pipelines.sheets import folded
 from facemill.pipelines.workers import allowed_cores
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.pairs import PairPool
-from facemill.storage.splits import SPLITS
 from facemill.training.evaluation.conditions import AS_IS, Condition
 from facemill.training.evaluation.encoders import BatchEmbedder, LoadedModel, load_model, raw_pixels
 from facemill.training.evaluation.faces import FaceCrops, PhotoFaces, StoredFaces
@@ -34,6 +32,7 @@ from facemill.training.evaluation.metrics import (
 from facemill.training.evaluation.overlap import (
     Identifiers,
     identifiers_of_files,
+    identifiers_of_people,
     identifiers_of_sources,
     learned_by,
     shared,
@@ -160,16 +159,10 @@ class Evaluation:
         snapshot: Snapshot,
         tables: Sequence[pa.Table],
     ) -> Result:
-        def identifiers() -> Identifiers:
-            by_source = identifiers_of_sources(snapshot, SPLITS)
-            by_person: dict[str, set[str]] = defaultdict(set)
-            for table in tables:
-                for row in table.select(["identity_id", "source_id"]).to_pylist():
-                    by_person[row["identity_id"]] |= {folded(row["identity_id"]), *by_source.get(row["source_id"], ())}
-            return by_person
-
         # The validation split is what such a test is usually made of, so it is no overlap.
-        overlap, notes = self._overlap(model, identifiers, ("train",))
+        overlap, notes = self._overlap(
+            model, lambda: identifiers_of_people(snapshot, pa.concat_tables(tables)), ("train",)
+        )
         return Result(model.name, figures, self.condition, embedder.mirror, 0, overlap, notes)
 
     def _load(self, *, mirror: bool) -> tuple[LoadedModel, BatchEmbedder]:
