@@ -84,7 +84,7 @@ class Intake:
             self.report.unchanged += 1
             return False
         self.asked.add(id_)
-        if self._erased.bars(source):
+        if self._erased.denies(source):
             self.tally.add_problem(id_, source.origin, "erased", self._erased.redact(source).reason)
             return False
         if row and (row.pinned or row.outcome == "erased" or not (outdated or row.retry)):

@@ -14,7 +14,8 @@ from facemill.storage.schema import LOCATED, TRACKLETS, is_in, read_table, stack
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.splits import assign_splits, link_copies, reunite
 from facemill.storage.staging import Staged
-from facemill.storage.steward.erased import Erased, has_scheme, load_erased
+from facemill.storage.steward.erased import has_scheme, load_erased
+from facemill.storage.steward.repeats import screen
 
 UNFINISHED = ("failed", "refused", "gone")
 _PROVENANCE = ("title", "searched_name", "author", "licence", "published", "details", "group")
@@ -45,7 +46,7 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
             s.source_id: erased.redact(_inherit(s, known.get(s.source_id)))
             for s in result.sources
             if _replaces(s, arriving.get(s.source_id) or known.get(s.source_id), result.provenance.rebuild)
-            and s.source_id not in erased.reach.trimmed
+            and s.source_id not in erased.scope.trimmed
         }
         if not all(path in present for path in result.files):
             admission.lost += wanted.values()
@@ -60,7 +61,7 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
             originals.append(rows.filter(is_in(rows, "source_id", set(wanted))))
             variants.append(rows.filter(pc.invert(is_in(rows, "source_id", {s.source_id for s in result.sources}))))
 
-    sources = _refuse_erased_copies(draft, link_copies(draft.snapshot, list(arriving.values())), erased)
+    sources, repeated = screen(draft.snapshot, erased, link_copies(draft.snapshot, list(arriving.values())), observed)
     splits = assign_splits(draft.snapshot, sources, settings) if sources else {}
     move_sources(draft, {id_: split for id_, split in splits.items() if id_ not in arriving})
     replaced = [id_ for id_ in arriving if id_ in known and known[id_].samples]
@@ -68,12 +69,13 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
 
     rows = stack(originals, LOCATED)
     rows = rows.filter(is_in(rows, "source_id", {s.source_id for s in sources if s.outcome != "erased"}))
+    rows = rows.filter(pc.invert(is_in(rows, "tracklet_id", repeated)))
     if merged := draft.base.manifest.corrections.merged:
         rows = with_column(rows, "identity_id", [merged.get(id_, id_) for id_ in rows["identity_id"].to_pylist()])
     pairs = zip(rows["source_id"].to_pylist(), rows["split"].to_pylist(), strict=True)
     rows = with_column(rows, "split", [split or splits[id_] for id_, split in pairs])
     rows = pa.concat_tables([rows, _follow_parents(draft, stack(variants, LOCATED))])
-    rows = rows.filter(pc.invert(is_in(rows, "identity_id", erased.reach.identities)))
+    rows = rows.filter(pc.invert(is_in(rows, "identity_id", erased.scope.identities)))
     fresh = [s.model_copy(update={"split": splits[s.source_id], "samples": 0, "identities": []}) for s in sources]
     draft.append(rows, round(settings.shard_mb * 1e6), fresh, stack(observed, TRACKLETS))
     if sources:
@@ -113,17 +115,6 @@ def retire(draft: Draft, successors: Mapping[str, str]) -> None:
         row.model_copy(update=emptied | {"replaced_by": successors[id_], "reason": "its path now holds a whole copy"})
         for id_, row in rows.items()
     )
-
-
-def _refuse_erased_copies(draft: Draft, sources: list[Source], erased: Erased) -> list[Source]:
-    originals = draft.snapshot.sources({id_ for source in sources for id_ in source.copy_of})
-    barred = {id_ for id_, original in originals.items() if original.outcome == "erased"}
-    return [
-        Source(source_id=s.source_id, kind=s.kind, origin="", outcome="erased", reason="a copy of an erased video")
-        if s.outcome != "erased" and (barred.intersection(s.copy_of) or erased.bars(s))
-        else s
-        for s in sources
-    ]
 
 
 def move_sources(draft: Draft, splits: dict[str, str]) -> None:

@@ -41,7 +41,7 @@ class Permission:
     """What the newest snapshot and the erasures allow at this moment, for a reader that filters many tables."""
 
     def __init__(self, dataset: Dataset, purpose: Purpose = "") -> None:
-        self._scope = load_erased(dataset).reach
+        self._scope = load_erased(dataset).scope
         self.erased = self._scope.sources
         self.without_consent = dataset.on_head(lambda head: without_consent(head, purpose)) - self.erased
 

@@ -32,7 +32,7 @@ def find_copies(fingerprint: bytes, catalogues: Iterable[Catalogue]) -> list[str
     copies = []
     for ids, pairs, bounds in catalogues:
         alike = np.flatnonzero(np.logical_or.reduce([seen[band][v] for band, v in enumerate(_bands(pairs))]))
-        close = alike[_near(pairs[alike], own)]
+        close = alike[matching(pairs[alike], own)]
         for index in np.unique(np.searchsorted(bounds, close, side="right") - 1):
             other = pairs[bounds[index] : bounds[index + 1]]
             if max(_shown(own, other), _shown(other, own)) >= MIN_SHARED:
@@ -45,14 +45,14 @@ def _shown(these: Pairs, those: Pairs) -> float:
     with_head = these[:, 1] != 0
     if with_head.any() != those[:, 1].any():
         return 0
-    return float(_near(these[with_head] if with_head.any() else these, those).mean())
+    return float(matching(these[with_head] if with_head.any() else these, those).mean())
 
 
 def _bands(pairs: Pairs) -> npt.NDArray[np.uint16]:
     return pairs.view(np.uint16)[:, :_BANDS].T
 
 
-def _near(these: Pairs, those: Pairs) -> npt.NDArray[np.bool_]:
+def matching(these: Pairs, those: Pairs) -> npt.NDArray[np.bool_]:
     """Which of `these` have a close pair among `those`."""
     near = np.zeros(len(these), bool)
     step = max(1, 2**17 // max(1, len(those)))

@@ -16,10 +16,11 @@ from facemill.storage.funnel import Funnel
 from facemill.storage.layout import STAGED_FILE
 from facemill.storage.records import Provenance, Record, Source
 from facemill.storage.sample import Sample
-from facemill.storage.schema import LOCATED, SAMPLES, TRACKLETS, write_table
+from facemill.storage.schema import LOCATED, SAMPLES, TRACKLETS, is_in, write_table
 from facemill.storage.shards import packed_size
 from facemill.storage.splits import link_copies
 from facemill.storage.steward.erased import Erased, load_erased
+from facemill.storage.steward.repeats import screen
 from facemill.storage.tracklet import Tracklet
 
 _IN_MEMORY_BYTES = 8 << 20
@@ -109,16 +110,26 @@ class Stage:
         tracklets: Sequence[Tracklet],
     ) -> Staged:
         """Store all that is not erased. The result in memory keeps its names, for the run's report."""
-        store, checked = self._dataset.store, sources
-        if (erased.reach.sources or erased.reach.trimmed) and any(source.fingerprint for source in sources):
-            checked = link_copies(self._dataset.head(), sources)
-        barred = {source.source_id for source in checked if erased.bars(source)}
+        store, labels = self._dataset.store, {row["tracklet_id"]: row for row in rows}
+        observed = pa.Table.from_pylist(
+            [
+                asdict(tracklet)
+                | {"source_id": row["source_id"], "local_id": row["identity_id"], "identity_id": row["identity_id"]}
+                for tracklet in tracklets
+                if (row := labels.get(tracklet.tracklet_id))
+            ],
+            TRACKLETS,
+        )
+        checked, repeated = list(map(erased.redact, sources)), set[str]()
+        if erased.scope.footage and any(source.fingerprint for source in sources):
+            checked, repeated = self._dataset.on_head(
+                lambda head: screen(head, erased, link_copies(head, sources), [observed])
+            )
+        refused = {source.source_id for source in checked if source.outcome == "erased"}
         rows = [
             row
             for row in rows
-            if not (
-                row["source_id"] in barred or erased.bars_face(row["source_id"], row["identity_id"], row["parent_key"])
-            )
+            if not (row["source_id"] in refused or row["tracklet_id"] in repeated or erased.denies_face(row))
         ]
         files: list[str] = []
         placed = []
@@ -131,10 +142,8 @@ class Stage:
             files.append(path)
         if rows:
             files.append(write_table(store, f"{folder}/samples.parquet", pa.Table.from_pylist(placed, LOCATED)).path)
-        labels = {row["tracklet_id"]: row["identity_id"] for row in rows}
-        if observed := [asdict(t) | {"local_id": labels[t.tracklet_id]} for t in tracklets if t.tracklet_id in labels]:
-            table = pa.Table.from_pylist(observed, TRACKLETS)
-            files.append(write_table(store, f"{folder}/tracklets.parquet", table).path)
+        if (observed := observed.filter(is_in(observed, "tracklet_id", {row["tracklet_id"] for row in rows}))).num_rows:
+            files.append(write_table(store, f"{folder}/tracklets.parquet", observed).path)
         staged = Staged(
             job_id=self._job_id,
             folder=folder,
@@ -145,7 +154,7 @@ class Stage:
             size_bytes=packed_size(len(rows), sum(row["size"] for row in rows)),
             files=files,
         )
-        stored = staged.model_copy(update={"sources": list(map(erased.redact, checked))})
+        stored = staged.model_copy(update={"sources": checked})
         store.write(f"{folder}/result.json", stored.model_dump_json().encode())
         return staged
 

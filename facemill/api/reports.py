@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from facemill.storage.steward.checks import Check
     from facemill.storage.steward.erase import Receipt
     from facemill.storage.steward.gc import Freed
-    from facemill.storage.steward.plan import Plan
+    from facemill.storage.steward.plan import ErasurePlan
 
 
 class CrawlPreview(Report):
@@ -30,7 +30,7 @@ class CaptureReport(Report):
 
 @dataclass(frozen=True)
 class ErasureReport:
-    plan: "Plan"
+    plan: "ErasurePlan"
     """The sources that the request reaches, and how many samples of each."""
     receipts: list["Receipt"]
     """One for each erasure that was carried out. A dry run has none."""

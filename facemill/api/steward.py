@@ -24,7 +24,7 @@ from facemill.common.progress import Progress
 if TYPE_CHECKING:
     from facemill.api.reports import ApprovalReport, CleanupReport, ErasureReport, IntegrityReport, LicenceReport
     from facemill.storage.steward.checks import Check
-    from facemill.storage.steward.plan import Plan
+    from facemill.storage.steward.plan import ErasurePlan
 
 
 def licence(
@@ -104,7 +104,7 @@ def erase(
     by: ByOption = None,
     why: WhyOption = "",
     dry_run: bool = False,
-    on_plan: Callable[["Plan"], None] = lambda plan: None,
+    on_plan: Callable[["ErasurePlan"], None] = lambda plan: None,
     progress: Progress | bool = False,
 ) -> "ErasureReport":
     """Remove faces from every snapshot, for good, and refuse them from now on. Options may be repeated."""
@@ -139,10 +139,10 @@ def enforce_retention(
     *,
     by: ByOption = None,
     dry_run: bool = False,
-    on_plan: Callable[["Plan"], None] = lambda plan: None,
+    on_plan: Callable[["ErasurePlan"], None] = lambda plan: None,
     progress: Progress | bool = False,
 ) -> "ErasureReport":
-    """Erase the sources whose consent has expired."""
+    """Erase the sources whose consent has expired or was withdrawn."""
     from facemill.api.reports import ErasureReport
     from facemill.pipelines.crawl.scratch import clear_abandoned_downloads
     from facemill.storage.dataset import Dataset

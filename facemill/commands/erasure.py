@@ -9,11 +9,12 @@ from facemill.api import steward
 from facemill.api.options import Option
 from facemill.commands.binding import command
 from facemill.common.plurals import counted
+from facemill.storage.kinds import KINDS
 from facemill.terminal import say, show_table, warn
 
 if TYPE_CHECKING:
     from facemill.storage.steward.erase import Receipt
-    from facemill.storage.steward.plan import Plan
+    from facemill.storage.steward.plan import ErasurePlan
 
 app = typer.Typer()
 
@@ -32,7 +33,7 @@ def erase(yes: YesOption = False, **options: Any) -> None:
 
 @command(app, steward.enforce_retention)
 def enforce_retention(yes: YesOption = False, **options: Any) -> None:
-    def show(plan: "Plan") -> None:
+    def show(plan: "ErasurePlan") -> None:
         if plan.sources:
             _show_plan(plan, yes)
         else:
@@ -55,15 +56,15 @@ def _amount(samples: int, sources: int) -> str:
     return f"{counted(samples, 'samples')} of {counted(sources, 'sources')}"
 
 
-def _show_plan(plan: "Plan", yes: bool) -> None:
+def _show_plan(plan: "ErasurePlan", yes: bool) -> None:
     """Without `yes` the command ends here, and not with 0, so that no script takes a preview for an erasure."""
     from facemill.storage.steward.uses import uses_of
 
-    parts = {entry.source_id: f"whole (repeats {entry.copy_of[0]})" for entry in plan.sources if entry.copy_of}
-    parts |= dict.fromkeys(plan.reach.trimmed, "this person only")
+    parts = dict.fromkeys(plan.scope.trimmed, "this person only")
+    parts |= {id_: "the stretch that it repeats" if id_ in parts else "whole, as a copy" for id_ in plan.scope.copies}
     rows = [(e.source_id, plan.samples[e.source_id], parts.get(e.source_id, "whole"), e.origin) for e in plan.sources]
     # Every video is listed: one that is reached as a re-upload was matched by its pictures, which can be wrong.
-    stills = {entry.source_id for entry in [e for e in plan.sources if e.kind != "video"][_LISTED:]}
+    stills = {entry.source_id for entry in [e for e in plan.sources if not KINDS[e.kind].has_time][_LISTED:]}
     show_table(("source", "samples", "goes", "origin"), (row for row in rows if row[0] not in stills))
     if stills:
         say(f"  ... and {len(stills):,} more pictures")

@@ -54,7 +54,7 @@ class Discovery:
             yield from self._visit(Candidate(url, self.rules))
             progress.advance(1)
         for number, name in enumerate(names, 1):
-            if self._erased.bars_name("searched", name):
+            if self._erased.denies_name("searched", name):
                 self.reporter.add_problem(
                     f"name {number} of the list", "erased", "it stays refused; take it off the list"
                 )
@@ -168,7 +168,7 @@ class Discovery:
             self.reporter.refuse(replace(candidate, record=record), refusal)
             return
         self._erased = load_erased(self.dataset)  # a crawl takes hours, and a steward does not wait for it
-        if not self._erased.bars(candidate.row()):
+        if not self._erased.denies(candidate.row()):
             record = self.client.with_format(candidate.url, record)
             self.reporter.record_response(candidate.url, None, "videos")
             yield replace(candidate, record=record)
@@ -183,7 +183,7 @@ class Discovery:
         if candidate.origin in self.seen:
             return False
         self.seen.add(candidate.origin)
-        if self._erased.bars_url(candidate.origin) or id_of(candidate.origin) in self.ledger.erased_ids:
+        if self._erased.denies_url(candidate.origin) or id_of(candidate.origin) in self.ledger.erased_ids:
             if candidate.rules.listed:
                 self.reporter.add_problem(candidate.origin, "erased", "it was erased, and stays refused")
             return False

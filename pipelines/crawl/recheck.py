@@ -23,7 +23,7 @@ def recheck(discovery: Discovery, progress: Progress) -> None:
     allowed = [
         (known, url)
         for known, url in due.values()
-        if not erased.bars_url(known.origin) and (not settings.sites or is_within(host_of(url), settings.sites))
+        if not erased.denies_url(known.origin) and (not settings.sites or is_within(host_of(url), settings.sites))
     ]
     progress.start("Checking that videos are still published", len(allowed))
     for known, url in allowed:

@@ -132,7 +132,7 @@ class PhotoPlan:
             for id_, kind, details in zip(
                 *draft.base.ledger(["source_id", "kind", "details"]).to_pydict().values(), strict=True
             ):
-                if (update := self._updates.get(id_)) and not erased.bars_name(kind, update.get("person", "")):
+                if (update := self._updates.get(id_)) and not erased.denies_name(kind, update.get("person", "")):
                     changes[id_] = update | {"details": _text(json.loads(details or "{}") | update.get("details", {}))}
             draft.set_fields(changes)
 

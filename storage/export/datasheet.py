@@ -1,11 +1,11 @@
 """The pages that travel with an export: how to load it, and what it is."""
 
 import json
-import re
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from facemill.common.markdown import markdown_text
 from facemill.storage.export.attribution import UNRECORDED, Terms
 from facemill.storage.export.request import Exported, Request
 from facemill.storage.export.selection import Selection
@@ -23,7 +23,7 @@ def write_pages(
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    pages.filters |= {"text": _markdown_text, "json": json.dumps, "number": "{:,}".format}
+    pages.filters |= {"text": markdown_text, "json": json.dumps, "number": "{:,}".format}
     manifest = selection.snapshot.manifest
     facts = {
         "name": name,
@@ -41,7 +41,3 @@ def write_pages(
     }
     for page in ("README.md", "DATASHEET.md"):
         (folder / page).write_text(pages.get_template(f"{page}.jinja").render(facts), encoding="utf-8")
-
-
-def _markdown_text(value: object) -> str:
-    return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(str(value).split()))

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from facemill.common.errors import FacemillError, UsageError
 from facemill.common.progress import Progress
+from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.export.attribution import write_attribution
 from facemill.storage.export.croissant import TABLE, croissant
@@ -20,7 +21,7 @@ from facemill.storage.export.pairs import write_pairs
 from facemill.storage.export.parts import LISTED, Part, parts
 from facemill.storage.export.recordio import RecordWriter
 from facemill.storage.export.request import Exported, Request
-from facemill.storage.export.selection import Selection, unusable_sources, values_of
+from facemill.storage.export.selection import Selection, values_of
 from facemill.storage.steward.approvals import approvals
 from facemill.storage.steward.decisions import pending
 from facemill.storage.steward.uses import record_use
@@ -47,8 +48,8 @@ def export(snapshot: Snapshot, out: Path, request: Request, progress: Progress) 
 def _export(snapshot: Snapshot, out: Path, request: Request, progress: Progress) -> Exported:
     with export_folder(out) as (folder, scratch):
         progress.start("Selecting", None)
-        erased, expired = unusable_sources(snapshot)
-        selection = Selection(snapshot, _filters(snapshot, request), erased | expired)
+        permission = Permission(snapshot.dataset)
+        selection = Selection(snapshot, _filters(snapshot, request), permission)
         writer = RecordWriter(selection) if request.format == "recordio" else _WRITERS[request.format]
         record_use(
             snapshot, kind="export", where=str(out), what=request.format, source_ids=list(selection.counts["source_id"])
@@ -75,9 +76,9 @@ def _export(snapshot: Snapshot, out: Path, request: Request, progress: Progress)
 
         # The use was recorded before any picture was read, so a later erasure names this export, and an earlier
         # one shows here.
-        if not unusable_sources(snapshot)[0].isdisjoint(selection.counts["source_id"]):
+        if not Permission(snapshot.dataset).erased.isdisjoint(selection.counts["source_id"]):
             raise FacemillError("A source was erased during the export, so nothing was kept. Run it again.")
-    return replace(exported, notes=_notes(snapshot, request, exported, expired - erased, approved))
+    return replace(exported, notes=_notes(snapshot, request, exported, permission.without_consent, approved))
 
 
 def _filters(snapshot: Snapshot, request: Request) -> dict[str, list[str]]:
@@ -90,7 +91,7 @@ def _filters(snapshot: Snapshot, request: Request) -> dict[str, list[str]]:
 def _notes(snapshot: Snapshot, request: Request, exported: Exported, expired: set[str], approved: bool) -> list[str]:
     notes = []
     if left_out := sum(bool(source.samples) for source in snapshot.sources(expired).values()):
-        notes.append(f"Sources left out because their consent has ended: {left_out:,}.")
+        notes.append(f"Sources left out because their consent has ended or does not cover this: {left_out:,}.")
     if request.pairs and not exported.pair_lists:
         where = f"the {request.pairs_split} split has" if request.pairs_split else "the held-out splits have"
         hint = "" if request.pairs_split else " `--pairs-split train` draws them from the training people."

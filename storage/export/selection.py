@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.common.errors import UsageError
+from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.records import Shard
 from facemill.storage.schema import is_in, read_table
 from facemill.storage.shards import COUNTED, tally
 from facemill.storage.splits import SPLITS
-from facemill.storage.steward.checks import expired
 
 Integers = npt.NDArray[np.int64]
 
@@ -22,8 +22,8 @@ Integers = npt.NDArray[np.int64]
 class Selection:
     """One pass over the small columns. It keeps a few numbers for each sample, and no picture."""
 
-    def __init__(self, snapshot: Snapshot, filters: dict[str, list[str]], barred: set[str]) -> None:
-        self.snapshot, self._barred = snapshot, barred
+    def __init__(self, snapshot: Snapshot, filters: dict[str, list[str]], permission: Permission) -> None:
+        self.snapshot, self._permission = snapshot, permission
         self.filters = {column: _as_stored(snapshot, column, values) for column, values in filters.items() if values}
         self.counts: dict[str, Counter[str]] = {column: Counter() for column in (*COUNTED, "pose", "source_id")}
         self.shards: list[Shard] = []
@@ -56,25 +56,17 @@ class Selection:
 
     def read(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
         """A shard's selected rows."""
-        needed = columns and list(dict.fromkeys([*columns, "source_id", *self.filters]))
+        needed = columns and list(dict.fromkeys([*columns, "source_id", "identity_id", *self.filters]))
         rows = read_table(self.snapshot.dataset.store, shard.table.path, needed)
-        mask = pc.invert(is_in(rows, "source_id", self._barred))
         for column, values in self.filters.items():
-            mask = pc.and_(mask, is_in(rows, column, values))
-        return rows.filter(mask)
+            rows = rows.filter(is_in(rows, column, values))
+        return self._permission.filter(rows)
 
     def splits(self) -> Iterator[tuple[str, Integers]]:
         """Each split that has samples, with their places in `labels`."""
         for number, split in enumerate(SPLITS):
             if len(members := np.flatnonzero(self.split_numbers == number)):
                 yield split, members
-
-
-def unusable_sources(snapshot: Snapshot) -> tuple[set[str], set[str]]:
-    """The sources that have been erased, and those whose consent has run out, as the newest ledger has them."""
-    ledger = snapshot.dataset.head().ledger(["source_id", "outcome", "consent_expires"])
-    erased = ledger.filter(pc.equal(ledger["outcome"], "erased"))
-    return set(erased["source_id"].to_pylist()), set(expired(ledger)["source_id"].to_pylist())
 
 
 def values_of(snapshot: Snapshot, column: str) -> list[str]:

@@ -10,6 +10,7 @@ from facemill.storage.admit import move_sources
 from facemill.storage.commit import Draft, commit
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.funnel import Drop, Funnel, total
+from facemill.storage.kinds import KINDS
 from facemill.storage.records import Corrections, Record, Source
 from facemill.storage.schema import is_in, with_column
 from facemill.storage.settings import DatasetSettings
@@ -67,7 +68,7 @@ def _is_current(decision: Decision, known: Mapping[str, Source], base: Snapshot)
     if decision.action in _OF_WHOLE_SOURCES:
         return True
     # A video's tracklets and people are numbered afresh by each build. A photo's ids come from its content.
-    if any(known[id_].kind == "video" and known[id_].recipe != recipe for id_, recipe in decision.recipes.items()):
+    if any(KINDS[known[id_].kind].has_time and known[id_].recipe != recipe for id_, recipe in decision.recipes.items()):
         return False
     if decision.action != "merge":
         return True

@@ -1,7 +1,6 @@
 """What must hold of a snapshot before it is approved."""
 
 import json
-from datetime import UTC, date, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +8,7 @@ from pydantic import computed_field
 
 from facemill.common.errors import DamagedError
 from facemill.common.progress import UNWATCHED, Progress
+from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.records import Record
 from facemill.storage.schema import LOCATED, is_in, stack
@@ -18,7 +18,7 @@ from facemill.storage.verify import verify
 
 LISTED_FAULTS = 100
 _LEDGER = ["source_id", "origin", "outcome", "reason", "split", "copy_of", "samples", "details"]
-_TERMS = ["licence", "consent_reference", "consent_expires"]
+_TERMS = ["licence", "consent_reference"]
 
 
 class Check(Record):
@@ -34,10 +34,6 @@ class Check(Record):
         return not self.faults
 
 
-def today() -> date:
-    return datetime.now(UTC).date()
-
-
 def run_checks(
     snapshot: Snapshot, threads: int = 1, progress: Progress = UNWATCHED, hashes: bool = True
 ) -> list[Check]:
@@ -49,7 +45,7 @@ def run_checks(
     try:
         ledger = snapshot.ledger(_LEDGER + _TERMS)
         used = ledger.filter(pc.greater(ledger["samples"], 0))
-        checks += [_people(snapshot, used), _copies(used), _terms(used), _consent(used)]
+        checks += [_people(snapshot, used), _copies(used), _terms(used), _consent(snapshot, used)]
     except (DamagedError, FileNotFoundError) as error:
         checks.append(Check(name="Tables can be read", faults=[str(error)], remedy="Restore them from a backup."))
     return [*checks, _settled(snapshot)]
@@ -64,11 +60,6 @@ def without_terms(ledger: pa.Table) -> pa.Table:
 def ids_without_terms(snapshot: Snapshot) -> list[str]:
     ledger = snapshot.ledger(["source_id", "samples", "licence", "consent_reference"])
     return list(without_terms(ledger)["source_id"].to_pylist())
-
-
-def expired(ledger: pa.Table) -> pa.Table:
-    """The ledger rows whose consent has ended. It holds through its last day, in UTC."""
-    return ledger.filter(pc.less(ledger["consent_expires"], today()))
 
 
 def _people(snapshot: Snapshot, used: pa.Table) -> Check:
@@ -114,10 +105,11 @@ def _terms(used: pa.Table) -> Check:
     )
 
 
-def _consent(used: pa.Table) -> Check:
+def _consent(snapshot: Snapshot, used: pa.Table) -> Check:
+    lacking = used.filter(is_in(used, "source_id", Permission(snapshot.dataset).without_consent))
     return Check(
         name="No consent has expired",
-        faults=_sources(expired(used), "is past the end of its consent"),
+        faults=_sources(lacking, "is past the end of its consent, has withdrawn it, or is outside its scope"),
         remedy="Ingest the renewed consent, or run `facemill enforce-retention`.",
     )
 

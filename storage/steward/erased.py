@@ -2,40 +2,63 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
+
+from pydantic import AliasChoices, Field, model_validator
 
 from facemill.storage.dataset import Dataset
 from facemill.storage.layout import own_files
 from facemill.storage.records import Record, Source
 from facemill.storage.steward.journal import Signed, load
 
+Span = tuple[str, float, float]
+"""A source's id, and the seconds from and to."""
+WHOLE = (0.0, 1e9)
 
-class Reach(Record):
+
+class ErasureScope(Record):
     """What an erasure takes."""
 
     sources: frozenset[str] = frozenset()
     """Sources that go whole."""
     trimmed: frozenset[str] = frozenset()
-    """Sources that lose some people and keep the others."""
+    """Sources that lose some tracklets and keep the others."""
     identities: frozenset[str] = frozenset()
-    bars: frozenset[str] = frozenset()
+    footage: frozenset[Span] = frozenset()
+    """The stretches of video that were asked for. They go from every other video that repeats them."""
+    copies: frozenset[str] = frozenset()
+    """The sources that are reached only because they repeat that footage. Nothing further follows from them."""
+    tracklets: frozenset[str] = frozenset()
+    """The tracklets that repeat it, in the copies that are trimmed."""
+    reworded: frozenset[str] = frozenset()
+    """Sources that stay, but whose licence named someone who is erased."""
+    denylist: frozenset[str] = frozenset()
     """Hashes of the names and URLs that are refused from now on."""
 
-    def __or__(self, other: "Reach") -> "Reach":
-        return Reach(**{name: getattr(self, name) | getattr(other, name) for name in Reach.model_fields})
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        if not (isinstance(stored, dict) and "bars" in stored):
+            return stored
+        footage = [(id_, *WHOLE) for id_ in stored["sources"] + stored["trimmed"]]
+        return stored | {"denylist": stored["bars"], "footage": footage}
+
+    def __or__(self, other: "ErasureScope") -> "ErasureScope":
+        return ErasureScope(**{name: getattr(self, name) | getattr(other, name) for name in ErasureScope.model_fields})
 
 
-class Order(Signed):
+class ErasureOrder(Signed):
     """An erasure that has begun. It is written before anything is removed, so any later run can finish it."""
 
     erasure_id: str
     basis: str
-    """What was asked for, in kind only: a source, a person, a capture subject, a searched name, expired consent."""
+    """What was asked for, in kind only: a source, a person, a capture subject, a searched name, ended consent."""
     asked: frozenset[str]
     """Hashes of the words that it was asked for by, so that the same request finds it again."""
-    reach: Reach
+    scope: ErasureScope = Field(validation_alias=AliasChoices("scope", "reach"))  # format 1 has the second
     samples: int
 
 
@@ -43,47 +66,51 @@ class Order(Signed):
 class Erased:
     """All orders together."""
 
-    reach: Reach
+    scope: ErasureScope
 
-    def bars_name(self, kind: str, name: str) -> bool:
-        return name_hash(kind, name) in self.reach.bars
+    def denies_name(self, kind: str, name: str) -> bool:
+        return name_hash(kind, name) in self.scope.denylist
 
-    def bars_url(self, url: str) -> bool:
-        return url_hash(url) in self.reach.bars
+    def denies_url(self, url: str) -> bool:
+        return url_hash(url) in self.scope.denylist
 
-    def bars(self, source: Source) -> bool:
-        reach = self.reach
-        if source.source_id in reach.sources:
-            return True
-        if source.source_id not in reach.trimmed and any(
-            i in reach.sources or i in reach.trimmed for i in source.copy_of
-        ):
-            return True
-        return bool(reach.bars) and not reach.bars.isdisjoint(
-            hashes_of(source.kind, source.origin, source.searched_name, source.person)
+    def denies(self, source: Source) -> bool:
+        """By its content, URL or name. `repeats` knows a copy by its pictures."""
+        scope = self.scope
+        return source.source_id in scope.sources or (
+            bool(scope.denylist)
+            and not scope.denylist.isdisjoint(
+                hashes_of(source.kind, source.origin, source.searched_name, source.person)
+            )
         )
 
-    def bars_face(self, source_id: str, identity_id: str, parent_key: str | None) -> bool:
+    def denies_face(self, row: Mapping[str, Any]) -> bool:
         """Building a trimmed source again would bring back those erased from it, perhaps under other labels."""
-        reach = self.reach
-        again = not parent_key and source_id in reach.trimmed
-        return again or source_id in reach.sources or identity_id in reach.identities
+        scope, id_ = self.scope, row["source_id"]
+        if id_ in scope.sources or (id_ in scope.trimmed and not row["parent_key"]):
+            return True
+        return row["identity_id"] in scope.identities or row["tracklet_id"] in scope.tracklets
 
     def redact(self, source: Source) -> Source:
         """The ledger row as it may be stored."""
-        if source.source_id in self.reach.sources:
-            kept = source.model_dump(include={"source_id", "kind", "split", "fingerprint", "copy_of"})
+        if source.source_id in self.scope.sources:
+            kept = source.model_dump(
+                include={"source_id", "kind", "split", "fingerprint", "fingerprint_times", "copy_of"}
+            )
             return Source(**kept, origin="", outcome="erased", reason="it was erased, and stays refused")
-        if self.bars(source):
-            # With no fingerprint, or it would in turn bar videos that no steward has asked to erase.
-            reason = "its name, URL or pictures were erased before"
-            return Source(source_id=source.source_id, kind=source.kind, origin="", outcome="erased", reason=reason)
-        if source.source_id in self.reach.trimmed:
+        if self.denies(source):
+            return refusal(source, "its name or URL was erased before")
+        if source.source_id in self.scope.trimmed:
             # Its address, author and licence stay if it is public: the faces that remain must still be credited.
             names = dict.fromkeys(["title", "searched_name", "person", "details", "reason"], "")
             origin = source.origin if has_scheme(source.origin) else ""
             return source.model_copy(update={**names, "origin": origin, "pinned": True, "retry": False})
         return source
+
+
+def refusal(source: Source, reason: str) -> Source:
+    """The row of a source that is kept out. It has no fingerprint, since nobody asked to erase its other copies."""
+    return Source(source_id=source.source_id, kind=source.kind, origin="", outcome="erased", reason=reason)
 
 
 def plain_name(name: str) -> str:
@@ -105,7 +132,7 @@ def has_scheme(origin: str) -> bool:
 
 
 def hashes_of(kind: str, origin: str, searched_name: str, person: str) -> Iterator[str]:
-    """The hashes by which a source can be barred. A path is not among them: another file may take its place."""
+    """The hashes by which a source can be denied. A path is not among them: another file may take its place."""
     if has_scheme(origin):
         yield url_hash(origin)
     if searched_name:
@@ -122,13 +149,13 @@ def receipt_path(erasure_id: str) -> str:
     return f"erasures/{erasure_id}/receipt.json"
 
 
-def unfinished(dataset: Dataset) -> list[Order]:
+def unfinished(dataset: Dataset) -> list[ErasureOrder]:
     present = dataset.store.sizes("erasures")
     return [order for order in orders(dataset) if receipt_path(order.erasure_id) not in present]
 
 
-def orders(dataset: Dataset) -> list[Order]:
-    found = [load(dataset.store, path, Order) for path, _ in _listing(dataset)]
+def orders(dataset: Dataset) -> list[ErasureOrder]:
+    found = [load(dataset.store, path, ErasureOrder) for path, _ in _listing(dataset)]
     return sorted(found, key=lambda order: order.when)
 
 
@@ -138,7 +165,7 @@ def load_erased(dataset: Dataset) -> Erased:
     return _combined(dataset.location, listing) if listing else _NOTHING
 
 
-_NOTHING = Erased(Reach.model_construct())
+_NOTHING = Erased(ErasureScope.model_construct())
 
 
 def _listing(dataset: Dataset) -> tuple[tuple[str, int], ...]:
@@ -147,8 +174,10 @@ def _listing(dataset: Dataset) -> tuple[tuple[str, int], ...]:
 
 @lru_cache(maxsize=4)
 def _combined(location: str, listing: tuple[tuple[str, int], ...]) -> Erased:
-    reaches = [order.reach for order in orders(Dataset(location))]
-    return Erased(Reach(**{n: frozenset().union(*(getattr(r, n) for r in reaches)) for n in Reach.model_fields}))
+    scopes = [order.scope for order in orders(Dataset(location))]
+    return Erased(
+        ErasureScope(**{n: frozenset().union(*(getattr(r, n) for r in scopes)) for n in ErasureScope.model_fields})
+    )
 
 
 def _hash(text: str) -> str:

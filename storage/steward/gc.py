@@ -9,8 +9,8 @@ from facemill.storage.layout import DATA_FOLDERS, STAGED_FILE, own_files
 from facemill.storage.records import Record
 from facemill.storage.steward.approvals import approvals
 from facemill.storage.steward.journal import encode, load
+from facemill.storage.steward.purge import remove_data, superseded
 from facemill.storage.steward.settings import StewardSettings
-from facemill.storage.steward.sweep import remove_data, superseded
 from facemill.storage.steward.uses import uses
 
 ABANDONED_AFTER = timedelta(days=1)
@@ -25,7 +25,7 @@ class Freed(Record):
 
 
 class _Seen(Record):
-    """When each folder of unsealed work was first seen. A store keeps no times of its own."""
+    """When each folder of staged work was first seen. A store keeps no times of its own."""
 
     folders: dict[str, datetime] = {}
 
@@ -58,15 +58,15 @@ def collect(dataset: Dataset, settings: StewardSettings, *, dry_run: bool = Fals
 
 
 def abandoned(dataset: Dataset, *, remember: bool = True) -> dict[str, int]:
-    """The staged files, with their sizes, of jobs that were already unsealed a day ago, and so were killed."""
+    """The staged files, with their sizes, that were there a day ago: their run was killed and not resumed."""
     store, now, before = dataset.store, datetime.now(UTC), _Seen()
     sizes = store.sizes("staging")
     matches = [match for match in map(STAGED_FILE.fullmatch, sizes) if match]
     with suppress(FileNotFoundError):
         before = load(store, _SEEN, _Seen)
-    unsealed = {match[1] for match in matches if f"{match[1]}/result.json" not in sizes}
-    seen = _Seen(folders={folder: before.folders.get(folder, now) for folder in unsealed})
-    if remember and unsealed:
+    folders = {match[1] for match in matches}
+    seen = _Seen(folders={folder: before.folders.get(folder, now) for folder in folders})
+    if remember and folders:
         store.write(_SEEN, encode(seen))
     elif remember:
         store.delete([_SEEN])

@@ -1,36 +1,47 @@
 """From a request, in the user's words, to what an erasure would take. Nothing here changes the dataset."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.common.errors import DamagedError, UsageError
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.kinds import KINDS
 from facemill.storage.layout import own_files
+from facemill.storage.purposes import today
 from facemill.storage.schema import is_in, read_table
-from facemill.storage.steward.checks import today
+from facemill.storage.staging import waiting
 from facemill.storage.steward.decisions import pending
-from facemill.storage.steward.erased import Order, Reach, load_erased, name_hash, orders, plain_name, url_hash
-from facemill.storage.steward.reach import Entry, grow, labels_of, live_entries
+from facemill.storage.steward.erased import (
+    ErasureOrder,
+    ErasureScope,
+    load_erased,
+    name_hash,
+    orders,
+    plain_name,
+    url_hash,
+)
+from facemill.storage.steward.scope import Entry, delete_mask, grow, labels_of, live_entries, staged_sources
 
 
 @dataclass(frozen=True)
-class Plan:
+class ErasurePlan:
     dataset: Dataset
     basis: str
     asked: frozenset[str] = frozenset()
-    reach: Reach = field(default_factory=Reach)
+    scope: ErasureScope = field(default_factory=ErasureScope)
     sources: Sequence[Entry] = ()
     """The ledger rows that it reaches, names and all."""
     samples: dict[str, int] = field(default_factory=dict)
     """How many samples of the newest snapshot would go, by source."""
-    earlier: Sequence[Order] = ()
+    earlier: Sequence[ErasureOrder] = ()
     """Erasures that already cover a part of the request."""
     notes: Sequence[str] = ()
 
@@ -42,79 +53,91 @@ def plan_erasure(
     people: Sequence[str] = (),
     subjects: Sequence[str] = (),
     names: Sequence[str] = (),
-) -> Plan:
+) -> ErasurePlan:
     """Sources by id, path or URL; people by label or photo folder; capture subjects; searched names."""
-    finder = _Finder(dataset.snapshot())
-    kinds: list[tuple[str, Sequence[str], Callable[[str], Reach]]] = [
+    finder = _Finder(dataset.head() if waiting(dataset) else dataset.snapshot())
+    kinds: list[tuple[str, Sequence[str], Callable[[str], ErasureScope]]] = [
         ("source", sources, finder.source),
         ("person", people, finder.person),
         ("capture subject", subjects, finder.subject),
         ("searched name", names, finder.searched),
     ]
-    reach, asked, before = Reach(), set(), orders(dataset)
-    earlier: dict[str, Order] = {}
+    scope, asked, before = ErasureScope(), set(), orders(dataset)
+    earlier: dict[str, ErasureOrder] = {}
     for basis, terms, find in kinds:
         for term in map(str.strip, terms):
             if not term:
                 raise UsageError(f"The {basis} to erase is empty.")
             request = name_hash(basis, term)
-            covering = [order for order in before if request in order.asked or _covers(order.reach, basis, term)]
+            known_as = (basis == "source" and finder.content_id(term)) or term
+            covering = [
+                order
+                for order in before
+                if (known_as == term and request in order.asked) or _covers(order.scope, basis, known_as)
+            ]
             earlier |= {order.erasure_id: order for order in covering}
-            if (found := find(term)) != Reach():
-                reach |= found
+            if (found := find(term)) != ErasureScope():
+                scope |= found
                 asked.add(request)
             elif not covering:
                 raise UsageError(f"{dataset.location} has no {basis} '{term}'. {finder.hint(term)}")
     if not (asked or earlier):
         raise UsageError("Say what to erase, with --source, --person, --subject or --name.")
     basis = ", ".join(basis for basis, terms, _ in kinds if terms)
-    return finder.plan(basis, reach, frozenset(asked), list(earlier.values()))
+    return finder.plan(basis, scope, frozenset(asked), list(earlier.values()))
 
 
-def plan_retention(dataset: Dataset) -> Plan:
-    """The sources whose consent has ended. No name is barred, so the same people may consent again."""
+def plan_retention(dataset: Dataset) -> ErasurePlan:
+    """The sources whose consent has ended. No name is denied, so the same people may consent again."""
     finder, day = _Finder(dataset.snapshot()), today()
-    ended = [entry for entry in finder.open.values() if entry.consent_expires and entry.consent_expires < day]
-    # A capture that was refused at the door left no faces, and may come again under a renewed consent.
+    ended = [entry for entry in finder.open.values() if entry.consent_withdrawn or (entry.consent_expires or day) < day]
+    # A capture that was refused at ingest left no faces, and may come again under a renewed consent.
     return finder.plan("expired consent", _whole(e for e in ended if e.outcome != "refused" or e.pinned))
-
-
-def doomed(rows: pa.Table, reach: Reach) -> pa.ChunkedArray:
-    """A mask of the samples that an erasure takes."""
-    return pc.or_(is_in(rows, "source_id", reach.sources), is_in(rows, "identity_id", reach.identities))
 
 
 class _Finder:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._live = snapshot, live_entries(snapshot)
-        self._erased = load_erased(snapshot.dataset).reach
+        self.content_id = cache(_content_id)
+        self._erased = load_erased(snapshot.dataset).scope
         self.open = {id_: entry for id_, entry in self._live.items() if id_ not in self._erased.sources}
         """The sources that no erasure has claimed."""
 
-    def source(self, term: str) -> Reach:
+    def source(self, term: str) -> ErasureScope:
+        """A file that exists stands for its content, whatever name it had when it was built."""
         path = Path(term).expanduser()
         origins = {term, str(path.absolute()), str(path.resolve())}
-        return _whole(e for e in self.open.values() if e.source_id == term.lower() or e.origin in origins)
+        found = [e for e in self.open.values() if e.source_id == term.lower() or e.origin in origins]
+        if not (id_ := self.content_id(term)):
+            return _whole(found)
+        if others := [entry for entry in found if entry.source_id != id_ and entry.outcome != "replaced"]:
+            now = f"stored as {self.open[id_].origin or id_}" if id_ in self.open else "not in the dataset"
+            raise UsageError(
+                f"{term} now holds other content than the dataset has under that path. Erase either by its id:\n"
+                f"  --source {id_}   the file as it is now, {now}"
+                + "".join(f"\n  --source {entry.source_id}   what the path held when it was built" for entry in others)
+            )
+        return _whole([self.open[id_]] if id_ in self.open else [])
 
-    def person(self, term: str) -> Reach:
-        if (found := self._named("photo", term)) != Reach() or term in self._erased.identities:
+    def person(self, term: str) -> ErasureScope:
+        if (found := self._named("photo", term)) != ErasureScope() or term in self._erased.identities:
             return found
         held = any(term in entry.identities for entry in self.open.values())
         found = self._people([term])
-        return found if held or found.trimmed or len(found.identities) > 1 else Reach()
+        return found if held or found.trimmed or len(found.identities) > 1 else ErasureScope()
 
-    def subject(self, term: str) -> Reach:
+    def subject(self, term: str) -> ErasureScope:
         return self._named("capture", term)
 
-    def searched(self, term: str) -> Reach:
-        bar = name_hash("searched", term)  # also a crawled video's group, which outlasts the name in a trimmed row
-        found = _whole(e for e in self.open.values() if e.group == bar or _same(e.searched_name, term))
-        return found | Reach(bars=frozenset([bar])) if found.sources else found
+    def searched(self, term: str) -> ErasureScope:
+        denied = name_hash("searched", term)  # also a crawled video's group, which outlasts the name in a trimmed row
+        found = _whole(e for e in self.open.values() if e.group == denied or _same(e.searched_name, term))
+        return found | ErasureScope(denylist=frozenset([denied])) if found.sources else found
 
     def hint(self, term: str) -> str:
         """Only names are guessed at: an id that is nearly right is somebody else's."""
         names = {entry.searched_name: "--name" for entry in self.open.values()}
-        names |= {entry.person: "--subject" if entry.kind == "capture" else "--person" for entry in self.open.values()}
+        names |= {entry.person: KINDS[entry.kind].erase_option for entry in self.open.values()}
         if term in self.open:
             return f"Did you mean --source '{term}'?"
         if any(term in entry.identities for entry in self.open.values()):
@@ -126,22 +149,34 @@ class _Finder:
         return "`facemill sources DIR --out sources.csv` lists the ids and names."
 
     def plan(
-        self, basis: str, reach: Reach, asked: frozenset[str] = frozenset(), earlier: Sequence[Order] = ()
-    ) -> Plan:
+        self, basis: str, scope: ErasureScope, asked: frozenset[str] = frozenset(), earlier: Sequence[ErasureOrder] = ()
+    ) -> ErasurePlan:
         dataset = self._snapshot.dataset
-        if reach == Reach():
-            return Plan(dataset, basis, earlier=earlier)
-        reach = grow(self._snapshot, self._live, reach)
-        ids = reach.sources | reach.trimmed
+        if scope == ErasureScope():
+            return ErasurePlan(dataset, basis, earlier=earlier)
+        scope, repeats = grow(self._snapshot, self._live, scope)
+        ids = scope.sources | scope.trimmed
         samples = dict.fromkeys(ids, 0)
-        for shard in self._snapshot.shards_of(ids):
-            rows = read_table(dataset.store, shard.table.path, ["source_id", "identity_id"])
-            for count in pc.value_counts(rows["source_id"].filter(doomed(rows, reach))).to_pylist():
+        uncommitted = ids.intersection(staged_sources(self._snapshot))
+        staged = [r.table for r in waiting(dataset) if r.samples and any(s.source_id in uncommitted for s in r.sources)]
+        for path in [shard.table.path for shard in self._snapshot.shards_of(ids)] + staged:
+            rows = read_table(dataset.store, path, ["source_id", "identity_id", "tracklet_id"])
+            for count in pc.value_counts(rows["source_id"].filter(delete_mask(rows, scope))).to_pylist():
                 samples[count["values"]] += count["counts"]
         sources = [entry for id_, entry in self._live.items() if id_ in ids]
-        return Plan(dataset, basis, asked, reach, sources, samples, earlier, self._notes(reach, sources))
+        notes = [
+            f"{self._live[id_].origin or id_} was not named and is not a whole copy: {repeat.share:.0%} of it repeats "
+            + (
+                "what is erased. It goes whole, as no other part of it could be told apart."
+                if repeat.whole
+                else "what is erased. It loses that stretch, and keeps the rest."
+            )
+            for id_, repeat in repeats.items()
+            if id_ in scope.copies and not repeat.is_whole_copy
+        ]
+        return ErasurePlan(dataset, basis, asked, scope, sources, samples, earlier, notes + self._notes(scope, sources))
 
-    def _named(self, kind: str, name: str) -> Reach:
+    def _named(self, kind: str, name: str) -> ErasureScope:
         entries = [e for e in self.open.values() if e.kind == kind and _same(e.person, name)]
         labels = sorted({identity for entry in entries for identity in entry.identities})
         consents = {entry.consent_reference for entry in entries if entry.identities}
@@ -150,10 +185,10 @@ class _Finder:
             choices = "".join(f"\n  --person {label}   such as {origins[label]}" for label in labels)
             raise UsageError(f"'{name}' is the name of {len(labels)} people. Give the label of each to erase:{choices}")
         if not entries:
-            return Reach()
-        return _whole(entries) | self._people(labels) | Reach(bars=frozenset([name_hash(kind, name)]))
+            return ErasureScope()
+        return _whole(entries) | self._people(labels) | ErasureScope(denylist=frozenset([name_hash(kind, name)]))
 
-    def _people(self, identities: Sequence[str]) -> Reach:
+    def _people(self, identities: Sequence[str]) -> ErasureScope:
         """With the sources that show them in older snapshots only, as after their samples there were rejected."""
         labels, store, found = labels_of(self._snapshot, identities), self._snapshot.dataset.store, set()
         current = {shard.table.path for shard in self._snapshot.manifest.shards}
@@ -165,11 +200,11 @@ class _Finder:
         # A label starts with its video's id, which still leads to the download when those shards have been freed.
         merged = self._snapshot.manifest.corrections.merged
         starts = {label.partition("-")[0] for label in labels.intersection([*merged, *merged.values()])}
-        found.update(id_ for id_ in starts & self.open.keys() if self.open[id_].kind == "video")
-        return Reach(identities=labels, trimmed=frozenset(found & self.open.keys()))
+        found.update(id_ for id_ in starts & self.open.keys() if KINDS[self.open[id_].kind].has_time)
+        return ErasureScope(identities=labels, trimmed=frozenset(found & self.open.keys()))
 
-    def _notes(self, reach: Reach, sources: Sequence[Entry]) -> list[str]:
-        notes, reached = [], reach.sources | reach.trimmed
+    def _notes(self, scope: ErasureScope, sources: Sequence[Entry]) -> list[str]:
+        notes, reached = [], scope.sources | scope.trimmed
         if names := {plain_name(name) for entry in sources for name in (entry.person, entry.searched_name) if name}:
             mention = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)")
             others = [
@@ -184,20 +219,29 @@ class _Finder:
         notes += [
             f"Decision {decision.number} would merge this person with another label. Apply it first to erase both."
             for decision in pending(self._snapshot.dataset)
-            if decision.action == "merge" and not reach.identities.isdisjoint(decision.targets)
+            if decision.action == "merge" and not scope.identities.isdisjoint(decision.targets)
         ]
         return notes
 
 
-def _covers(reach: Reach, basis: str, term: str) -> bool:
+def _content_id(term: str) -> str:
+    """The source id of the file at a path, or nothing if there is no such file."""
+    try:
+        with Path(term).expanduser().open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError:
+        return ""
+
+
+def _covers(scope: ErasureScope, basis: str, term: str) -> bool:
     if basis == "source":
-        return term.lower() in reach.sources or url_hash(term) in reach.bars
+        return term.lower() in scope.sources or url_hash(term) in scope.denylist
     kind = {"person": "photo", "capture subject": "capture", "searched name": "searched"}[basis]
-    return term in reach.identities or name_hash(kind, term) in reach.bars
+    return term in scope.identities or name_hash(kind, term) in scope.denylist
 
 
-def _whole(entries: Iterable[Entry]) -> Reach:
-    return Reach(sources=frozenset(entry.source_id for entry in entries))
+def _whole(entries: Iterable[Entry]) -> ErasureScope:
+    return ErasureScope(sources=frozenset(entry.source_id for entry in entries))
 
 
 def _same(name: str, other: str) -> bool:

@@ -2,13 +2,13 @@
 
 from facemill.common.progress import UNWATCHED, Progress
 from facemill.storage.dataset import Dataset
-from facemill.storage.steward.erase import Receipt, erase, sweep_again
+from facemill.storage.steward.erase import Receipt, erase, purge_again
 from facemill.storage.steward.gc import abandoned
 from facemill.storage.steward.plan import plan_retention
 
 
 def enforce_retention(dataset: Dataset, who: str, progress: Progress = UNWATCHED) -> list[Receipt]:
-    done = erase(plan_retention(dataset), who, "consent has expired", progress)
-    sweep_again(dataset)
+    done = erase(plan_retention(dataset), who, "consent has ended", progress)
+    purge_again(dataset)
     dataset.store.delete(abandoned(dataset))
     return done

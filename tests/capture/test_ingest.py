@@ -9,7 +9,11 @@ from PIL import Image
 from facemill.capture.summary import summarise
 from facemill.common.errors import UsageError
 from facemill.pipelines.photos.regions import REGIONS, crop_points, region_masks
+from facemill.storage.consent import usable
 from facemill.storage.dataset import Dataset
+from facemill.storage.purposes import scope_fault
+from facemill.storage.steward.approvals import ChecksFailedError, approve
+from facemill.storage.steward.retention import enforce_retention
 from tests.capture.support import HEADER, plain_folder, run_ingest
 from tests.photos.support import EYES, labels, portrait, put, rows, run_import
 from tests.support import facemill
@@ -187,3 +191,49 @@ def test_the_papers_split_is_kept_by_later_runs_and_can_be_undone(tmp_path, data
     assert not run_ingest(tmp_path / "in", dataset)[0].changed
     assert run_ingest(tmp_path / "in", dataset, split="people")[0].changed
     assert len({(row["person"], row["split"]) for row in rows(dataset)}) == 2
+
+
+def usable_people(dataset, purpose=""):
+    sources = Dataset(dataset).head().sources()
+    allowed = usable(Dataset(dataset), Dataset(dataset).snapshot(1).samples(), purpose)
+    return {sources[id_].person for id_ in allowed["source_id"].to_pylist()}
+
+
+@pytest.mark.parametrize("row", ["1.jpg,a,ir,up,form 1,research,2999-12-31,withdrawn", ",a,,,,,,withdrawn"])
+def test_a_withdrawal_is_recorded_outlasts_the_old_sheet_and_is_erased_by_retention(tmp_path, dataset, row):
+    lines = f"1.jpg,a,ir,up,{VALID},yes", "2.jpg,b,ir,up,form 2,research,2999-12-31,yes"
+    folder = plain_folder(tmp_path / "in", *lines, header=f"{HEADER},consent")
+    run_ingest(folder, dataset)
+    (folder / "shots.csv").write_text("\n".join([f"{HEADER},consent", row, lines[1]]))
+    run_ingest(folder, dataset)
+    assert usable_people(dataset) == {"b"}
+    _, refused = run_ingest(plain_folder(folder, *lines, "3.jpg,a,ir,down,,,,", header=f"{HEADER},consent"), dataset)
+    assert (refused, usable_people(dataset)) == ({"a": "consent form 1 was withdrawn"}, {"b"})
+    assert run_ingest(folder, dataset)[1] == {}  # it fails one run only
+    with pytest.raises(ChecksFailedError, match="withdrawn"):
+        approve(Dataset(dataset).head(), "kim")
+    enforce_retention(Dataset(dataset), "kim")
+    assert {row["person"] for row in rows(dataset)} == {"b"}
+
+
+@pytest.mark.parametrize(
+    ("scope", "covers"),
+    [
+        ("Research; training", True),
+        ("evaluation and TRAINING.", True),
+        ("evaluation only, no training", False),
+        ("not for marketing, research or teaching, training", False),
+        ("training of staff", False),
+    ],
+)
+def test_a_purpose_is_matched_exactly(scope, covers):
+    assert (scope_fault(scope, "training") == "") == covers
+
+
+def test_a_scope_that_rules_out_training_is_not_trained_on_and_a_required_one_is_remembered(tmp_path, dataset):
+    lines = '1.jpg,a,ir,up,form 1,"evaluation only, no training",2999-12-31', "2.jpg,b,ir,up,form 2,training,2999-12-31"
+    run_ingest(folder := plain_folder(tmp_path / "in", *lines), dataset)
+    assert (usable_people(dataset), usable_people(dataset, "training")) == ({"a", "b"}, {"b"})
+    run_ingest(folder, dataset, required_scope="training")
+    _, refused = run_ingest(plain_folder(folder, *lines, f"3.jpg,c,ir,up,{VALID}"), dataset)
+    assert (list(refused), usable_people(dataset)) == (["c"], {"b"})

@@ -7,8 +7,8 @@ from facemill.flows.announce import announce
 from facemill.flows.steward import approve_snapshot, collect_garbage, deployments, enforce_retention
 from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
+from facemill.storage.purposes import today
 from facemill.storage.steward.approvals import APPROVED_EVENT, approvals, approve, unannounced
-from facemill.storage.steward.checks import today
 from facemill.storage.steward.uses import record_use
 from tests.flows.support import artifacts, free_port, wait_until
 from tests.steward.support import A, B, add, keys, traces

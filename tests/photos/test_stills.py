@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
@@ -110,3 +113,15 @@ def test_two_faces_equally_central_are_in_doubt(detector):
 def test_a_very_dark_face_is_found(detector):
     face = central_face(detector, ArrayPicture(bgr(portrait()) // 24)).face
     assert np.abs(face.landmarks[:2] - EYES).max() < 8
+
+
+@pytest.mark.parametrize(("bits", "shape"), [(10, (40, 40)), (12, (40, 40, 3))])
+def test_a_sensors_few_bits_in_a_16_bit_tiff_are_not_black(tmp_path, bits, shape):
+    cv2.imwrite(str(tmp_path / "raw.tif"), np.full(shape, 3 * 2 ** (bits - 2), np.uint16))
+    assert Still(tmp_path / "raw.tif").whole().mean() == pytest.approx(191, abs=1)
+
+
+def test_a_heic_picture_is_read_as_it_is_displayed():
+    picture = Still(Path(__file__).with_name("turned.heic")).whole()  # red beside blue, to be turned clockwise
+    assert picture.shape == (96, 64, 3)
+    assert (picture[10, 32].argmax(), picture[85, 32].argmax()) == (2, 0)

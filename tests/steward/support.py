@@ -21,7 +21,7 @@ from tests.support import commit_staged
 
 A, B, C, D = (letter * 16 for letter in "abcd")
 _NUMBERS = ["confidence", "face_px", "sharpness", "exposure", "dynamic_range", "yaw_deg", "pitch_deg", "roll_deg"]
-_BLANK = Sample(
+BLANK = Sample(
     image=b"",
     crop="aligned",
     pose="frontal",
@@ -45,7 +45,7 @@ def faces(source_id, people=("p0", "p0", "p1"), crops=("aligned",), label="{sour
     """A tracklet of two moments for each entry in `people`."""
     return [
         replace(
-            _BLANK,
+            BLANK,
             key=(key := f"{source_id}-t{tracklet}-{second}-{crop}"),
             image=picture(key),
             crop=crop,
@@ -82,7 +82,7 @@ def stage_variants(dataset, planned=None):
     )
     work = Stage(dataset, "variants", Provenance(operation="augment"))
     made = [
-        replace(_BLANK, **row | {"key": key, "variant": "dark"}, parent_key=row["key"], image=picture(key))
+        replace(BLANK, **row | {"key": key, "variant": "dark"}, parent_key=row["key"], image=picture(key))
         for row in parents.to_pylist()
         if row["variant"] == "original" and (key := f"{row['key']}-dark")
     ]

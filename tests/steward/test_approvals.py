@@ -6,6 +6,7 @@ import pytest
 
 from facemill.common.errors import FacemillError
 from facemill.storage.commit import commit
+from facemill.storage.purposes import today
 from facemill.storage.steward.approvals import (
     approval_of,
     approvals,
@@ -14,7 +15,7 @@ from facemill.storage.steward.approvals import (
     mark_announced,
     unannounced,
 )
-from facemill.storage.steward.checks import run_checks, today
+from facemill.storage.steward.checks import run_checks
 from facemill.storage.steward.decisions import decide
 from facemill.storage.steward.diff import diff
 from tests.steward.support import A, B, C, add, add_still, correct, erase_now, faces, fingerprint

@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 from facemill.cli import app
 from facemill.common.errors import UsageError
 from facemill.demo import FPS, render_interview, scene, talking, write_video
+from facemill.storage.purposes import today
 from facemill.storage.shards import read_images
 from facemill.storage.steward.approvals import approve, unannounced
-from facemill.storage.steward.checks import today
 from facemill.storage.steward.erase import receipts
 from facemill.storage.steward.uses import record_use
 from facemill.storage.verify import verify

@@ -7,11 +7,11 @@ from facemill.common.progress import Progress
 from facemill.pipelines.intake import Intake
 from facemill.storage.commit import commit
 from facemill.storage.dataset import Dataset
+from facemill.storage.purposes import today
 from facemill.storage.records import Source
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.staging import waiting
 from facemill.storage.steward.approvals import approve
-from facemill.storage.steward.checks import today
 from facemill.storage.steward.erased import load_erased, name_hash, url_hash
 from facemill.storage.steward.gc import collect
 from facemill.storage.steward.plan import plan_erasure
@@ -101,7 +101,7 @@ def test_what_was_erased_is_refused_when_it_comes_again(dataset):
     add(dataset, D, origin=URL)
     assert keys(dataset) == set()
     assert traces(dataset, [face.key for id_ in (A, B, C, D) for face in faces(id_)], ["lovelace"]) == []
-    assert load_erased(dataset).bars_name("searched", "Ada Lovelace")
+    assert load_erased(dataset).denies_name("searched", "Ada Lovelace")
     intake = Intake(dataset, DatasetSettings(), Progress())
     assert not intake.needs(Source(source_id="e" * 16, kind="video", origin="x", searched_name="Ada Lovelace"))
     assert erase_now(dataset, names=["Ada Lovelace"]) == erase_now(dataset, sources=[A]) == [receipt]
@@ -194,7 +194,7 @@ def test_a_misfiled_photo_does_not_take_its_folder_along(dataset):
     add_still(dataset, B, "Bo", "bo")
     correct(dataset, "split", f"{B}-t0")
     assert erase_now(dataset, people=[f"{B}-s1"])[0].sources == [B]
-    assert not load_erased(dataset).bars_name("photo", "Bo")
+    assert not load_erased(dataset).denies_name("photo", "Bo")
 
 
 @pytest.mark.parametrize(

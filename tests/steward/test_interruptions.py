@@ -7,12 +7,12 @@ from itertools import count
 import pytest
 
 from facemill.storage.dataset import Dataset
+from facemill.storage.purposes import today
 from facemill.storage.staging import waiting
 from facemill.storage.steward.apply import apply_decisions
 from facemill.storage.steward.approvals import approvals, approve
-from facemill.storage.steward.checks import today
 from facemill.storage.steward.decisions import decide, pending
-from facemill.storage.steward.erase import receipts, sweep_again
+from facemill.storage.steward.erase import purge_again, receipts
 from facemill.storage.steward.erased import unfinished
 from facemill.storage.steward.gc import collect
 from facemill.storage.steward.retention import enforce_retention
@@ -146,7 +146,7 @@ def test_the_daily_round_removes_what_a_build_left_by_being_killed_after_an_eras
         copy.store.write(path, data)
     copy.store.write(f"shards/{receipt.snapshot:06d}-0000-0123abcd.tar", picture(f"{A}-t0-0-aligned"))
     unrelated = stage_variants(copy)
-    sweep_again(copy)
+    purge_again(copy)
     assert traces(copy, OF_ADA | {face.key for face in faces(C)}, ["lovelace"]) == []
     assert waiting(copy) == [unrelated]
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 from facemill.common.errors import DamagedError
 from facemill.storage.dataset import Dataset, Snapshot
-from facemill.storage.layout import DATA_FILE, DATA_FOLDERS, STAGED_FILE, own_files
+from facemill.storage.layout import DATA_FILE, DATA_FOLDERS, STAGED_FILE, is_own, own_files
 from facemill.storage.records import File
 from facemill.storage.schema import is_in, read_table
 from facemill.storage.splits import link_copies
 from facemill.storage.staging import Staged, discard, waiting
-from facemill.storage.steward.erased import Erased, Reach, hashes_of
+from facemill.storage.steward.erased import Erased, ErasureScope, hashes_of
 
 _HASH = re.compile(r"[0-9a-f]{16}")
 
@@ -30,7 +30,7 @@ def remove_data(dataset: Dataset, paths: Iterable[str]) -> None:
     dataset.store.delete(sorted(paths, key=lambda path: path.endswith(".parquet")))
 
 
-def sweep_data(clean: Snapshot, source_ids: frozenset[str]) -> None:
+def purge_data(clean: Snapshot, source_ids: frozenset[str]) -> None:
     """Remove the shards and pages from before `clean` that hold any of the sources, or that cannot say."""
     dataset, by_stem = clean.dataset, defaultdict(list)
     for path in superseded(clean):
@@ -42,18 +42,21 @@ def sweep_data(clean: Snapshot, source_ids: frozenset[str]) -> None:
         remove_data(dataset, paths)
 
 
-def sweep_names(clean: Snapshot, bars: frozenset[str]) -> None:
-    """Remove older ledger pages that show a barred name or URL on any row, such as a failure since forgotten."""
+def purge_names(clean: Snapshot, scope: ErasureScope) -> None:
+    """Remove older ledger pages that show a denied name or URL on any row, or a licence that was reworded."""
     store = clean.dataset.store
-    for path in superseded(clean) if bars else ():
+    for path in superseded(clean) if scope.denylist or scope.reworded else ():
         if path.startswith("ledger/"):
             with suppress(FileNotFoundError):
-                page = read_table(store, path, ["kind", "origin", "searched_name", "person"]).to_pylist()
-                if any(bars.intersection(hashes_of(**row)) for row in page):
+                page = read_table(store, path, ["source_id", "kind", "origin", "searched_name", "person"]).to_pylist()
+                if any(
+                    row.pop("source_id") in scope.reworded or scope.denylist.intersection(hashes_of(**row))
+                    for row in page
+                ):
                     store.delete([path])
 
 
-def sweep_staging(head: Snapshot, reach: Reach) -> set[str]:
+def purge_staging(head: Snapshot, scope: ErasureScope) -> set[str]:
     """Remove all staged work but what is sealed and known to be of others. Returns the sources of what was sealed.
 
     Unsealed work does not say whom it holds. A job that is still sealing it writes it again.
@@ -61,34 +64,41 @@ def sweep_staging(head: Snapshot, reach: Reach) -> set[str]:
     dataset = head.dataset
     folders = {match[1] for match in map(STAGED_FILE.fullmatch, dataset.store.sizes("staging")) if match}
     sealed = waiting(dataset)
-    reached = [result for result in sealed if _brings(head, result, reach) or _has_rows(dataset, result, reach)]
+    reached = [result for result in sealed if _brings(head, result, scope) or _has_rows(dataset, result, scope)]
     discard(dataset, (), folders - {result.folder for result in sealed} | {result.folder for result in reached})
     return {source.source_id for result in reached for source in result.sources}
 
 
-def sweep_returned(head: Snapshot, reach: Reach) -> None:
+def purge_returned(head: Snapshot, scope: ErasureScope) -> None:
     """Remove sealed work on what was erased. Its commit would refuse it, but may never happen."""
-    discard(head.dataset, (), {result.folder for result in waiting(head.dataset) if _brings(head, result, reach)})
+    discard(head.dataset, (), {result.folder for result in waiting(head.dataset) if _brings(head, result, scope)})
 
 
-def sweep_downloads(dataset: Dataset, hashes: frozenset[str]) -> None:
+def purge_downloads(dataset: Dataset, hashes: frozenset[str]) -> None:
     """A download's path holds its source's id, and the hashes of its URL and of the name that found it."""
-    dataset.store.delete(
-        path for path in own_files(dataset.store, "downloads") if hashes.intersection(_HASH.findall(path))
+
+    def is_erased(path: str) -> bool:
+        return is_own(path) and not hashes.isdisjoint(_HASH.findall(path))
+
+    dataset.store.delete(filter(is_erased, dataset.store.sizes("downloads")))
+    dataset.store.purge("downloads", is_erased)
+
+
+def _brings(head: Snapshot, result: Staged, scope: ErasureScope) -> bool:
+    """Whether the work is on an erased or trimmed source, a copy of erased footage, or one under a denied name."""
+    erased, originals = Erased(scope), {span[0] for span in scope.footage}
+    return any(
+        erased.denies(source) or source.source_id in scope.trimmed or originals.intersection(source.copy_of)
+        for source in link_copies(head, result.sources)
     )
 
 
-def _brings(head: Snapshot, result: Staged, reach: Reach) -> bool:
-    """Whether the work is on an erased or trimmed source, a copy of one, or one under a barred name."""
-    return any(Erased(reach).bars(s) or s.source_id in reach.trimmed for s in link_copies(head, result.sources))
-
-
-def _has_rows(dataset: Dataset, result: Staged, reach: Reach) -> bool:
+def _has_rows(dataset: Dataset, result: Staged, scope: ErasureScope) -> bool:
     if not result.samples:
         return False
     try:
         rows = read_table(dataset.store, result.table, ["source_id", "identity_id"])
     except (FileNotFoundError, DamagedError):
         return True
-    wanted = {"source_id": reach.sources | reach.trimmed, "identity_id": reach.identities}
+    wanted = {"source_id": scope.sources | scope.trimmed, "identity_id": scope.identities}
     return any(rows.filter(is_in(rows, column, values)).num_rows for column, values in wanted.items())
