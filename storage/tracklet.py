@@ -14,6 +14,8 @@ class Tracklet:
     tracklet_id: str
     start_s: float
     end_s: float
+    screen_s: float = 0
+    """The time on screen that it stands for, if that is more than its own: stretches between may be undecoded."""
     tracked: bool = True
     """The times are the track's own. If not, they are those of its first and last samples."""
     placed: bool = True

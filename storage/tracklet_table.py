@@ -6,7 +6,14 @@ import pyarrow.compute as pc
 from facemill.storage.schema import TRACKLETS
 
 SAMPLE_COLUMNS = ["tracklet_id", "source_id", "shot", "time_s", "identity_id", "split", "variant", "yaw_deg"]
-_UNOBSERVED = {"tracked": False, "placed": True, "vector": b"", "embedder": "", "same_person_cosine": 0.0}
+_UNOBSERVED = {
+    "screen_s": 0.0,
+    "tracked": False,
+    "placed": True,
+    "vector": b"",
+    "embedder": "",
+    "same_person_cosine": 0.0,
+}
 
 
 def tracklets_of(samples: pa.Table, observed: pa.Table | None = None) -> pa.Table:

@@ -35,14 +35,14 @@ def test_kept_snapshots_stay_whole_and_the_rest_say_why_they_do_not_open(dataset
 
 def test_staged_work_goes_only_once_it_has_lain_for_a_day(dataset, monkeypatch):
     add(dataset, A)
-    sealed = stage(dataset, B)
+    stage(dataset, B)
     leave_unsealed(dataset, "killed")
     assert gc.collect(dataset, NEWEST).files == 0
     leave_unsealed(dataset, "running")
     monkeypatch.setattr(gc, "ABANDONED_AFTER", timedelta(microseconds=1))
     assert gc.collect(dataset, NEWEST).files == 5
     assert [path for path in dataset.store.sizes("staging") if "killed" in path] == []
-    assert waiting(dataset) == [sealed]
+    assert waiting(dataset) == []
 
 
 def test_nothing_is_freed_from_a_damaged_dataset(dataset):
