@@ -1,5 +1,6 @@
 """Where a job's tasks run, and who is told of its progress."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
@@ -25,6 +26,10 @@ def local_runner(workers: int | None, preload: Sequence[str]) -> Iterator["Execu
 
 def watching(progress: Progress | bool) -> AbstractContextManager[Progress]:
     """True is a progress bar on standard error, and False is silence."""
+    if progress is True and "ipykernel" in sys.modules:
+        from facemill.api.notebook import ProgressLine
+
+        return ProgressLine()
     if progress is True:
         from facemill.terminal import Bar
 

@@ -6,6 +6,7 @@ import pytest
 
 import facemill
 from facemill.api.options import options_of, settings_of
+from facemill.api.running import watching
 from facemill.common.settings import flatten
 from tests.api.project import ROOT, example, run
 from tests.support import make_dataset
@@ -92,6 +93,15 @@ def test_jobs_return_reports_and_print_nothing(tmp_path, capfd):
     checked = facemill.verify(dataset)
     assert (checked.samples, checked.faults) == (21, [])
     assert capfd.readouterr() == ("", "")
+
+
+def test_progress_in_a_notebook_is_one_line(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    monkeypatch.setattr("facemill.api.notebook._EVERY_S", 0)
+    with watching(True) as progress:
+        progress.start("Building", 4)
+        progress.advance(1)
+    assert capsys.readouterr().err == f"\rBuilding\rBuilding: 25%\r{' ' * 13}"
 
 
 def test_the_example_that_builds_and_queries(tmp_path):
