@@ -5,10 +5,12 @@ pool would import the libraries once for each worker, at half a second each. So 
 imports them and forks the workers.
 """
 
+import io
 import os
 import pickle
 import signal
 import socket
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
@@ -30,7 +32,6 @@ R = TypeVar("R")
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
     "PYTHONSAFEPATH": "1",  # a worker gets the caller's sys.path, and not the working folder before it
-    "PYTHONUNBUFFERED": "1",  # workers are killed at the end, and what a plug-in printed would be lost
 }
 _SPAWNING = threading.Lock()
 
@@ -139,6 +140,8 @@ def new_launcher(preload: Sequence[str]) -> Launcher:
 
 def _prepare(preload: Sequence[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the caller's to handle
+    if isinstance(sys.stdout, io.TextIOWrapper):  # workers are killed at the end, and a plug-in's prints would be lost
+        sys.stdout.reconfigure(line_buffering=True)
     for module in preload:
         import_module(module)
 
