@@ -16,6 +16,7 @@ from facemill.pipelines.faces.settings import Device
 from facemill.pipelines.registry import MODELS, locate
 
 SFACE_THRESHOLD = 0.363
+_SFACE_CLEAR_NORM = 12  # its vector is this long for a clear face, and half as long for what is no face
 THRESHOLD_KEY = "facemill.same_person_cosine"
 
 
@@ -27,6 +28,9 @@ class Embedder(Protocol):
     def embed(self, aligned_bgr: Image) -> Floats:
         """The unit vector of one aligned crop."""
 
+    def embed_with_quality(self, aligned_bgr: Image) -> tuple[Floats, float]:
+        """That vector, and how recognisable the face is: 1 for a clear one, and for any if the model cannot tell."""
+
 
 class OnnxEmbedder:
     """An ONNX model from aligned RGB crops, 0 to 255 and channels first, to one vector each.
@@ -34,7 +38,8 @@ class OnnxEmbedder:
     Its metadata may give, under `THRESHOLD_KEY`, the cosine that best separates one person from two.
     """
 
-    def __init__(self, model: bytes, device: Device) -> None:
+    def __init__(self, model: bytes, device: Device, clear_norm: float = 0) -> None:
+        self._clear_norm = clear_norm
         self._session = open_session(model, device)
         image = self._session.get_inputs()[0]
         if len(image.shape) != 4 or image.shape[1] != 3 or not isinstance(image.shape[2], int):
@@ -43,8 +48,12 @@ class OnnxEmbedder:
         self.threshold = float(self._session.get_modelmeta().custom_metadata_map.get(THRESHOLD_KEY, SFACE_THRESHOLD))
 
     def embed(self, aligned_bgr: Image) -> Floats:
+        return self.embed_with_quality(aligned_bgr)[0]
+
+    def embed_with_quality(self, aligned_bgr: Image) -> tuple[Floats, float]:
         batch = _as_rgb(aligned_bgr, self.size_px)[None].transpose(0, 3, 1, 2).astype(np.float32, order="C")
-        return _unit(self._session.run(None, {self._input: batch})[0].ravel())
+        vector = self._session.run(None, {self._input: batch})[0].ravel()
+        return _unit(vector), min(float(np.linalg.norm(vector)) / self._clear_norm, 1) if self._clear_norm else 1
 
 
 class PluginEmbedder:
@@ -74,6 +83,9 @@ class PluginEmbedder:
             raise wrong()
         return _unit(vector)
 
+    def embed_with_quality(self, aligned_bgr: Image) -> tuple[Floats, float]:
+        return self.embed(aligned_bgr), 1
+
 
 def _as_rgb(aligned_bgr: Image, size_px: int) -> Image:
     return np.asarray(cv2.resize(aligned_bgr, (size_px, size_px), interpolation=cv2.INTER_AREA), np.uint8)[:, :, ::-1]
@@ -89,7 +101,7 @@ def load_embedder(name: str | Plugin, device: Device = "cpu") -> Embedder:
     if isinstance(name, Plugin):
         return PluginEmbedder(name)
     if name == "sface":
-        return OnnxEmbedder(tuned(locate(name), MODELS[name].sha256), device)
+        return OnnxEmbedder(tuned(locate(name), MODELS[name].sha256), device, _SFACE_CLEAR_NORM)
     if not Path(name).is_file():
         raise UsageError(f"The embedder '{name}' is neither sface, none nor a file.")
     from facemill.pipelines.faces.graphs import for_speed

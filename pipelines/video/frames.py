@@ -14,7 +14,7 @@ from facemill.pipelines.faces.face import Floats, Image
 from facemill.pipelines.faces.picture import clip_box, reduced_size, shrink
 from facemill.pipelines.video.colour import to_bgr, yuv_matrix
 from facemill.pipelines.video.errors import BadVideoError
-from facemill.pipelines.video.results import Display
+from facemill.pipelines.video.records import Display
 
 _PLANAR = {
     f"yuv{j}{s}p{depth}" for s in (420, 422, 444) for j, depth in (("", ""), ("j", ""), ("", "10le"), ("", "12le"))
@@ -76,7 +76,7 @@ class Frame:
         return glimpse
 
     def patch(self, box_xyxy: Floats, scale: float) -> tuple[Image, Floats]:
-        x0, y0, x1, y1 = self._stored(box_xyxy)
+        x0, y0, x1, y1 = clip_box(self._in_plane(box_xyxy), self.luma_plane.shape[1], self.luma_plane.shape[0], step=2)
         stretch_x, stretch_y = np.abs(self._forward[:, :2]).sum(0).tolist()
         size = reduced_size(x1 - x0, y1 - y0, scale * stretch_x, scale * stretch_y)
         across, down = self._chroma_step
@@ -86,12 +86,20 @@ class Frame:
         return to_bgr(cast(Image, yuv), self._matrix, self._transfer), placed
 
     def luma(self, box_xyxy: Floats, side_px: int) -> Image:
-        """The brightness inside a box, 0 to 255, as a small square. It is turned as stored, not as displayed."""
-        x0, y0, x1, y1 = self._stored(box_xyxy)
-        small = shrink(self.luma_plane[y0:y1, x0:x1], (side_px, side_px), cv2.INTER_AREA)
-        return small if self._bits == 8 else (small >> (self._bits - 8)).astype(np.uint8)
+        """The brightness in a box, as a small square turned as stored. The frame's edge is repeated beyond it."""
+        left, top, right, bottom = (corners := self._in_plane(box_xyxy)).tolist()
+        x0, y0, x1, y1 = clip_box(corners, self.luma_plane.shape[1], self.luma_plane.shape[0])
+        outside = (y0 - top, bottom - y1), (x0 - left, right - x1)
+        (above, below), (before, after) = (
+            [min(max(int(px * side_px / length), 0), side_px // 2 - 1) for px in pair]
+            for pair, length in zip(outside, (bottom - top, right - left), strict=True)
+        )
+        size = side_px - before - after, side_px - above - below
+        small = shrink(self.luma_plane[y0:y1, x0:x1], size, cv2.INTER_AREA)
+        small = small if self._bits == 8 else (small >> (self._bits - 8)).astype(np.uint8)
+        return cast(Image, cv2.copyMakeBorder(small, above, below, before, after, cv2.BORDER_REPLICATE))
 
-    def _stored(self, box_xyxy: Floats) -> tuple[int, int, int, int]:
+    def _in_plane(self, box_xyxy: Floats) -> Floats:
         corners = box_xyxy.reshape(2, 2) @ self._back[:, :2].T + self._back[:, 2]
         corners.sort(axis=0)
-        return clip_box(corners.ravel(), self.luma_plane.shape[1], self.luma_plane.shape[0], step=2)
+        return corners.ravel()

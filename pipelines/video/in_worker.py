@@ -1,30 +1,21 @@
-"""The calls that a video job sends to workers. Only the workers import the decoder and the shot detector."""
+"""The calls that a video job sends to workers. Only the workers import the decoder."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from facemill.pipelines.video.recipe import Recipe
-    from facemill.pipelines.video.results import Part, Scan, Video
-    from facemill.pipelines.video.settings import LimitSettings
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 PRELOAD = ("facemill.pipelines.video.probe", "facemill.pipelines.video.scan")
 """For `Processes`."""
 
 
-def probe(path: Path, limits: "LimitSettings") -> "tuple[Video, list[Part]]":
-    from facemill.pipelines.video.probe import probe
+@dataclass(frozen=True)
+class _Deferred:
+    module: str
+    function: str
 
-    return probe(path, limits)
-
-
-def warm_up(recipe: "Recipe") -> None:
-    from facemill.pipelines.video.scan import load_models
-
-    load_models(recipe.models)
+    def __call__(self, *arguments: object) -> Any:
+        return getattr(import_module(self.module), self.function)(*arguments)
 
 
-def scan(video: "Video", part: "Part", recipe: "Recipe") -> "Scan":
-    from facemill.pipelines.video.scan import scan
-
-    return scan(video, part, recipe)
+probe = _Deferred(PRELOAD[0], "probe")
+same_person_cosine, survey, scan = (_Deferred(PRELOAD[1], name) for name in ("same_person_cosine", "survey", "scan"))

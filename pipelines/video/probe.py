@@ -1,6 +1,7 @@
 """What a video is, from its headers, its packets' times and its first frame."""
 
 from bisect import bisect_left
+from collections import deque
 from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import Path
@@ -10,18 +11,19 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from facemill.pipelines.video import thresholds
 from facemill.pipelines.video.container import Packet, open_video, packets_of
 from facemill.pipelines.video.errors import BadVideoError, refuse_over
 from facemill.pipelines.video.frames import Frame, display_of
-from facemill.pipelines.video.results import Display, Part, Video
+from facemill.pipelines.video.records import Display, Gop, Video
 from facemill.pipelines.video.settings import LimitSettings
 
-_PART_S = 6, 90
+_RECENT_PACKETS = 25
 _TRIAL_PACKETS = 13
 _TRIAL_FROM_S = 15  # in a shorter video the trial costs more than it can save
 
 
-def probe(path: Path, limits: LimitSettings) -> tuple[Video, list[Part]]:
+def probe(path: Path, limits: LimitSettings) -> tuple[Video, list[Gop]]:
     with open_video(path) as (container, stream):
         codec, tick = stream.codec_context, float(stream.time_base or 0)
         refuse_over(codec.width * codec.height / 1e6, limits.max_megapixels, "megapixels", "max_megapixels")
@@ -39,18 +41,14 @@ def probe(path: Path, limits: LimitSettings) -> tuple[Video, list[Part]]:
         rate = float(stream.guessed_rate or 0)
         rate = rate if 1 <= rate <= 240 else 25
         missing_s = index.missing_s(container, stream)
-    if timed and first.pts is not None:
-        parts = _parts([pts for pts in index.keyframes if pts > first.pts], first.pts, index.end_pts, tick)
-    else:
-        parts = [Part(None, None, index.packets / rate)]
-    held_s = sum(part.duration_s for part in parts)
+    gops = index.gops(first.pts or 0, tick) if timed else [Gop(None, None, 0, index.packets / rate)]
+    held_s = gops[-1].end_s
     refuse_over(held_s / 3600, limits.max_hours, "hours", "max_hours")
     can_skip = timed and index.reordered and held_s >= _TRIAL_FROM_S and _b_frames_are_spare(path, index.busiest())
-    apart_s = _longest_gap(index.keyframes) * tick
     first_pts = first.pts if timed else None
     return Video(
-        path, name, picture.width, picture.height, display, first_pts, rate, held_s + missing_s, apart_s, can_skip
-    ), parts
+        path, name, picture.width, picture.height, display, first_pts, rate, held_s + missing_s, can_skip
+    ), gops
 
 
 class _Index:
@@ -62,7 +60,9 @@ class _Index:
         self.packets = self.end_pts = 0
         self.timed, self.reordered = True, False
         self._openings: list[int] = []
+        self._cuts: list[int] = []
         self._file_end_s = 0.0
+        recent, keyframe_size = deque([0], _RECENT_PACKETS), 0
         latest, since_keyframe, repeats = -(2**63), _TRIAL_PACKETS, 0
         # Without a duration of its own, the picture is judged by the file's, which the sound may set.
         for packet in packets_of(container, stream) if stream.duration else packets_of(container):
@@ -80,9 +80,14 @@ class _Index:
             if packet.is_keyframe:
                 self.keyframes.append(pts)
                 self._openings.append(0)
-                since_keyframe = 0
-            elif (since_keyframe := since_keyframe + 1) < _TRIAL_PACKETS:
-                self._openings[-1] += packet.size
+                since_keyframe, keyframe_size = 0, packet.size
+            else:
+                if (since_keyframe := since_keyframe + 1) < _TRIAL_PACKETS:
+                    self._openings[-1] += packet.size
+                large = (size := packet.size) > thresholds.CUT_PACKET_OF_KEYFRAME * keyframe_size
+                if large and size > thresholds.CUT_PACKET_OF_RECENT * max(recent):
+                    self._cuts.append(pts)
+                recent.append(size)
             self.reordered |= pts < latest
             repeats += pts == latest
             if pts > latest and not packet.is_discard:
@@ -90,6 +95,20 @@ class _Index:
         if self.first_frame is None:
             self._decode(stream, None)
         self.timed &= repeats < self.packets / 2 and all(a < b for a, b in pairwise(self.keyframes))
+
+    def gops(self, first_pts: int, tick: float) -> list[Gop]:
+        """Very short ones are taken together, unless a cut parts them."""
+        edges = [first_pts, *(pts for pts in self.keyframes if first_pts < pts < self.end_pts)]
+        full = 0.98 * max((later - pts for pts, later in pairwise(edges)), default=0)
+        cuts, gops, start = sorted(self._cuts), list[Gop](), first_pts
+        for keyframe, end in pairwise([*edges, max(self.end_pts, first_pts)]):
+            early = (last := end >= self.end_pts) or end - keyframe < full
+            if early or (end - start) * tick >= thresholds.SHORTEST_GOP_S:
+                times = (round((pts - first_pts) * tick, 6) for pts in (start, end))
+                inner = bisect_left(cuts, end) - bisect_left(cuts, start)
+                gops.append(Gop(start if gops else None, None if last else end, next(times), next(times), inner, early))
+                start = end
+        return gops
 
     def busiest(self) -> int | None:
         """The keyframe with the most change just after it."""
@@ -108,30 +127,6 @@ class _Index:
     def _decode(self, stream: VideoStream, packet: "Packet | None") -> None:
         with suppress(av.FFmpegError):  # a recording may begin in the middle of a group of pictures
             self.first_frame = next(iter(stream.decode(packet)), None)
-
-
-def _longest_gap(keyframes: list[int]) -> int:
-    return max((later - pts for pts, later in pairwise(keyframes)), default=0)
-
-
-def _parts(keyframes: list[int], first_pts: int, end_pts: int, tick: float) -> list[Part]:
-    """Long parts first and short ones last, so that workers finish together. They depend on the video alone."""
-    starts, apart = [first_pts], _longest_gap(keyframes)
-    while True:
-        length = min(max((end_pts - starts[-1]) * tick / 3.5, _PART_S[0]), _PART_S[1]) / tick
-        at = bisect_left(keyframes, starts[-1] + length)
-        # A keyframe that comes early marks a cut, where no face has to be followed from one part into the next.
-        near = range(
-            max(1, bisect_left(keyframes, starts[-1] + 0.7 * length)), bisect_left(keyframes, starts[-1] + 1.5 * length)
-        )
-        at = next((n for n in near if keyframes[n] - keyframes[n - 1] < 0.98 * apart), at)
-        if at == len(keyframes) or (end_pts - keyframes[at]) * tick < _PART_S[0] / 2:
-            break
-        starts.append(keyframes[at])
-    return [
-        Part(None if start == first_pts else start, None if end == end_pts else end, max(0, end - start) * tick)
-        for start, end in pairwise([*starts, end_pts])
-    ]
 
 
 def _b_frames_are_spare(path: Path, keyframe: int | None) -> bool:

@@ -1,19 +1,25 @@
-"""The one pass over a part of a video, in a worker."""
+"""What workers run: the survey of a chunk, and the stages from decode to select."""
 
-from collections.abc import Iterable, Iterator
+import math
 
+from facemill.pipelines.faces.crops import align
 from facemill.pipelines.faces.detectors import Detector, load_detector
 from facemill.pipelines.faces.embedder import Embedder, load_embedder
+from facemill.pipelines.faces.face import Face
 from facemill.pipelines.faces.models import Models
+from facemill.pipelines.faces.quality import estimate_pose
+from facemill.pipelines.faces.search import refine
+from facemill.pipelines.video.decode import ChunkDecoder
+from facemill.pipelines.video.detect import detect, search
 from facemill.pipelines.video.fingerprint import Fingerprinter
-from facemill.pipelines.video.looks import Cuts, Look, Shots
-from facemill.pipelines.video.reader import Reader
+from facemill.pipelines.video.heads import region_around
+from facemill.pipelines.video.identify import Describer, context_of
 from facemill.pipelines.video.recipe import Recipe
-from facemill.pipelines.video.results import Part, Scan, Video
-from facemill.pipelines.video.skimming import Skimmer
-from facemill.pipelines.video.tracker import Tracker
-from facemill.pipelines.video.tracks import Track
-from facemill.pipelines.video.vetting import vet
+from facemill.pipelines.video.records import Chunk, Scan, Survey, Video
+from facemill.pipelines.video.segments import segments_of
+from facemill.pipelines.video.select import select
+from facemill.pipelines.video.shots import Neighbourhood, SampledFrame, shots
+from facemill.pipelines.video.track import track
 
 
 def load_models(models: Models) -> tuple[Detector, Embedder | None]:
@@ -21,35 +27,52 @@ def load_models(models: Models) -> tuple[Detector, Embedder | None]:
     return load_detector(models.detector, models.device), embedder
 
 
-def scan(video: Video, part: Part, recipe: Recipe) -> Scan:
-    settings, models, result = recipe.video, recipe.models, Scan()
-    reader = Reader(video, part, settings.looks_per_s)
-    detector, embedder = load_models(models)
-    result.threshold = embedder.threshold if embedder else 1
-    tracker = Tracker(recipe, detector, result.funnel)
-    cuts = Cuts(settings.cut_threshold)
-    shots, fingerprinter = Shots(cuts), Fingerprinter()
-    skimmer = Skimmer(reader, tracker, cuts, (detector, embedder), settings)
+def same_person_cosine(models: Models) -> float:
+    """0 with no embedder."""
+    _, embedder = load_models(models)
+    return embedder.threshold if embedder else 0
 
-    def looks() -> Iterator[Look]:
-        for time_s, frame in reader:
-            look = Look.at(time_s, frame)
-            yield look
-            skimmer.consider(look)
 
-    def collect(tracks: Iterable[Track]) -> None:
-        for track in tracks:
-            result.pieces += vet(track, embedder, settings, result.funnel)
+def survey(video: Video, recipe: Recipe, chunk: Chunk) -> Survey:
+    settings, (detector, embedder) = recipe.video, load_models(recipe.models)
+    assert embedder  # a video is surveyed only to tell people apart
+    describer, fingerprinter, result = Describer(embedder), Fingerprinter(), Survey()
+    for gop, time_s, picture in ChunkDecoder(video, chunk).surveyed():
+        if picture is None:
+            result.unread_s.append(gop.start_s)
+            continue
+        frame = SampledFrame.of(time_s, picture)
+        found = [f for f in search(detector, frame, settings, thorough=True) if settings.may_be_large(f.size_px)]
+        for rough in found:
+            head = frame.head(region_around(rough))
+            if (descriptor := describer.recall(head)) is not None:
+                result.faces.append((time_s, rough.confidence, descriptor))
+            elif face := refine(detector, picture, rough, settings.weak_confidence):
+                yaw_deg, context = estimate_pose(face.landmarks).yaw_deg, context_of(frame.overview, face)
+                result.faces.append(
+                    (time_s, face.confidence, describer.describe(head, align(picture, face), yaw_deg, context))
+                )
+        if not frame.blank:
+            fingerprinter.add(time_s, frame.overview, found)
+    result.fingerprint = fingerprinter.hashes
+    return result
 
-    for moment in shots.moments(looks()):
-        look = moment.look
-        faces = tracker.find(look)
-        shared = look.time_s == reader.end_s  # the next part samples this look
-        collect(tracker.update(moment, faces, sample=not shared))
-        if not look.blank:
-            fingerprinter.add(look.time_s, look.overview, faces)
-        result.last_shot = look.shot
-    collect(tracker.finish())
-    result.funnel.drop("looks", "a flash", number=shots.flashes)
-    result.fingerprint, result.damaged_s = fingerprinter.hashes, reader.damaged_s
+
+def scan(video: Video, recipe: Recipe, source_id: str, chunk: Chunk) -> Scan:
+    settings, (detector, embedder) = recipe.video, load_models(recipe.models)
+    decoder, fingerprinter, result = ChunkDecoder(video, chunk), Fingerprinter(), Scan()
+
+    def noted(around: Neighbourhood, faces: list[Face]) -> tuple[Neighbourhood, list[Face]]:
+        result.last_shot = around.frame.shot
+        if not around.frame.blank:
+            fingerprinter.add(around.frame.time_s, around.frame.overview, faces)
+        return around, faces
+
+    frames = shots(decoder.sampled(settings.looks_per_s), settings.cut_threshold, result.funnel)
+    detections = (noted(*each) for each in detect(frames, detector, settings, result.funnel))
+    steps = track(detections, settings, result.funnel)
+    end_s = chunk.gops[-1].end_s if chunk.continued else math.inf
+    for each, selection in select(steps, detector, recipe, source_id, end_s):
+        result.segments += segments_of(each, selection, embedder, settings, result.funnel)
+    result.fingerprint, result.damaged_s = fingerprinter.hashes, decoder.damaged_s
     return result

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from facemill.common.settings import Section
+from facemill.pipelines.video import thresholds
 
 
 class VideoSettings(Section):
@@ -17,7 +18,7 @@ class VideoSettings(Section):
     min_confidence: float = Field(0.7, gt=0.3, lt=1)
     """The detector's confidence below which a candidate is not a face."""
     looks_per_s: float = Field(5, ge=1, le=60)
-    """How often faces are looked for."""
+    """Frames a second in which faces are detected."""
     min_overlap: float = Field(0.5, gt=0, lt=1)
     """Intersection over union from which two boxes are one face."""
     min_length_s: float = Field(1, ge=0)
@@ -25,13 +26,13 @@ class VideoSettings(Section):
     max_gap_s: float = Field(0.5, ge=0, le=10)
     """Longest run of missed detections that a tracklet survives (the paper's tolerance)."""
     cut_threshold: float = Field(27, gt=0)
-    """PySceneDetect's content score from which a change of picture is a cut."""
+    """The content score, as PySceneDetect defines it, from which a change of picture is a cut."""
     sample_every_s: float = Field(1, ge=0.04)
     """Each stretch of a tracklet this long gives its best frame."""
-    max_samples: int = Field(30, ge=1)
-    """Most frames kept of one tracklet."""
-    enough_samples: int = Field(2, ge=0)
-    """Once every face on screen has this many frames, the rest of a steady shot is skimmed. 0 never skims."""
+    max_samples: int = Field(0, ge=0)
+    """Most frames kept of one tracklet. 0 sets no limit."""
+    enough_samples: int = Field(100, ge=0)
+    """Samples wanted of each person in a video. Only what they need is decoded. 0 decodes all, and keeps all."""
     min_sharpness: float = Field(0.05, ge=0)
     """Frames less sharp than this are dropped."""
     max_outside: float = Field(0.4, ge=0, le=1)
@@ -43,11 +44,21 @@ class VideoSettings(Section):
 
     @property
     def sure_confidence(self) -> float:
-        """A confidence that hands and patterns stay below, and that even a full profile reaches now and then."""
-        return self.min_confidence + (1 - self.min_confidence) / 3
+        return self.min_confidence + (1 - self.min_confidence) * thresholds.SURE_CONFIDENCE
+
+    @property
+    def weak_confidence(self) -> float:
+        return self.min_confidence * thresholds.WEAK_CONFIDENCE
+
+    def may_be_large(self, rough_px: float) -> bool:
+        return rough_px >= self.min_face_px * thresholds.ROUGH_SIZE
+
+    def bridges(self, seen_s: float, now_s: float) -> bool:
+        """Whether a track outlives the frames that have missed it. They are an interval apart, or nearly two."""
+        return now_s - seen_s <= self.max_gap_s + 2 / self.looks_per_s - 1e-3
 
     def lasts(self, first_s: float, last_s: float) -> bool:
-        """Whether a face is on screen for long enough: about one interval more than from its first look to its last."""
+        """Whether a face is on screen for long enough: about one interval more than from first frame to last."""
         return last_s - first_s + 1 / self.looks_per_s >= self.min_length_s - 1e-3
 
 

@@ -1,137 +1,117 @@
-"""Joining the parts of a video into labelled tracklets."""
+"""The segments of a video's chunks are joined into tracklets, and those that show no live face are dropped."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from facemill.pipelines.faces.face import Floats, iou
-from facemill.pipelines.video.linking import could_be_one, link
-from facemill.pipelines.video.pixels import STEADY, Thumb, is_still, likeness
-from facemill.pipelines.video.results import Edge, Piece, Scan
+from facemill.pipelines.faces.face import iou
+from facemill.pipelines.video import thresholds
+from facemill.pipelines.video.heads import Head, liveliness, motion, ncc
+from facemill.pipelines.video.identify import margin, quality_of
+from facemill.pipelines.video.records import Chunk, Scan, SelectedFrame, TrackSegment, described
 from facemill.pipelines.video.settings import VideoSettings
-from facemill.storage import tracklet as stored
 from facemill.storage.funnel import Funnel, total
 from facemill.storage.sample import Sample
 from facemill.storage.staging import Row
 
-
-@dataclass(eq=False)
-class Tracklet:
-    shot: int
-    start_s: float
-    last: Edge
-    frames: list[list[Row]] = field(default_factory=list)
-    vectors: list[Floats] = field(default_factory=list)
-    motions: list[float] = field(default_factory=list)
+TOO_SMALL = "too small"
+_NON_FACE = 0.5
 
 
-class Assembly:
-    """Takes a video's parts in order. It holds rows and vectors; `keep` takes the images away."""
+class TrackletJoiner:
+    """Takes a video's chunks in order. `keep` takes the images away. `threshold` is the embedder's, or 0 with none."""
 
-    def __init__(self, source_id: str, settings: VideoSettings, keep: Callable[[Sequence[Sample]], list[Row]]) -> None:
-        self._source_id, self._settings, self._keep = source_id, settings, keep
-        self._tracklets: list[Tracklet] = []
-        self._open: list[Tracklet] = []
-        self._shot = 0
-        self._threshold = 1.0
+    def __init__(
+        self, settings: VideoSettings, threshold: float, keep: Callable[[Sequence[Sample]], list[Row]]
+    ) -> None:
+        self._settings, self._threshold, self._keep = settings, threshold, keep
+        self._tracklets: list[TrackSegment] = []
+        self._open: list[TrackSegment] = []
+        self._shots = 0
         self.funnel = Funnel()
-        self.records: list[stored.Tracklet] = []
 
-    def add(self, scan: Scan) -> None:
-        samples = (sample for piece in scan.pieces for _, crops in piece.frames for sample in crops)
-        rows = iter(self._keep([replace(sample, source_id=self._source_id) for sample in samples]))
-        self._threshold = min(self._threshold, scan.threshold)
+    def add(self, chunk: Chunk, scan: Scan) -> None:
         earlier, self._open = self._open, []
-        for piece in scan.pieces:
-            if (tracklet := next((t for t in earlier if self._goes_on(t, piece)), None)) is None:
-                tracklet = Tracklet(self._shot + piece.shot, piece.first.time_s, piece.last)
-                self._tracklets.append(tracklet)
-            else:
+        for segment in scan.segments:
+            segment.shot += self._shots
+            for frame in segment.frames:
+                frame.rows, frame.samples = self._keep(frame.samples), []
+            if tracklet := next((each for each in earlier if self._continues(each, segment)), None):
                 earlier.remove(tracklet)
-            tracklet.last = piece.last
-            tracklet.frames += [[next(rows) | {"time_s": time_s} for _ in crops] for time_s, crops in piece.frames]
-            tracklet.vectors += piece.vectors
-            tracklet.motions += piece.motions
+                tracklet.trajectory = np.vstack([tracklet.trajectory, segment.trajectory[1:]])
+                tracklet.edges = tracklet.edges[0], segment.edges[1]
+                tracklet.frames += segment.frames
+                tracklet.motions += segment.motions
+                tracklet.rejections += segment.rejections
+            else:
+                self._tracklets.append(tracklet := segment)
             self._open.append(tracklet)
-        self._shot += scan.last_shot
+        self._shots += scan.last_shot + (not chunk.continued)
         self.funnel = total([self.funnel, scan.funnel])
 
-    def finish(self, embedder_sha256: str) -> list[Row]:
-        """The rows of the samples kept, with their keys and labels."""
-        tracklets = [
-            t for t in sorted(self._tracklets, key=lambda t: (t.start_s, t.last.box_xyxy[0])) if self._passes(t)
-        ]
-        people = list(range(len(tracklets)))
-        if self._settings.labels == "people" and tracklets and all(t.vectors for t in tracklets):
-            vectors = np.array([np.mean(t.vectors, axis=0) for t in tracklets])
-            people = link(vectors, [(t.start_s, t.last.time_s) for t in tracklets], self._threshold)
-        numbers = {first: number for number, first in enumerate(sorted(set(people)))}
-        doubts = _doubts(tracklets, people)
-        rows = []
-        for number, (tracklet, person) in enumerate(zip(tracklets, people, strict=True)):
-            record = stored.Tracklet(
-                tracklet_id=f"{self._source_id}-t{number:04d}", start_s=tracklet.start_s, end_s=tracklet.last.time_s
-            )
-            if tracklet.vectors:
-                record.vector = np.mean(tracklet.vectors, axis=0).astype(stored.VECTOR_TYPE).tobytes()
-                record.embedder, record.same_person_cosine = embedder_sha256, self._threshold
-            self.records.append(record)
-            for row in (row for frame in self._thin(tracklet.frames) for row in frame):
-                x0, y0, x1, y1 = row["box_xyxy"]
-                place = f"{round(row['time_s'] * 1000):08d}-{round((x0 + x1) / 2)}x{round((y0 + y1) / 2)}"
-                labels = {
-                    "key": f"{self._source_id}-{place}-{row['crop']}",
-                    "shot": tracklet.shot,
-                    "tracklet_id": f"{self._source_id}-t{number:04d}",
-                    "identity_id": f"{self._source_id}-p{numbers[person]:03d}",
-                    "doubt": round(max(row["doubt"], doubts[number]), 3),
-                }
-                rows.append(row | labels)
-        shots = self._shot + 1
-        self.funnel.counts = {"shots": shots, "tracklets": len(tracklets), "identities": len(numbers)}
-        empty = shots - len({tracklet.shot for tracklet in self._tracklets})
+    def finish(self) -> list[TrackSegment]:
+        kept = []
+        for tracklet in sorted(self._tracklets, key=lambda each: (each.start_s, each.trajectory[0, 1])):
+            if drop := self._fault(tracklet):
+                self.funnel.drop("tracklets", *drop)
+                continue
+            kept.append(tracklet)
+            for drop, count in tracklet.rejections.items():
+                self.funnel.drop("frames", *drop, count)
+            self._drop_copies(tracklet)
+        self.funnel.count("shots", self._shots)
+        empty = self._shots - len({tracklet.shot for tracklet in self._tracklets})
         self.funnel.drop("shots", "showing no face that is large and clear enough", "video.min_face_px", empty)
-        return list({row["key"]: row for row in rows}.values())
+        return kept
 
-    def _goes_on(self, tracklet: Tracklet, piece: Piece) -> bool:
-        """Neighbouring parts share a look, so a face that runs through it is the same box at the same time."""
-        last, first = tracklet.last, piece.first
-        if last.time_s != first.time_s or iou(last.box_xyxy, first.box_xyxy) < 0.6:
+    def _continues(self, tracklet: TrackSegment, segment: TrackSegment) -> bool:
+        """Neighbouring chunks share a frame, so a face that runs through it is the same box at the same time."""
+        last, first = tracklet.trajectory[-1], segment.trajectory[0]
+        if last[0] != first[0] or iou(last[1:5], first[1:5]) <= self._settings.min_overlap:
             return False
-        if tracklet.vectors and piece.vectors:  # the shared look may be in the middle of a dissolve
-            return could_be_one(tracklet.vectors, piece.vectors, self._threshold)
-        return self._settings.labels == "paper" or likeness(Thumb(last.inner_luma), Thumb(first.inner_luma)) >= STEADY
-
-    def _passes(self, tracklet: Tracklet) -> bool:
-        settings = self._settings
-        sure = settings.sure_confidence
-        if not settings.lasts(tracklet.start_s, tracklet.last.time_s):
-            self.funnel.drop("tracklets", "too short", "video.min_length_s")
-        elif not tracklet.frames:
-            self.funnel.drop("tracklets", "having no usable frame")
-        elif settings.labels != "paper" and max(frame[0]["confidence"] for frame in tracklet.frames) < sure:
-            self.funnel.drop("tracklets", "never clearly a face", "video.min_confidence")
-        elif is_still(tracklet.motions, settings.min_motion):
-            self.funnel.drop("tracklets", "a still picture", "video.min_motion")
-        else:
+        if self._settings.labels == "paper":
             return True
-        return False
+        if self._threshold and tracklet.frames and segment.frames:  # that frame may be in the middle of a dissolve
+            ends = described(tracklet.frames), described(segment.frames)
+            return margin(*ends, self._threshold) >= thresholds.AFTER_JUMP_MARGIN
+        return ncc(Head(tracklet.edges[1]), Head(segment.edges[0])) >= thresholds.STEADY_NCC
 
-    def _thin(self, frames: list[list[Row]]) -> list[list[Row]]:
-        """At most the cap: the sharpest of each of that many equal runs."""
-        runs = np.array_split(np.arange(len(frames)), min(len(frames), self._settings.max_samples))
-        self.funnel.drop("frames", "beyond a tracklet's cap", "video.max_samples", len(frames) - len(runs))
-        return [max((frames[index] for index in run), key=lambda frame: frame[0]["sharpness"]) for run in runs]
+    def _fault(self, tracklet: TrackSegment) -> tuple[str, str] | None:
+        settings = self._settings
+        commonest = Counter(tracklet.rejections).most_common(1)[0][0] if tracklet.rejections else None
+        if not tracklet.frames and commonest and commonest[0] == TOO_SMALL:
+            return commonest
+        if not settings.lasts(tracklet.start_s, tracklet.end_s):
+            return "too short", "video.min_length_s"
+        if not tracklet.frames:
+            return commonest or ("having no usable frame", "")
+        if settings.labels == "paper":
+            return None
+        if min(non_face_score(frame, settings) for frame in tracklet.frames) > _NON_FACE:
+            return "never clearly a face", "video.min_confidence"
+        if liveliness(tracklet.motions) < settings.min_motion:
+            return "a still picture", "video.min_motion"
+        return None
+
+    def _drop_copies(self, tracklet: TrackSegment) -> None:
+        """A freeze-frame or a loop repeats a picture. Each frame is registered with the earlier one most like it."""
+        if not self._settings.min_motion or self._settings.labels == "paper":
+            return
+        patterns = np.array([Head(frame.head).pattern for frame in tracklet.frames])
+        kept = [0]
+        for index, frame in list(enumerate(tracklet.frames))[1:]:
+            alike = patterns[kept] @ patterns[index]
+            nearest = tracklet.frames[kept[int(alike.argmax())]]
+            if alike.max() < thresholds.JUMP_NCC or not motion(nearest.head, frame.head) < self._settings.min_motion:
+                kept.append(index)
+        self.funnel.drop("frames", "a copy of another", "video.min_motion", len(tracklet.frames) - len(kept))
+        tracklet.frames = [tracklet.frames[index] for index in kept]
 
 
-def _doubts(tracklets: list[Tracklet], people: list[int]) -> list[float]:
-    """For the review page: how far each tracklet's least typical frame is from its person as a whole."""
-    members: dict[int, list[Floats]] = {}
-    for tracklet, person in zip(tracklets, people, strict=True):
-        members.setdefault(person, []).extend(tracklet.vectors)
-    centres = {person: np.mean(vectors, axis=0) for person, vectors in members.items() if vectors}
-    return [
-        1 - float((np.array(t.vectors) @ centres[p]).min() / np.linalg.norm(centres[p])) if t.vectors else 0.0
-        for t, p in zip(tracklets, people, strict=True)
-    ]
+def non_face_score(frame: SelectedFrame, settings: VideoSettings) -> float:
+    """0 for a clear face, and above 0.5 for what is none: by the detector, and the embedder if it can tell."""
+    by_detector = _NON_FACE + (settings.sure_confidence - frame.rows[0]["confidence"]) / thresholds.CONFIDENCE_RANGE
+    quality = quality_of(frame.descriptor) if len(frame.descriptor) else 1
+    by_embedder = float(np.interp(quality, thresholds.QUALITY_RANGE, (1, 0))) if quality < 1 else by_detector
+    return float(np.clip((by_detector + by_embedder) / 2, 0, 1))

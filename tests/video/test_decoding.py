@@ -9,10 +9,11 @@ import pytest
 
 from facemill.demo import scene, write_video
 from facemill.pipelines.faces.search import scaled
+from facemill.pipelines.video.decode import ChunkDecoder
 from facemill.pipelines.video.frames import Frame
+from facemill.pipelines.video.plan import CHUNK_S, chunks
 from facemill.pipelines.video.probe import probe
-from facemill.pipelines.video.reader import Reader
-from facemill.pipelines.video.results import Display
+from facemill.pipelines.video.records import Chunk, Display
 from facemill.pipelines.video.settings import LimitSettings
 from tests.support import SHARED
 from tests.video.films import Built, alone, film
@@ -22,9 +23,10 @@ def speaker(time_s):
     return alone(0, time_s, left=40)
 
 
-def looks(path):
-    video, parts = probe(path, LimitSettings())
-    return video, [look for part in parts for look in Reader(video, part, 5)]
+def sampled(path):
+    video, gops = probe(path, LimitSettings())
+    decoders = (ChunkDecoder(video, chunk) for chunk in chunks(gops, range(len(gops)), CHUNK_S))
+    return video, [frame for decoder in decoders for frame in decoder.sampled(5)]
 
 
 @pytest.fixture(scope="module")
@@ -88,18 +90,18 @@ def test_sound_tracks_change_nothing(built, plain):
 def test_a_stored_time_finds_its_frame_again_at_a_changing_rate(tmp_path):
     times = [Fraction(n, 30) for n in range(60)] + [2 + Fraction(n, 10) for n in range(20)]
     video = film(tmp_path / "vfr.mp4", lambda t: np.full((32, 32, 3), round(t * 60), np.uint8), 4, fps=30, times=times)
-    _, seen = looks(video)
+    _, seen = sampled(video)
     assert len(seen) == 20
     assert all(abs(scaled(frame, 1).mean() - 60 * time_s) < 2.5 for time_s, frame in seen)
 
 
 @pytest.mark.parametrize("encoding", ["bframes=0", "bframes=3:ref=1", "bframes=3:ref=4", "bframes=16:b-pyramid=none"])
-def test_looks_are_exact_and_evenly_spaced_whatever_is_skipped(tmp_path, encoding):
+def test_sampled_frames_are_exact_and_evenly_spaced_whatever_is_skipped(tmp_path, encoding):
     options = {"preset": "fast", "x264-params": f"{encoding}:b-adapt=0:keyint=60"}
     video = film(tmp_path / "b.mp4", lambda t: cv2.resize(speaker(t), (160, 90)), 16, options=options)
     with av.open(str(video)) as container:
         truth = {round(frame.time, 3): frame.to_ndarray()[:90].copy() for frame in container.decode(video=0)}
-    facts, seen = looks(video)
+    facts, seen = sampled(video)
     assert {int(time_s * 5 + 1e-6) for time_s, _ in seen} == set(range(80))
     assert all(np.array_equal(frame.luma_plane, truth[round(time_s, 3)]) for time_s, frame in seen)
     assert facts.can_skip_b_frames == (encoding == "bframes=3:ref=1") or "16" in encoding
@@ -187,11 +189,11 @@ def test_every_awkward_file_is_decoded_whole_or_has_a_reason(tmp_path):
     assert sources["phone_rot90_hlg10_editlist_vfr.mp4"].height == 1920
 
 
-def test_a_finished_reader_is_freed_without_the_collector(tmp_path):
+def test_a_finished_decoder_is_freed_without_the_collector(tmp_path):
     write_video(tmp_path / "v.mp4", [scene(0)] * 10)
-    video, (part,) = probe(tmp_path / "v.mp4", LimitSettings())
-    reader = Reader(video, part, 5)
-    assert len(list(reader)) == 2
-    held = weakref.ref(reader)
-    del reader
+    video, gops = probe(tmp_path / "v.mp4", LimitSettings())
+    decoder = ChunkDecoder(video, Chunk(gops, continued=False))
+    assert len(list(decoder.sampled(5))) == 2
+    held = weakref.ref(decoder)
+    del decoder
     assert held() is None

@@ -111,7 +111,7 @@ def test_a_flash_is_neither_a_cut_nor_a_sample(built):
 @both
 @pytest.mark.parametrize("keyframes", ["250", "63"])
 def test_a_dissolve_gives_two_tracklets_and_no_blend(built, monkeypatch, keyframes):
-    monkeypatch.setattr("facemill.pipelines.video.probe._PART_S", (2, 90))  # with 63, two parts meet in the dissolve
+    monkeypatch.setattr("facemill.pipelines.video.job.CHUNK_S", (2, 90))  # with 63, two chunks meet in the dissolve
     options = {"g": keyframes, "sc_threshold": "0"}
     result = built(lambda t: blend(alone(0, t), alone(1, t), t - 2), 5, {"options": options})
     assert sides_of(result, 2.5) == APART
@@ -135,30 +135,12 @@ def test_no_sample_is_on_the_wrong_side_of_a_cut_at_an_ntsc_rate(built):
 
 
 @both
-def test_a_long_steady_shot_is_one_tracklet_across_parts_skimmed_and_capped(built):
-    result = built(lambda t: alone(0, t), 30, {"options": {"g": "100"}}, video__max_samples=12, video__enough_samples=3)
+def test_a_long_steady_shot_is_one_tracklet_across_chunks_and_can_be_capped(built):
+    result = built(lambda t: alone(0, t), 20, {"options": {"g": "100"}}, video__max_samples=12)
     (times,) = result.times()
     assert len(times) == 12
-    assert times[0] < 3
-    assert times[-1] > 26
-
-
-@both
-def test_skimming_does_not_miss_someone_who_cuts_in(built):
-    def draw(t):
-        return scene(0, (talking(int(5 <= t < 7), t), 200, 50, 200))
-
-    result = built(draw, 9, {"options": {"g": "100", "sc_threshold": "0"}}, video__enough_samples=2)
-    assert [{int(t >= 5) + int(t >= 7) for t in times} for times in result.times()] == [{0}, {1}, {2}]
-
-
-@both
-def test_skimming_does_not_miss_a_guest_who_fills_exactly_one_group_of_pictures(built):
-    def draw(t):
-        return scene(0, (talking(int(4 <= t < 8), t), 200, 50, 200))
-
-    result = built(draw, 11, {"options": {"g": "100", "sc_threshold": "0"}}, video__enough_samples=4)
-    assert [{int(t // 4) for t in times} for times in result.times()] == [{0}, {1}, {2}]
+    assert times[0] < 4
+    assert times[-1] > 16
 
 
 @pytest.mark.shared

@@ -1,0 +1,105 @@
+"""Plan: which GOPs to decode, from a survey of who is where, and how to deal them out to workers."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+import numpy as np
+
+from facemill.pipelines.faces.face import Floats
+from facemill.pipelines.video import thresholds
+from facemill.pipelines.video.identify import Gallery, margins
+from facemill.pipelines.video.records import Chunk, Gop, Survey
+from facemill.pipelines.video.settings import VideoSettings
+
+CHUNK_S, SURVEY_CHUNK_S = (6, 90), (30, 600)
+"""The least and the most that a worker takes at once."""
+
+
+def is_worth_a_survey(gops: list[Gop], settings: VideoSettings) -> bool:
+    """Not if one person needs most of the video, nor if keyframes are so rare that the survey decodes most of it."""
+    if not settings.enough_samples or settings.labels != "people":
+        return False
+    survey_s = sum(max(gop.duration_s - thresholds.SURVEY_GAP_S, 0) for gop in gops)
+    return survey_s + _wanted_s(settings) < thresholds.WORTH_A_SURVEY * gops[-1].end_s
+
+
+def plan(gops: list[Gop], surveys: list[Survey], settings: VideoSettings, threshold: float) -> set[int]:
+    """The GOPs that give each person enough seconds, and those in which someone may have escaped the survey."""
+    starts = [gop.start_s for gop in gops]
+    chosen = {bisect_right(starts, at_s) - 1 for survey in surveys for at_s in survey.unread_s}
+    # Between two cuts in one GOP is a shot that no keyframe shows.
+    chosen |= {index for index, gop in enumerate(gops) if gop.inner_cuts + gop.ends_early > 1}
+    faces = [face for survey in surveys for face in survey.faces]
+    if not faces:
+        return chosen
+    times, confidences, descriptors = map(np.array, zip(*faces, strict=True))
+    at = np.searchsorted(starts, times, "right") - 1
+    # A view is surely one person, and is decoded at least once. Views that are probably one person share a quota.
+    views, view_descriptors = _leader_clustering(descriptors, threshold, thresholds.VIEW_MARGIN)
+    people = _leader_clustering(view_descriptors, threshold, thresholds.QUOTA_MARGIN)[0][views.astype(int)]
+    for person in np.argsort(np.bincount(people.astype(int)), kind="stable"):
+        own = people == person
+        wanted_s = _wanted_s(settings) if confidences[own].max() >= settings.sure_confidence else 0
+        chosen |= _spread(gops, at[own].tolist(), views[own], wanted_s, chosen)
+    return chosen
+
+
+def chunks(gops: list[Gop], chosen: Iterable[int], length_s: tuple[float, float]) -> list[Chunk]:
+    """Long chunks first and short ones last, so that workers finish together. They depend on the video alone."""
+    indices = sorted(chosen)
+    return list(
+        _chunks([[gops[i] for _, i in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0])], length_s)
+    )
+
+
+def _chunks(runs: list[list[Gop]], length_s: tuple[float, float]) -> Iterator[Chunk]:
+    left_s = sum(gop.duration_s for run in runs for gop in run)
+    for run in runs:
+        taken: list[Gop] = []
+        for gop in run:
+            taken.append(gop)
+            due_s, taken_s = np.clip(left_s / 3.5, *length_s), gop.end_s - taken[0].start_s
+            # An early keyframe marks a cut, where no face has to be followed from one chunk into the next.
+            full = taken_s >= due_s * (0.7 if gop.ends_early else 1.2) and run[-1].end_s - gop.end_s > length_s[0] / 2
+            if full or gop is run[-1]:
+                yield Chunk(taken, continued=gop is not run[-1])
+                taken, left_s = [], left_s - taken_s
+
+
+def _wanted_s(settings: VideoSettings) -> float:
+    return settings.enough_samples * settings.sample_every_s * thresholds.SPARE_SAMPLES
+
+
+def _leader_clustering(descriptors: Floats, threshold: float, least_margin: float) -> tuple[Floats, Floats]:
+    """Each row joins the best of the groups so far, or starts one. Returns the rows' groups, and the groups' sums."""
+    unique, first, rows = np.unique(descriptors, axis=0, return_index=True, return_inverse=True)
+    labels, sums = np.zeros(len(unique)), np.zeros_like(unique)
+    count = 0
+    for index in np.argsort(first):
+        scores = margins(Gallery(unique[index]), Gallery(sums[: count + 1]), threshold)[0]
+        labels[index] = label = int(scores.argmax()) if scores.max() >= least_margin else count
+        sums[label] += unique[index]
+        count = max(count, label + 1)
+    return labels[rows.ravel()], sums[:count]
+
+
+def _spread(gops: list[Gop], seen_in: list[int], views: Floats, wanted_s: float, chosen: set[int]) -> set[int]:
+    """One person's GOPs, each as far in time as can be from the others, until they hold `wanted_s` of the person."""
+    seen = set(seen_in)
+    seconds = np.array([gops[i].duration_s / (1 if i + 1 in seen else 1 + gops[i].inner_cuts) for i in seen_in])
+    seconds /= np.bincount(seen_in)[seen_in]
+    if seconds.sum() < wanted_s:  # all of them, and those in which they may have come on
+        return seen | {i - 1 for i in seen if i and (gops[i - 1].inner_cuts or not gops[i - 1].ends_early)}
+    at, times = np.array(seen_in), np.array([gops[index].start_s for index in seen_in])
+    decoded, own = np.isin(at, list(chosen)), np.zeros(len(at), bool)
+    distance_s = np.full(len(at), gops[-1].end_s)
+    # GOPs chosen for others count towards half of the quota, as they may all show this person from one side.
+    while True:
+        unseen = ~np.isin(views, views[decoded | own])
+        enough = seconds[decoded | own].sum() >= wanted_s and seconds[own].sum() >= wanted_s / 2
+        if enough and not unseen.any():
+            return set(at[own].tolist())
+        index = int(np.where(unseen if enough else ~own, distance_s, -1).argmax())
+        own |= at == at[index]
+        distance_s = np.minimum(distance_s, np.abs(times - times[index]))

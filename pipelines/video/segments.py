@@ -1,0 +1,103 @@
+"""A finished track becomes segments: it is embedded, split on each ID switch, and measured for signs of life."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from facemill.pipelines.faces.embedder import Embedder
+from facemill.pipelines.faces.picture import shrink
+from facemill.pipelines.video import thresholds
+from facemill.pipelines.video.heads import Head, motion
+from facemill.pipelines.video.identify import Describer, margin
+from facemill.pipelines.video.records import SelectedFrame, TrackSegment, described
+from facemill.pipelines.video.select import Selection
+from facemill.pipelines.video.settings import VideoSettings
+from facemill.pipelines.video.track import Track, TrackPoint
+from facemill.storage.funnel import Funnel
+
+_THUMBNAIL = (20, 20)
+_MOTION_PAIRS = 7
+
+
+def segments_of(
+    track: Track, selection: Selection, embedder: Embedder | None, settings: VideoSettings, funnel: Funnel
+) -> list[TrackSegment]:
+    points, times = track.points, [point.time_s for point in track.points]
+    blends = [point.time_s for point in points if point.blended]
+    frames = [f for f in selection.frames if all(abs(f.time_s - at_s) >= thresholds.BLEND_REACH_S for at_s in blends)]
+    borders: list[int] = []
+    if embedder:
+        describer = Describer(embedder)
+        for frame in frames:
+            if (known := describer.recall(head := Head(frame.head))) is None:
+                known = describer.describe(head, frame.aligned_bgr, frame.samples[0].yaw_deg, frame.context)
+            frame.descriptor = known
+    if settings.labels != "paper" and embedder:
+        borders, frames = _id_switches(points, frames, embedder.threshold)
+    elif settings.labels != "paper":
+        borders = [index for index, point in enumerate(points) if point.blended or point.ncc < thresholds.STEADY_NCC]
+    funnel.drop("frames", "near a dissolve or a change of person", number=len(selection.frames) - len(frames))
+    for frame in frames:
+        frame.aligned_bgr = shrink(frame.aligned_bgr[24:108, 14:98], _THUMBNAIL)
+    segments: list[TrackSegment] = []
+    for start, end in pairwise([0, *borders, len(points)]):
+        if clear := [point for point in points[start:end] if not point.blended]:
+            own = [frame for frame in frames if times[start] <= frame.time_s <= times[end - 1]]
+            rows = np.array([[p.time_s, *p.face.box_xyxy.tolist(), *p.face.landmarks.ravel().tolist()] for p in clear])
+            inward = min(2, len(clear) - 1)
+            edges = clear[inward].head, clear[-1 - inward].head
+            motions = _motions(points[start:end], settings.min_motion) if own and settings.min_motion else []
+            rejections = Counter() if segments else selection.rejections
+            segments.append(TrackSegment(track.shot, rows, edges, own, motions, rejections))
+    return segments
+
+
+def _id_switches(
+    points: list[TrackPoint], frames: list[SelectedFrame], threshold: float
+) -> tuple[list[int], list[SelectedFrame]]:
+    """The points at which another person begins, and the frames less those that may be a blend of two people."""
+    times = [point.time_s for point in points]
+    borders, unsafe, run = [], [], frames[:1]
+    for before, frame in pairwise(frames):
+        between = range(bisect_right(times, before.time_s), bisect_left(times, frame.time_s) + 1)
+        border = min(between, key=lambda index: -1 if points[index].blended else points[index].ncc)
+        abrupt = points[border].blended or points[border].ncc < thresholds.JUMP_NCC
+        needed = thresholds.AFTER_JUMP_MARGIN if abrupt else thresholds.UNBROKEN_MARGIN
+        if margin(described(run), described([frame]), threshold) < needed:
+            borders.append(border)
+            unsafe += [] if abrupt else [before, frame]
+            run = []
+        run.append(frame)
+    return borders, [frame for frame in frames if frame not in unsafe]
+
+
+def _motions(points: list[TrackPoint], min_motion: float) -> list[float]:
+    """How much the face changes over a second or two, at a few places, or until it is plainly alive."""
+    levels = [math.log(cv2.mean(point.head)[0] + 8) for point in points]
+
+    def partner(start: int) -> int:
+        """A fade changes a photograph too, so no pair spans one."""
+        end = start
+        while end + 1 < len(points) and points[end + 1].time_s - points[start].time_s <= thresholds.MOTION_LAG_S:
+            if (
+                points[start].blended
+                or points[end + 1].blended
+                or abs(levels[end + 1] - levels[start]) > thresholds.FADE_GAIN
+            ):
+                break
+            end += 1
+        return end
+
+    pairs = [(start, partner(start)) for start in range(len(points))]
+    longest = max(end - start for start, end in pairs)
+    pairs = [(start, end) for start, end in pairs if end - start >= 0.6 * longest > 0]
+    motions: list[float] = []
+    for index in np.unique(np.linspace(0, len(pairs) - 1, min(len(pairs), _MOTION_PAIRS)).astype(int)):
+        motions.append(motion(*(points[at].head for at in pairs[index])))
+        if sum(value >= thresholds.SETTLED_MOTION * min_motion for value in motions) > 1:
+            break
+    return motions

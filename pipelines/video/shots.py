@@ -1,0 +1,108 @@
+"""Shots: each sampled frame gets small copies of itself, its shot, and its neighbours in time."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from facemill.pipelines.faces.face import Image
+from facemill.pipelines.faces.picture import ArrayPicture, shrink
+from facemill.pipelines.faces.search import coarse_scale, scaled
+from facemill.pipelines.video import thresholds
+from facemill.pipelines.video.frames import Frame
+from facemill.pipelines.video.heads import Head, Region
+from facemill.storage.funnel import Funnel
+
+_CUT_SIZE = (96, 54)
+
+
+@dataclass(eq=False)
+class SampledFrame:
+    time_s: float
+    picture: Frame
+    overview: ArrayPicture
+    hsv: Image
+    blank: bool
+    shot: int = 0
+    cut: bool = True
+    """Nothing may be tracked into this frame from the one before."""
+    _heads: dict[Region, Head] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, time_s: float, picture: Frame) -> "SampledFrame":
+        small = scaled(picture.glimpse(scale := coarse_scale(picture, math.inf)), scale)
+        tiny = shrink(small, _CUT_SIZE)
+        blank = bool(cv2.meanStdDev(tiny)[1].max() < thresholds.BLANK_CONTRAST)
+        hsv = np.asarray(cv2.cvtColor(tiny, cv2.COLOR_BGR2HSV), np.uint8)
+        return cls(time_s, picture, ArrayPicture(small, (picture.width, picture.height)), hsv, blank)
+
+    def head(self, region: Region) -> Head:
+        if region not in self._heads:
+            self._heads[region] = Head(self.picture.luma(np.array(region), Head.SIDE_PX))
+        return self._heads[region]
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """A frame, with those a little before and after it. At either end of a chunk, the frame stands in for them."""
+
+    before: SampledFrame
+    frame: SampledFrame
+    after: SampledFrame
+
+    @property
+    def is_whole(self) -> bool:
+        time_s = self.frame.time_s
+        return min(time_s - self.before.time_s, self.after.time_s - time_s) >= thresholds.NEIGHBOUR_S
+
+
+def content_score(before: SampledFrame, after: SampledFrame) -> float:
+    """As PySceneDetect's content detector defines it: the mean change of hue, saturation and value."""
+    return cv2.norm(before.hsv, after.hsv, cv2.NORM_L1) / after.hsv.size
+
+
+def shots(decoded: Iterable[tuple[float, Frame]], cut_threshold: float, funnel: Funnel) -> Iterator[Neighbourhood]:
+    """Numbers the shots, and leaves out flashes: frames after which the picture returns to what it was."""
+
+    def is_cut(before: SampledFrame, after: SampledFrame, motion: float = 0) -> bool:
+        resized = (before.picture.width, before.picture.height) != (after.picture.width, after.picture.height)
+        needed = max(cut_threshold, thresholds.CUT_OVER_MOTION * motion)
+        return resized or before.blank != after.blank or content_score(before, after) >= needed
+
+    past: deque[SampledFrame] = deque()
+    lasted_s = math.inf
+    for frame, coming in _with_lookahead(SampledFrame.of(*each) for each in decoded):
+        if past:
+            previous = past[-1]
+            # A quick pan changes every frame much, and a cut has to stand out from that.
+            sides = (
+                [content_score(past[-2], previous), content_score(frame, coming[0])]
+                if len(past) > 1 and coming
+                else [0]
+            )
+            frame.shot, frame.cut = previous.shot, is_cut(previous, frame, min(sides))
+            soon = (later for later in coming if later.time_s - frame.time_s <= thresholds.FLASH_S)
+            if frame.cut and any(not is_cut(previous, later) for later in soon):
+                funnel.drop("frames", "a flash")
+                continue
+            # A fade or a wipe is several cuts in a row, and starts only one shot.
+            frame.shot += frame.cut and lasted_s >= thresholds.SHORTEST_SHOT_S
+            lasted_s = 0 if frame.cut or frame.blank else lasted_s + frame.time_s - previous.time_s
+        past.append(frame)
+        while len(past) > 1 and frame.time_s - past[1].time_s >= thresholds.NEIGHBOUR_S:
+            past.popleft()
+        after = (later for later in coming if later.time_s - frame.time_s >= thresholds.NEIGHBOUR_S)
+        yield Neighbourhood(past[0], frame, next(after, frame))
+
+
+def _with_lookahead(frames: Iterable[SampledFrame]) -> Iterator[tuple[SampledFrame, deque[SampledFrame]]]:
+    coming: deque[SampledFrame] = deque()
+    for frame in frames:
+        coming.append(frame)
+        while coming[-1].time_s - coming[0].time_s >= thresholds.NEIGHBOUR_S:
+            yield coming.popleft(), coming
+    while coming:
+        yield coming.popleft(), coming
