@@ -9,7 +9,7 @@ from typing import Any, get_args
 from facemill.capture.cropper import CaptureCropper
 from facemill.capture.listing import Captures, list_captures
 from facemill.capture.settings import CaptureSettings
-from facemill.capture.splits import captures_in, in_closed_set, is_closed_set, split_as_paper, split_by_people
+from facemill.capture.splits import captures_in, in_closed_set, split_as_paper, split_by_people
 from facemill.common.progress import Progress
 from facemill.pipelines.faces.filters import Plugins
 from facemill.pipelines.faces.models import choose_models
@@ -29,6 +29,7 @@ from facemill.pipelines.settings import BuildSettings
 from facemill.storage.commit import Draft, commit
 from facemill.storage.dataset import Dataset
 from facemill.storage.migration import recorded_settings
+from facemill.storage.people.splitting import is_closed_set
 from facemill.storage.records import Manifest, ModelUse
 
 VERSION = "capture 2"
@@ -56,7 +57,7 @@ def ingest(
     recipes = _recipes(build, photos, settings, intake.base.manifest, rebuild)
 
     stored = dataset.on_head(captures_in).values()
-    closed = any(map(is_closed_set, stored))
+    closed = any(is_closed_set(source.details) for source in stored)
     if closed and settings.split == "people":
         commit(dataset, OPERATION, lambda draft: split_by_people(draft, intake.settings))
     as_paper = settings.split == "paper" or (closed and settings.split == "auto")

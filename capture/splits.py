@@ -3,11 +3,11 @@
 import json
 
 from facemill.pipelines.photos.closed_set import COLUMNS, closed_set_splits
-from facemill.storage.admit import move_sources
 from facemill.storage.commit import Draft
 from facemill.storage.dataset import Snapshot
+from facemill.storage.people.splitting import is_closed_set
 from facemill.storage.records import Source
-from facemill.storage.schema import is_in
+from facemill.storage.schema import is_in, mapped, with_column
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.splits import split_of
 
@@ -19,10 +19,6 @@ def captures_in(snapshot: Snapshot) -> dict[str, Source]:
     return snapshot.sources(
         [row["source_id"] for row in ledger if row["kind"] == "capture" and row["outcome"] != "erased"]
     )
-
-
-def is_closed_set(source: Source) -> bool:
-    return bool(json.loads(source.details or "{}").items() >= _CLOSED_SET.items())
 
 
 def in_closed_set(source: Source, split: str) -> Source:
@@ -41,7 +37,7 @@ def split_as_paper(draft: Draft) -> None:
 def split_by_people(draft: Draft, settings: DatasetSettings) -> None:
     """Undo `split_as_paper`."""
     sources, changed = captures_in(draft.snapshot), []
-    for source in filter(is_closed_set, sources.values()):
+    for source in (source for source in sources.values() if is_closed_set(source.details)):
         details = {name: value for name, value in json.loads(source.details).items() if name not in _CLOSED_SET}
         group = min(source.identities, default=details.get("pseudonym", ""))
         update = {
@@ -56,4 +52,4 @@ def split_by_people(draft: Draft, settings: DatasetSettings) -> None:
 def _store(draft: Draft, before: dict[str, Source], after: list[Source]) -> None:
     moves = {source.source_id: source.split for source in after if source.split != before[source.source_id].split}
     draft.put_sources(after)
-    move_sources(draft, moves)
+    draft.rewrite(moves, lambda rows: with_column(rows, "split", mapped(rows["source_id"], moves, rows["split"])))

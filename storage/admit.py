@@ -9,13 +9,16 @@ import pyarrow.compute as pc
 from facemill.storage.commit import Draft
 from facemill.storage.funnel import Funnel
 from facemill.storage.kinds import KINDS
+from facemill.storage.people.continuity import carry_labels
+from facemill.storage.people.derive import derive
 from facemill.storage.records import Source
-from facemill.storage.schema import LOCATED, TRACKLETS, is_in, read_table, stack, with_column
+from facemill.storage.schema import LOCATED, TRACKLETS, is_in, mapped, read_table, stack, with_column
 from facemill.storage.settings import DatasetSettings
-from facemill.storage.splits import assign_splits, link_copies, reunite
+from facemill.storage.splits import link_copies, nearest_train
 from facemill.storage.staging import Staged
-from facemill.storage.steward.erased import has_scheme, load_erased
+from facemill.storage.steward.erased import Erased, has_scheme, load_erased
 from facemill.storage.steward.repeats import screen
+from facemill.storage.tracklet_table import tracklets_of
 
 UNFINISHED = ("failed", "refused", "gone")
 _PROVENANCE = ("title", "searched_name", "author", "licence", "published", "details", "group")
@@ -62,24 +65,27 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
             variants.append(rows.filter(pc.invert(is_in(rows, "source_id", {s.source_id for s in result.sources}))))
 
     sources, repeated = screen(draft.snapshot, erased, link_copies(draft.snapshot, list(arriving.values())), observed)
-    splits = assign_splits(draft.snapshot, sources, settings) if sources else {}
-    move_sources(draft, {id_: split for id_, split in splits.items() if id_ not in arriving})
-    replaced = [id_ for id_ in arriving if id_ in known and known[id_].samples]
-    draft.rewrite(replaced, lambda rows: rows.slice(0, 0))
-
     rows = stack(originals, LOCATED)
     rows = rows.filter(is_in(rows, "source_id", {s.source_id for s in sources if s.outcome != "erased"}))
     rows = rows.filter(pc.invert(is_in(rows, "tracklet_id", repeated)))
-    if merged := draft.base.manifest.corrections.merged:
-        rows = with_column(rows, "identity_id", [merged.get(id_, id_) for id_ in rows["identity_id"].to_pylist()])
-    pairs = zip(rows["source_id"].to_pylist(), rows["split"].to_pylist(), strict=True)
-    rows = with_column(rows, "split", [split or splits[id_] for id_, split in pairs])
-    rows = pa.concat_tables([rows, _follow_parents(draft, stack(variants, LOCATED))])
+    merged = draft.base.manifest.corrections.merged
+    rows = with_column(rows, "identity_id", mapped(rows["identity_id"], merged, rows["identity_id"]))
+    replaced = [id_ for id_ in arriving if id_ in known and known[id_].samples]
+    rows = _with_earlier_labels(draft, rows, [id_ for id_ in replaced if KINDS[known[id_].kind].has_time], erased)
     rows = rows.filter(pc.invert(is_in(rows, "identity_id", erased.scope.identities)))
-    fresh = [s.model_copy(update={"split": splits[s.source_id], "samples": 0, "identities": []}) for s in sources]
-    draft.append(rows, round(settings.shard_mb * 1e6), fresh, stack(observed, TRACKLETS))
+    draft.rewrite(replaced, lambda rows: rows.slice(0, 0))
+
+    tracklets = tracklets_of(rows, stack(observed, TRACKLETS))
     if sources:
-        move_sources(draft, reunite(draft.snapshot, settings))
+        sources = [_emptied(source, known.get(source.source_id)) for source in sources]
+        derived = derive(draft, settings, arriving.keys(), sources, tracklets)
+        sources = [source.model_copy(update=derived.sources.get(source.source_id, {})) for source in sources]
+        rows = derived.relabelled(rows)
+        # Under the closed-set protocol a split is each source's own.
+        by_source = mapped(rows["source_id"], {source.source_id: source.split for source in sources}, rows["split"])
+        rows = with_column(rows, "split", pc.if_else(pc.equal(rows["split"], ""), by_source, rows["split"]))
+    rows = pa.concat_tables([rows, _follow_parents(draft, stack(variants, LOCATED))])
+    draft.append(rows, round(settings.shard_mb * 1e6), sources, tracklets)
 
     if draft.changed:
         for result in results:
@@ -117,10 +123,21 @@ def retire(draft: Draft, successors: Mapping[str, str]) -> None:
     )
 
 
-def move_sources(draft: Draft, splits: dict[str, str]) -> None:
-    if splits:
-        draft.rewrite(splits, lambda r: with_column(r, "split", [splits[id_] for id_ in r["source_id"].to_pylist()]))
-        draft.put_sources(s.model_copy(update={"split": splits[i]}) for i, s in draft.snapshot.sources(splits).items())
+def _emptied(new: Source, old: Source | None) -> Source:
+    """Ready for `Draft.append` to count its samples. A stored source keeps its split, unless it is given a lower."""
+    split = nearest_train([new.split, old.split if old else ""])
+    return new.model_copy(update={"split": split, "samples": 0, "identities": []})
+
+
+def _with_earlier_labels(draft: Draft, rows: pa.Table, rebuilt: Sequence[str], erased: Erased) -> pa.Table:
+    if not rebuilt:
+        return rows
+    snapshot, corrections = draft.snapshot, draft.snapshot.manifest.corrections
+    taken = set(pc.list_flatten(snapshot.ledger(["identities"])["identities"]).to_pylist())
+    taken = taken.union(erased.scope.identities, corrections.merged, *corrections.distinct)
+    return carry_labels(
+        rows, snapshot.samples_of(rebuilt), snapshot.tracklets(None, rebuilt), taken, snapshot.number + 1
+    )
 
 
 def _follow_parents(draft: Draft, variants: pa.Table) -> pa.Table:

@@ -66,7 +66,7 @@ class Draft:
         """Change plain fields, such as terms, of any number of ledger rows by id. Erased rows stay as they are."""
         pages = []
         for page in self.snapshot.manifest.ledger:
-            if not changes.keys().isdisjoint(self.base.dataset.source_ids(page)):
+            if changes and not changes.keys().isdisjoint(self.base.dataset.source_ids(page)):
                 rows = before = read_table(self.store, page.path)
                 states = zip(rows["source_id"].to_pylist(), rows["outcome"].to_pylist(), strict=True)
                 own = [{} if outcome == "erased" else changes.get(id_, {}) for id_, outcome in states]
@@ -80,9 +80,14 @@ class Draft:
 
     def put_tracklets(self, source_ids: Collection[str], tracklets: pa.Table) -> None:
         """Replace all the tracklets of some sources."""
-        if not tracklets.equals(self.snapshot.tracklets(source_ids=source_ids)):
+        if source_ids and not tracklets.equals(self.snapshot.tracklets(source_ids=source_ids)):
             pages = self.snapshot.manifest.tracklets
             self._update(tracklets=self._repage("tracklets", pages, TRACKLETS_PER_PAGE, source_ids, tracklets))
+
+    def put_suggestions(self, suggestions: pa.Table) -> None:
+        if not suggestions.equals(self.snapshot.suggestions()):
+            path = f"{self._stem('suggestions')}.parquet"
+            self._update(suggestions=write_table(self.store, path, suggestions) if suggestions.num_rows else None)
 
     def append(
         self, rows: pa.Table, shard_bytes: int, sources: Iterable[Source] = (), observed: pa.Table | None = None

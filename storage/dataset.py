@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from facemill.common.errors import DamagedError, FacemillError, NoDatasetError, UsageError
 from facemill.storage.layout import DATA_FOLDERS, own_files
 from facemill.storage.records import FORMAT_VERSION, File, Manifest, Shard, Source
-from facemill.storage.schema import LEDGER, LOCATED, TRACKLETS, is_in, read_table, stack
+from facemill.storage.schema import LEDGER, LOCATED, SUGGESTIONS, TRACKLETS, is_in, read_table, stack
 from facemill.storage.store import open_store
 from facemill.storage.tracklet_table import SAMPLE_COLUMNS, tracklets_of
 
@@ -140,6 +140,12 @@ class Snapshot:
             tables = [read_table(self.dataset.store, page.path) for page in pages]
             tables = [table.filter(is_in(table, "source_id", wanted)) for table in tables]
         return stack([table.select(columns or TRACKLETS.names) for table in tables], TRACKLETS, columns)
+
+    def suggestions(self) -> pa.Table:
+        """Pairs of labels that are probably one person, the surest first."""
+        if not (file := self.manifest.suggestions):
+            return SUGGESTIONS.empty_table()
+        return read_table(self.dataset.store, file.path)
 
     def ledger(self, columns: Sequence[str] | None = None) -> pa.Table:
         pages = [read_table(self.dataset.store, page.path, columns) for page in self.manifest.ledger]

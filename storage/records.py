@@ -1,5 +1,6 @@
 """What a dataset records about its sources, files and snapshots."""
 
+from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
@@ -64,7 +65,9 @@ class Source(Record):
     group: str = ""
     """Sources of one group share a split. Left empty, the source is its own group."""
     split: str = ""
-    """Left empty, it is chosen at the commit."""
+    """That of the people who are first seen in it. Left empty, it is chosen at the commit."""
+    main_subject: str = ""
+    """The label of the person whom a video is about."""
     fingerprint: bytes = b""
     """64-bit hashes of a video's pictures, by which a re-upload is recognised."""
     fingerprint_times: bytes = b""
@@ -118,8 +121,16 @@ class Corrections(Record):
     """The last entry of the decision log that this snapshot reflects."""
     merged: dict[str, str] = {}
     """Labels that were merged away, each with the label that took its place."""
+    distinct: list[tuple[str, str]] = []
+    """Pairs of labels that are two people, and so are never joined or suggested."""
     rejected_variants: list[str] = []
     """Keys that are not made again, though their parents remain."""
+
+    def renamed(self, labels: Mapping[str, str]) -> "Corrections":
+        """After some labels have given way to others."""
+        pairs = {tuple(sorted(labels.get(label, label) for label in pair)) for pair in self.distinct}
+        merged = {old: labels.get(new, new) for old, new in self.merged.items()}
+        return self.model_copy(update={"merged": merged, "distinct": sorted(p for p in pairs if p[0] != p[1])})
 
 
 class Manifest(Record):
@@ -142,6 +153,7 @@ class Manifest(Record):
     shards: list[Shard] = []
     ledger: list[File] = []
     tracklets: list[File] = []
+    suggestions: File | None = None
 
     @property
     def samples(self) -> int:
@@ -149,4 +161,9 @@ class Manifest(Record):
 
     @property
     def files(self) -> list[File]:
-        return [file for shard in self.shards for file in (shard.tar, shard.table)] + self.ledger + self.tracklets
+        return [file for shard in self.shards for file in (shard.tar, shard.table)] + self.pages
+
+    @property
+    def pages(self) -> list[File]:
+        """The files that are not shards."""
+        return [*self.ledger, *self.tracklets, *filter(None, [self.suggestions])]

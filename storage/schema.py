@@ -1,7 +1,7 @@
 """The Arrow schemas of the format, derived from its records, and Parquet in and out of a store."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
@@ -53,6 +53,8 @@ LOCATED = _schema(_columns_of(Sample) | {"file": pa.string(), "offset": pa.int64
 """Samples with the place of each one's JPEG: the rows of a shard's table, and of staged work."""
 LEDGER = _schema(_columns_of(Source))
 TRACKLETS = _schema(_columns_of(Tracklet))
+SUGGESTIONS = _schema({"first": pa.string(), "second": pa.string(), "cosine": pa.float64(), "sure": pa.bool_()})
+"""Two labels that are probably one person. If `sure`, a model would have joined them, had nothing stood against it."""
 
 
 def write_file(store: Store, path: str, data: bytes, rows: int) -> File:
@@ -115,3 +117,11 @@ def with_column(table: pa.Table, name: str, values: object) -> pa.Table:
     field = table.schema.field(name)
     column = pa.array(values, field.type) if isinstance(values, list) else values
     return table.set_column(table.schema.get_field_index(name), field, column)
+
+
+def mapped(keys: pa.ChunkedArray, mapping: Mapping[str, str], otherwise: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The text that `mapping` has for each key, or the row's own from `otherwise`."""
+    if not mapping:
+        return otherwise
+    places = pc.index_in(keys, pa.array(list(mapping), pa.string()))
+    return pc.coalesce(pc.take(pa.array(list(mapping.values()), pa.string()), places), otherwise)

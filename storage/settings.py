@@ -17,6 +17,9 @@ class DatasetSettings(Section):
     test_share: float = Field(0.0, ge=0, le=1)
     """Share of groups that go to the test split."""
 
+    link_people: bool = True
+    """Give a person one label across videos. If off, matches are only suggested, and still keep to one split."""
+
     @model_validator(mode="after")
     def _shares_fit(self) -> Self:
         if self.validation_share + self.test_share > 1:

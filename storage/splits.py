@@ -1,8 +1,9 @@
-"""Choosing splits. Sources that share a group, or are copies of each other, always share a split."""
+"""The splits of sources. Those that share a group, or are copies of each other, share one."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -40,57 +41,47 @@ def link_copies(snapshot: Snapshot, arriving: Sequence[Source]) -> list[Source]:
     return linked
 
 
-def assign_splits(snapshot: Snapshot, arriving: Sequence[Source], settings: DatasetSettings) -> dict[str, str]:
-    """The split of each arriving source, and of each stored source that has to move, by id.
+def nearest_train(splits: Iterable[str]) -> str:
+    """The one that is least held out, or nothing if none is a split."""
+    present = set(splits)
+    return next((split for split in SPLITS if split in present), "")
 
-    Stored sources keep their split. Only where a newcomer ties two splits together do they move, and then
-    towards `train`, so that nothing that may have been trained on is ever held out.
-    """
-    ledger = _relatives(snapshot, arriving).to_pydict()
-    stored = dict(zip(ledger["source_id"], ledger["split"], strict=True))
-    asked = {source.source_id: source.split for source in arriving}
-    neighbours: dict[str, list[str]] = defaultdict(list)
-    links = [*zip(ledger["source_id"], ledger["group"], ledger["copy_of"], strict=True)]
-    for id_, group, copies in links + [(source.source_id, source.group, source.copy_of) for source in arriving]:
+
+class Family(NamedTuple):
+    """Sources that a chain of groups and copies ties together."""
+
+    name: str
+    """For `split_of`."""
+    splits: dict[str, str]
+    """What the ledger has for each, by id."""
+
+
+def families(ledger: pa.Table, source_ids: Collection[str]) -> Iterator[Family]:
+    """Those of these sources, in the ledger's order."""
+    if not source_ids:
+        return
+    rows = _relatives(ledger.select(["source_id", "group", "split", "copy_of"]), set(source_ids)).to_pydict()
+    stored, neighbours = dict(zip(rows["source_id"], rows["split"], strict=True)), defaultdict(list)
+    for id_, group, copies in zip(rows["source_id"], rows["group"], rows["copy_of"], strict=True):
         for other in [f"group:{group}", *copies] if group else copies:
             neighbours[id_].append(other)
             neighbours[other].append(id_)
-    splits: dict[str, str] = {}
-    for id_ in asked:
-        if id_ in splits:
-            continue
-        family, frontier = {id_}, {id_}
-        while frontier := {other for member in frontier for other in neighbours[member]} - family:
-            family |= frontier
-        taken = {split for member in family for split in (stored.get(member), asked.get(member))}
-        named = [member for member in family if member.startswith("group:")]
-        split = next((s for s in SPLITS if s in taken), None) or split_of(min(named or family), settings)
-        splits |= {member: split for member in family if member in asked or stored.get(member, split) != split}
-    return splits
+    seen: set[str] = set()
+    for id_ in stored:
+        if id_ not in seen:
+            family, frontier = {id_}, {id_}
+            while frontier := {other for member in frontier for other in neighbours[member]} - family:
+                family |= frontier
+            seen |= family
+            name = min([member for member in family if member.startswith("group:")] or family)
+            yield Family(name, {member: stored[member] for member in sorted(family) if member in stored})
 
 
-def reunite(snapshot: Snapshot, settings: DatasetSettings) -> dict[str, str]:
-    """The sources that must move, and where to, for each person that a steward has merged to be in one split."""
-    people = set(snapshot.manifest.corrections.merged.values())
-    if not people:
-        return {}
-    ledger = snapshot.ledger(["source_id", "split", "identities"]).to_pydict()
-    ties = [
-        Source(source_id=id_, kind="video", origin="", group=f"person:{person}")
-        for id_, identities in zip(ledger["source_id"], ledger["identities"], strict=True)
-        for person in people.intersection(identities)
-    ]
-    stored = dict(zip(ledger["source_id"], ledger["split"], strict=True))
-    return {id_: split for id_, split in assign_splits(snapshot, ties, settings).items() if split != stored[id_]}
-
-
-def _relatives(snapshot: Snapshot, arriving: Sequence[Source]) -> pa.Table:
-    """The ledger rows that any chain of groups and copies ties to `arriving`."""
-    ledger = snapshot.ledger(["source_id", "group", "split", "copy_of"]).combine_chunks()
+def _relatives(ledger: pa.Table, ids: set[str]) -> pa.Table:
+    """The ledger rows that any chain of groups and copies ties to these sources."""
     copies = pa.table({"source_id": pc.list_flatten(ledger["copy_of"])})
     copies = copies.append_column("by", ledger["source_id"].take(pc.list_parent_indices(ledger["copy_of"])))
-    ids = {id_ for source in arriving for id_ in (source.source_id, *source.copy_of)}
-    groups = {source.group for source in arriving}
+    groups: set[str] = set()
     while True:
         rows = ledger.filter(pc.or_(is_in(ledger, "source_id", ids), is_in(ledger, "group", groups - {""})))
         more = {*rows["source_id"].to_pylist(), *pc.list_flatten(rows["copy_of"]).to_pylist()}

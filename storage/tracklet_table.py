@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facemill.storage.schema import TRACKLETS
+from facemill.storage.schema import TRACKLETS, with_column
 
 SAMPLE_COLUMNS = ["tracklet_id", "source_id", "shot", "time_s", "identity_id", "split", "variant", "yaw_deg"]
 _UNOBSERVED = {
@@ -32,3 +32,11 @@ def tracklets_of(samples: pa.Table, observed: pa.Table | None = None) -> pa.Tabl
         known = observed.take(pc.index_in(groups["tracklet_id"], observed["tracklet_id"].combine_chunks()))
         lasting = {name: pc.coalesce(known[name], values) for name, values in lasting.items()}
     return pa.table(current | lasting, TRACKLETS)
+
+
+def with_vectors(tracklets: pa.Table, vectors: pa.Table) -> pa.Table:
+    """`vectors` has the `tracklet_id`, `vector`, `embedder` and `same_person_cosine` of some of them."""
+    given = vectors.take(pc.index_in(tracklets["tracklet_id"], vectors["tracklet_id"].combine_chunks()))
+    for name in ("vector", "embedder", "same_person_cosine"):
+        tracklets = with_column(tracklets, name, pc.coalesce(given[name], tracklets[name]))
+    return tracklets

@@ -39,7 +39,7 @@ def verify(snapshot: Snapshot, threads: int, progress: Progress = UNWATCHED) -> 
     faults: list[str] = []
     samples: Counter[str] = Counter()
     with ThreadPoolExecutor(threads) as pool:
-        for found, held in pool.map(check, [*manifest.shards, *manifest.ledger, *manifest.tracklets]):
+        for found, held in pool.map(check, [*manifest.shards, *manifest.pages]):
             faults += found
             samples.update(held)
     if not faults:

@@ -1,20 +1,19 @@
 """Turning the pending decisions into one new snapshot."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.common.errors import UsageError
-from facemill.storage.admit import move_sources
 from facemill.storage.commit import Draft, commit
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.funnel import Drop, Funnel, total
 from facemill.storage.kinds import KINDS
+from facemill.storage.people.derive import derive, recorded_settings_of
 from facemill.storage.records import Corrections, Record, Source
 from facemill.storage.schema import is_in, with_column
-from facemill.storage.settings import DatasetSettings
-from facemill.storage.splits import reunite
 from facemill.storage.steward.decisions import Decision, close, decide, entries, pending, standing
 
 REJECTED = "rejected by a steward"
@@ -70,7 +69,7 @@ def _is_current(decision: Decision, known: Mapping[str, Source], base: Snapshot)
     # A video's tracklets and people are numbered afresh by each build. A photo's ids come from its content.
     if any(KINDS[known[id_].kind].has_time and known[id_].recipe != recipe for id_, recipe in decision.recipes.items()):
         return False
-    if decision.action != "merge":
+    if decision.action not in ("merge", "distinct"):
         return True
     present = {identity for id_ in decision.recipes for identity in known[id_].identities}
     return all(base.manifest.corrections.merged.get(target, target) in present for target in decision.targets)
@@ -78,7 +77,7 @@ def _is_current(decision: Decision, known: Mapping[str, Source], base: Snapshot)
 
 def _carry_out(draft: Draft, decisions: Sequence[Decision], last: int) -> None:
     editor = _Editor(draft.base.manifest.corrections, decisions)
-    touched = {id_ for decision in decisions if decision.action != "licence" for id_ in decision.recipes}
+    touched = {id_ for d in decisions if d.action not in ("licence", "distinct") for id_ in d.recipes}
     people = {editor.label(target) for d in decisions if d.action == "merge" for target in d.targets}
     touched |= holders(draft.base, people) if people else set()
     before = draft.base.sources(touched)
@@ -101,9 +100,14 @@ def _carry_out(draft: Draft, decisions: Sequence[Decision], last: int) -> None:
             updated.append(source.model_copy(update=update))
     draft.put_sources(updated)
     draft.set_fields({id_: {"licence": d.licence} for d in decisions if d.licence for id_ in d.targets})
-    draft.correct(Corrections(applied=last, merged=editor.merged, rejected_variants=sorted(editor.rejected_variants)))
-    # Stored sources all have a split, so the shares for new ones play no part.
-    move_sources(draft, reunite(draft.snapshot, DatasetSettings()))
+    distinct = editor.distinct + [
+        pair for d in decisions if d.action == "distinct" for pair in combinations(d.targets, 2)
+    ]
+    corrections = Corrections(
+        applied=last, merged=editor.merged, distinct=distinct, rejected_variants=sorted(editor.rejected_variants)
+    )
+    draft.correct(corrections.renamed(editor.merged))
+    derive(draft, recorded_settings_of(draft.base), touched, compare=False)
 
 
 class _Editor:
@@ -113,6 +117,7 @@ class _Editor:
         self._decisions = decisions
         self.merged = dict(corrections.merged)
         self.rejected_variants = set(corrections.rejected_variants)
+        self.distinct = list(corrections.distinct)
         self.split_off: set[str] = set()
 
     def label(self, identity: str) -> str:
@@ -146,9 +151,8 @@ class _Editor:
     def _split(self, rows: pa.Table, decision: Decision) -> pa.Table:
         person = f"{min(decision.recipes)}-s{decision.number}"
         self.split_off.add(person)
-        if len(decision.recipes) > 1:
-            self.merged[person] = person  # like a merged person, this one ties sources to one split
         moved = is_in(rows, "tracklet_id", decision.targets)
+        self.distinct += [(person, label) for label in pc.unique(rows["identity_id"].filter(moved)).to_pylist()]
         return with_column(rows, "identity_id", pc.if_else(moved, person, rows["identity_id"]))
 
     def _merge(self, rows: pa.Table, identities: Sequence[str]) -> pa.Table:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from facemill.common.errors import FacemillError
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.steward.checks import Check, run_checks
@@ -27,9 +29,11 @@ class ChecksFailedError(FacemillError):
     """The snapshot was not approved."""
 
 
-def approve(snapshot: Snapshot, who: str, why: str = "", threads: int = 1) -> Approval:
+def approve(
+    snapshot: Snapshot, who: str, why: str = "", threads: int = 1, unstored: pa.Table | None = None
+) -> Approval:
     """Run every check, and sign."""
-    return sign(snapshot, run_checks(snapshot, threads), who, why)
+    return sign(snapshot, run_checks(snapshot, threads, unstored=unstored), who, why)
 
 
 def sign(snapshot: Snapshot, checks: Sequence[Check], who: str, why: str = "", *, automatic: bool = False) -> Approval:

@@ -1,7 +1,5 @@
 """What must hold of a snapshot before it is approved."""
 
-import json
-
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import computed_field
@@ -10,6 +8,8 @@ from facemill.common.errors import DamagedError
 from facemill.common.progress import UNWATCHED, Progress
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
+from facemill.storage.people.leaks import likely_leaks
+from facemill.storage.people.splitting import is_closed_set
 from facemill.storage.records import Record
 from facemill.storage.schema import LOCATED, is_in, stack
 from facemill.storage.steward.decisions import entries, standing
@@ -18,6 +18,10 @@ from facemill.storage.verify import verify
 
 LISTED_FAULTS = 100
 _LEDGER = ["source_id", "origin", "outcome", "reason", "split", "copy_of", "samples", "details"]
+_SETTLING = (
+    "`facemill link DIR` moves people whose split was drawn. For a split that you gave, confirm with "
+    "`facemill link DIR --same A,B`, or dismiss with `--different A,B`."
+)
 _TERMS = ["licence", "consent_reference"]
 
 
@@ -35,9 +39,13 @@ class Check(Record):
 
 
 def run_checks(
-    snapshot: Snapshot, threads: int = 1, progress: Progress = UNWATCHED, hashes: bool = True
+    snapshot: Snapshot,
+    threads: int = 1,
+    progress: Progress = UNWATCHED,
+    hashes: bool = True,
+    unstored: pa.Table | None = None,
 ) -> list[Check]:
-    """Without `hashes`, only tables are read."""
+    """Without `hashes`, only tables are read. `unstored` has vectors of people for whom the snapshot has none."""
     checks = []
     if hashes:
         faults = _listed(verify(snapshot, threads, progress))
@@ -45,7 +53,7 @@ def run_checks(
     try:
         ledger = snapshot.ledger(_LEDGER + _TERMS)
         used = ledger.filter(pc.greater(ledger["samples"], 0))
-        checks += [_people(snapshot, used), _copies(used), _terms(used), _consent(snapshot, used)]
+        checks += [_people(snapshot, used, unstored), _copies(used), _terms(used), _consent(snapshot, used)]
     except (DamagedError, FileNotFoundError) as error:
         checks.append(Check(name="Tables can be read", faults=[str(error)], remedy="Restore them from a backup."))
     return [*checks, _settled(snapshot)]
@@ -62,11 +70,11 @@ def ids_without_terms(snapshot: Snapshot) -> list[str]:
     return list(without_terms(ledger)["source_id"].to_pylist())
 
 
-def _people(snapshot: Snapshot, used: pa.Table) -> Check:
+def _people(snapshot: Snapshot, used: pa.Table, unstored: pa.Table | None) -> Check:
     columns = ["identity_id", "split", "source_id"]
     seen = stack([rows.group_by(columns).aggregate([]) for rows in snapshot.tables(columns)], LOCATED, columns)
     marked = used.filter(pc.match_substring(used["details"], "closed-set")).to_pylist()
-    closed = [row["source_id"] for row in marked if json.loads(row["details"]).get("protocol") == "closed-set"]
+    closed = [row["source_id"] for row in marked if is_closed_set(row["details"])]
     seen = seen.append_column("closed", is_in(seen, "source_id", closed))
     people = seen.group_by("identity_id").aggregate([("split", "distinct"), ("closed", "all")])
     torn = people.filter(pc.greater(pc.list_value_length(people["split_distinct"]), 1)).sort_by("identity_id")
@@ -74,13 +82,21 @@ def _people(snapshot: Snapshot, used: pa.Table) -> Check:
         f"{row['identity_id']} is in {' and '.join(sorted(row['split_distinct']))}"
         for row in torn.filter(pc.invert(torn["closed_all"])).to_pylist()
     ]
-    exempt = torn.num_rows - len(faults)
-    return Check(
-        name="No person is in two splits",
-        faults=_listed(faults),
-        remedy="Reject their samples in one of the splits, in `facemill review`.",
-        notes=[f"People in several splits by design, under the closed-set protocol: {exempt:,}"] if exempt else [],
-    )
+    exempt, leaks, notes = torn.num_rows - len(faults), likely_leaks(snapshot, unstored), list[str]()
+    for leak in leaks.found:
+        pair = " and ".join(f"{label} in {split}" for label, split in zip(leak.labels, leak.splits, strict=True))
+        (faults if leak.sure else notes).append(
+            f"{pair} {'are' if leak.sure else 'may be'} one person (cosine {leak.cosine:.2f})"
+        )
+    notes = _listed(notes) + [_SETTLING] * bool(notes and not faults)
+    if leaks.not_compared:
+        cause = "Approval compares them." if unstored is None else "There is no embedder, so this check could not look."
+        notes.append(
+            f"People whose faces were not compared with those of other splits: {leaks.not_compared:,}. {cause}"
+        )
+    if exempt:
+        notes.append(f"People in several splits by design, under the closed-set protocol: {exempt:,}")
+    return Check(name="No person is in two splits", faults=_listed(faults), remedy=_SETTLING, notes=notes)
 
 
 def _copies(used: pa.Table) -> Check:

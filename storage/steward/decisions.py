@@ -12,10 +12,16 @@ from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.schema import LOCATED, is_in, stack
 from facemill.storage.steward.journal import Signed, encode, load, signature
 
-Action = Literal["reject_sample", "reject_tracklet", "reject_source", "split", "merge", "licence"]
+Action = Literal["reject_sample", "reject_tracklet", "reject_source", "split", "merge", "distinct", "licence"]
 
 _ENTRY = re.compile(r"decisions/(\d{6,})\.json")
-_TARGETS = {"reject_sample": "key", "reject_tracklet": "tracklet_id", "split": "tracklet_id", "merge": "identity_id"}
+_TARGETS = {
+    "reject_sample": "key",
+    "reject_tracklet": "tracklet_id",
+    "split": "tracklet_id",
+    "merge": "identity_id",
+    "distinct": "identity_id",
+}
 _NOUNS = {"key": "sample", "tracklet_id": "tracklet", "identity_id": "person", "source_id": "source"}
 
 
@@ -38,8 +44,8 @@ def decide(
     if action not in get_args(Action):
         raise UsageError(f"'{action}' is not a decision. The choices are {', '.join(get_args(Action))}.")
     targets = list(dict.fromkeys(targets))
-    if len(targets) < (2 if action == "merge" else 1):
-        raise UsageError("A merge needs two people or more." if action == "merge" else "Nothing was chosen.")
+    if len(targets) < 1 + (of_people := action in ("merge", "distinct")):
+        raise UsageError("That decision needs two people or more." if of_people else "Nothing was chosen.")
     if action == "licence" and not licence.strip():
         raise UsageError("The licence is empty.")
     column = _TARGETS.get(action, "source_id")

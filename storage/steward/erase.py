@@ -12,6 +12,7 @@ from facemill.common.progress import UNWATCHED, Progress
 from facemill.storage.commit import Draft, commit
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.layout import DATA_FOLDERS, is_own, own_files
+from facemill.storage.people.derive import of_present
 from facemill.storage.steward.erased import (
     Erased,
     ErasureOrder,
@@ -134,6 +135,7 @@ def _commit_without(dataset: Dataset, erasure_id: str) -> Snapshot:
         draft.rewrite(ids, lambda rows: rows.filter(pc.invert(delete_mask(rows, scope))))
         staged = [source for id_, source in staged_sources(draft.base).items() if id_ in scope.sources]
         draft.put_sources(map(Erased(scope).redact, [*draft.snapshot.sources(ids).values(), *staged]))
+        draft.put_suggestions(of_present(draft.snapshot.suggestions(), draft.snapshot))
         draft.set_fields({id_: {"licence": licence} for id_, licence in licences.items()})
 
     # Always a snapshot: it sends back every writer that began before the order, and makes their files safe to delete.

@@ -103,6 +103,7 @@ class Erased:
         if source.source_id in self.scope.trimmed:
             # Its address, author and licence stay if it is public: the faces that remain must still be credited.
             names = dict.fromkeys(["title", "searched_name", "person", "details", "reason"], "")
+            names |= {"main_subject": ""} if source.main_subject in self.scope.identities else {}
             origin = source.origin if has_scheme(source.origin) else ""
             return source.model_copy(update={**names, "origin": origin, "pinned": True, "retry": False})
         return source

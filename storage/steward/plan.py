@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -123,6 +124,10 @@ class _Finder:
         if (found := self._named("photo", term)) != ErasureScope() or term in self._erased.identities:
             return found
         held = any(term in entry.identities for entry in self.open.values())
+        if not held:  # it may have given way to an older label of the same person
+            rows = self._snapshot.tracklets(["local_id", "identity_id"])
+            if len(now := pc.unique(rows["identity_id"].filter(pc.equal(rows["local_id"], term)))) == 1:
+                return self._people([now[0].as_py()])
         found = self._people([term])
         return found if held or found.trimmed or len(found.identities) > 1 else ErasureScope()
 
@@ -203,6 +208,16 @@ class _Finder:
         found.update(id_ for id_ in starts & self.open.keys() if KINDS[self.open[id_].kind].has_time)
         return ErasureScope(identities=labels, trimmed=frozenset(found & self.open.keys()))
 
+    def _likely_matches(self, scope: ErasureScope) -> dict[str, float]:
+        rows = self._snapshot.suggestions()
+        rows = rows.filter(pc.xor(is_in(rows, "first", scope.identities), is_in(rows, "second", scope.identities)))
+        likely = {
+            row["second" if row["first"] in scope.identities else "first"]: row["cosine"] for row in rows.to_pylist()
+        }
+        staying = (entry.identities for entry in self.open.values() if likely and entry.source_id not in scope.sources)
+        present = likely.keys() & {label for labels in staying for label in labels}
+        return {label: cosine for label, cosine in likely.items() if label in present}
+
     def _notes(self, scope: ErasureScope, sources: Sequence[Entry]) -> list[str]:
         notes, reached = [], scope.sources | scope.trimmed
         if names := {plain_name(name) for entry in sources for name in (entry.person, entry.searched_name) if name}:
@@ -216,6 +231,10 @@ class _Finder:
             if others:
                 listed = ", ".join(others[:5]) + (", ..." if others[5:] else "")
                 notes.append(f"Other sources that have the same name in their record, and stay: {listed}")
+        if likely := self._likely_matches(scope):
+            listed = ", ".join(f"{label} (cosine {cosine:.2f})" for label, cosine in likely.items())
+            command = ["facemill", "erase", self._snapshot.dataset.location, *(f"--person={label}" for label in likely)]
+            notes.append(f"These may be the same person, and stay: {listed}. To erase them too: {shlex.join(command)}")
         notes += [
             f"Decision {decision.number} would merge this person with another label. Apply it first to erase both."
             for decision in pending(self._snapshot.dataset)

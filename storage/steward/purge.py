@@ -34,7 +34,8 @@ def purge_data(clean: Snapshot, source_ids: frozenset[str]) -> None:
     """Remove the shards and pages from before `clean` that hold any of the sources, or that cannot say."""
     dataset, by_stem = clean.dataset, defaultdict(list)
     for path in superseded(clean):
-        by_stem[path.partition(".")[0]].append(path)
+        if not path.startswith("suggestions/"):  # they hold labels alone
+            by_stem[path.partition(".")[0]].append(path)
     for stem, paths in by_stem.items():
         with suppress(FileNotFoundError, DamagedError):
             if source_ids.isdisjoint(dataset.source_ids(File(path=f"{stem}.parquet", size_bytes=0, sha256="", rows=0))):
