@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from facemill.api.adding import augment, build, crawl, import_photos, ingest_captures
 from facemill.api.exporting import export
 from facemill.api.models import evaluate, train
+from facemill.api.people import audit, link
 from facemill.api.reading import open
 from facemill.api.steward import approve, enforce_retention, erase, gc, licence, verify
 from facemill.common.errors import DamagedError, FacemillError, NoDatasetError, UsageError
@@ -21,6 +22,7 @@ __all__ = [
     "Settings",
     "UsageError",
     "approve",
+    "audit",
     "augment",
     "build",
     "crawl",
@@ -32,6 +34,7 @@ __all__ = [
     "import_photos",
     "ingest_captures",
     "licence",
+    "link",
     "open",
     "train",
     "verify",

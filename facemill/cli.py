@@ -16,6 +16,7 @@ from facemill.commands import (
     export,
     inspect,
     models,
+    people,
     photos,
     review,
     serve,
@@ -34,7 +35,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-_GROUPS = build, crawl, photos, capture, inspect, review, steward, erasure, export, train, evaluate, models, serve
+_GROUPS = (
+    build,
+    crawl,
+    photos,
+    capture,
+    people,
+    inspect,
+    review,
+    steward,
+    erasure,
+    export,
+    train,
+    evaluate,
+    models,
+    serve,
+)
 for module in _GROUPS:
     app.add_typer(module.app)
 

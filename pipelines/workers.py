@@ -29,6 +29,14 @@ class Inline:
         return map(function, parts)
 
 
+class Threads:
+    """For work on our own files that releases the interpreter, where starting processes may cost more than it does."""
+
+    def map(self, function: Callable[[T], R], parts: Iterable[T]) -> Iterator[R]:
+        with ThreadPoolExecutor(count := allowed_cores()) as threads:
+            yield from in_order(lambda part: threads.submit(function, part), parts, 4 * count)
+
+
 def allowed_cores() -> int:
     """The cores that this process may use, by its affinity and its container's quota."""
     import cv2

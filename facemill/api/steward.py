@@ -62,6 +62,7 @@ def approve(
     A failed check is an error that names its cause.
     """
     from facemill.api.reports import ApprovalReport
+    from facemill.pipelines.people.link import vectors_for_approval
     from facemill.pipelines.workers import allowed_cores
     from facemill.storage.dataset import Dataset
     from facemill.storage.steward.approvals import approval_of, sign
@@ -69,7 +70,7 @@ def approve(
 
     chosen = Dataset(dataset).snapshot(snapshot)
     with watching(progress) as progress:
-        checks = run_checks(chosen, allowed_cores(), progress)
+        checks = run_checks(chosen, allowed_cores(), progress, unstored=vectors_for_approval(chosen, progress))
     on_checks(checks)
     is_new = not approval_of(chosen)
     approval = sign(chosen, checks, acting_as(by), why, automatic=automatic)

@@ -124,9 +124,11 @@ class Handlers:
 
     def approve(self, request: requests.ApproveRequest) -> Response:
         from facemill.flows.announce import announce
+        from facemill.pipelines.people.link import vectors_for_approval
 
         with self._writing:
-            approve(self.dataset.snapshot(request.snapshot), self._who, request.why, allowed_cores())
+            snapshot = self.dataset.snapshot(request.snapshot)
+            approve(snapshot, self._who, request.why, allowed_cores(), vectors_for_approval(snapshot))
             message = f"Snapshot {request.snapshot} is approved. {announce(self.dataset)}"
         return self._state(request.snapshot, message)
 

@@ -33,20 +33,29 @@ _NOT_LINKED = (
 
 def choose_models(settings: ModelSettings, manifest: Manifest, *, with_embedder: bool = True) -> Models:
     detector, use = _choose_detector(_name("detector", settings.detector, manifest), settings.device)
+    _refuse_changed("detector", settings.detector, use, manifest)
     uses, embedder = {"detector": use}, None
     if with_embedder:
-        name = _name("embedder", settings.embedder, manifest)
-        if name == "auto":
-            name = "sface" if detector != "yuface" and _can_be_had("sface", or_else=True) else "none"
-        embedder, uses["embedder"] = _choose_embedder(name, settings.device)
-    for role, use in uses.items():
-        kept = manifest.models.get(role)
-        if kept and getattr(settings, role) == "auto" and use.licence == UNKNOWN_TERMS and use.sha256 != kept.sha256:
-            raise FacemillError(
-                f"This dataset's {role}, {use.name}, has changed. Name it with --{role} to accept that."
-            )
+        embedder, uses["embedder"] = choose_embedder(settings, manifest, may_fetch=detector != "yuface")
     unlinked = with_embedder and embedder is None and settings.embedder == "auto"
     return Models(detector, embedder, settings.device, uses, (_NOT_LINKED,) if unlinked else ())
+
+
+def choose_embedder(
+    settings: ModelSettings, manifest: Manifest, *, may_fetch: bool = True
+) -> tuple[str | Plugin | None, ModelUse]:
+    """A name for `load_embedder`, or None where there is no embedder."""
+    if (name := _name("embedder", settings.embedder, manifest)) == "auto":
+        name = "sface" if may_fetch and _can_be_had("sface", or_else=True) else "none"
+    embedder, use = _choose_embedder(name, settings.device)
+    _refuse_changed("embedder", settings.embedder, use, manifest)
+    return embedder, use
+
+
+def _refuse_changed(role: str, given: str, use: ModelUse, manifest: Manifest) -> None:
+    kept = manifest.models.get(role)
+    if kept and given == "auto" and use.licence == UNKNOWN_TERMS and use.sha256 != kept.sha256:
+        raise FacemillError(f"This dataset's {role}, {use.name}, has changed. Name it with --{role} to accept that.")
 
 
 def _name(role: str, given: str, manifest: Manifest) -> str:

@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from facemill.common.errors import DamagedError, FacemillError
-from facemill.pipelines.faces.crops import alignment, decode_jpeg, encode_jpeg
-from facemill.pipelines.faces.face import Image
-from facemill.pipelines.faces.picture import ArrayPicture, warp
-from facemill.pipelines.faces.quality import Quality, measure
+from facemill.common.errors import FacemillError
+from facemill.pipelines.faces.crops import encode_jpeg
+from facemill.pipelines.faces.quality import measure
+from facemill.pipelines.faces.stored import realigned, stored_picture
 from facemill.pipelines.files import id_of
 from facemill.pipelines.jobs import Job, JobContext
 from facemill.pipelines.variants.kinds import VariantKind
@@ -88,12 +85,11 @@ def make_variants(work: Work, jpeg_quality: int, workers: Workers) -> Iterator[l
 def _vary_all(jpeg_quality: int, work: Work) -> list[Sample]:
     samples = []
     for row, data, kinds in work:
-        if (parent := decode_jpeg(data)) is None:
-            raise DamagedError(f"The picture of the sample {row['key']} is damaged. `facemill verify` names its shard.")
+        parent = stored_picture(data, row)
         details = json.loads(row["details"] or "{}")
         for kind in kinds:
             image, parameters = kind.render(parent, row["key"])
-            quality = _measure(image, row)
+            quality = measure(realigned(image, row))
             own = {
                 "key": row["key"] + kind.suffix,
                 "parent_key": row["key"],
@@ -105,11 +101,3 @@ def _vary_all(jpeg_quality: int, work: Work) -> list[Sample]:
             }
             samples.append(Sample(image=encode_jpeg(image, jpeg_quality), **row | own))
     return samples
-
-
-def _measure(image: Image, row: dict[str, Any]) -> Quality:
-    if row["crop"] == "aligned":
-        return measure(image)
-    transform = np.reshape(row["transform"], (2, 3))
-    landmarks = np.reshape(row["landmarks"], (5, 2)) @ transform[:, :2].T + transform[:, 2]
-    return measure(warp(ArrayPicture(image), alignment(landmarks), (112, 112)))

@@ -18,7 +18,7 @@ from facemill.storage.export.datasheet import write_pages
 from facemill.storage.export.folder import LAST, export_folder
 from facemill.storage.export.formats import write_imagefolder, write_parquet, write_webdataset
 from facemill.storage.export.pairs import write_pairs
-from facemill.storage.export.parts import LISTED, Part, parts
+from facemill.storage.export.parts import LISTED, ExportShard, parts
 from facemill.storage.export.recordio import RecordWriter
 from facemill.storage.export.request import Exported, Request
 from facemill.storage.export.selection import Selection, values_of
@@ -26,7 +26,7 @@ from facemill.storage.steward.approvals import approvals
 from facemill.storage.steward.decisions import pending
 from facemill.storage.steward.uses import record_use
 
-Writer = Callable[[Path, Part], list[str]]
+Writer = Callable[[Path, ExportShard], list[str]]
 _WRITERS: dict[str, Writer] = {
     "webdataset": write_webdataset,
     "parquet": write_parquet,

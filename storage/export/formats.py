@@ -6,13 +6,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from facemill.storage.export.parts import Part
+from facemill.storage.export.parts import ExportShard
 from facemill.storage.shards import END, pack
 
 _ROWS_PER_GROUP = 500  # readers that show pictures fetch a whole row group to show one
 
 
-def write_webdataset(folder: Path, part: Part) -> list[str]:
+def write_webdataset(folder: Path, part: ExportShard) -> list[str]:
     """Like every writer here, returns the file that holds each sample's picture."""
     path = f"{part.stem}.tar"
     with _made(folder / path).open("wb") as file:
@@ -25,7 +25,7 @@ def write_webdataset(folder: Path, part: Part) -> list[str]:
     return [path] * part.rows.num_rows
 
 
-def write_parquet(folder: Path, part: Part) -> list[str]:
+def write_parquet(folder: Path, part: ExportShard) -> list[str]:
     path = f"{part.stem}.parquet"
     names = pa.array([f"{key}.jpg" for key in part.rows["key"].to_pylist()])
     pictures = pa.StructArray.from_arrays([part.images.cast(pa.binary()), names], ["bytes", "path"])
@@ -36,7 +36,7 @@ def write_parquet(folder: Path, part: Part) -> list[str]:
     return [path] * part.rows.num_rows
 
 
-def write_imagefolder(folder: Path, part: Part) -> list[str]:
+def write_imagefolder(folder: Path, part: ExportShard) -> list[str]:
     people, keys = part.rows["identity_id"].to_pylist(), part.rows["key"].to_pylist()
     for person in set(people):
         (folder / part.split / person).mkdir(parents=True, exist_ok=True)

@@ -24,7 +24,7 @@ _RANKS = 8  # a multiple of this many shards divides evenly among the GPUs of on
 
 
 @dataclass(frozen=True)
-class Part:
+class ExportShard:
     split: str
     number: int
     of: int
@@ -39,7 +39,7 @@ class Part:
 
 def parts(
     selection: Selection, shard_bytes: float, seed: int | None, scratch: Path, progress: Progress
-) -> Iterator[Part]:
+) -> Iterator[ExportShard]:
     """Each split in parts whose lengths differ by one at most: shuffled by `seed`, or without one, by label.
 
     `progress` is told of every sample twice: when it is dealt, and when its part has been used.
@@ -76,7 +76,7 @@ def parts(
 
     for index, (split, number, count) in enumerate(planned):
         rows = _collect(scratch / f"{index}.arrow")
-        yield Part(split, number, count, rows.select(LABELLED.names), rows["image"].combine_chunks())
+        yield ExportShard(split, number, count, rows.select(LABELLED.names), rows["image"].combine_chunks())
         progress.advance(rows.num_rows)
 
 

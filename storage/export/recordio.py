@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from facemill.common.errors import UsageError
-from facemill.storage.export.parts import Part
+from facemill.storage.export.parts import ExportShard
 from facemill.storage.export.selection import Selection
 
 SIDE_PX = 112
@@ -32,7 +32,7 @@ class RecordWriter:
         if any(each.sum() + len(each) >= MAX_RECORDS for each in self._each.values()):
             raise UsageError(f"RecordIO holds under {MAX_RECORDS:,} records a split. Filter, or use another format.")
 
-    def __call__(self, folder: Path, part: Part) -> list[str]:
+    def __call__(self, folder: Path, part: ExportShard) -> list[str]:
         with (folder / f"{part.split}.rec").open("ab") as records, (folder / f"{part.split}.idx").open("ab") as index:
             self._written = self._written if part.number else 0
             for labels, image in self._contents(part):
@@ -43,7 +43,7 @@ class RecordWriter:
             path.write_text(f"{len(self._each[part.split])},{SIDE_PX},{SIDE_PX}\n")
         return [f"{part.split}.rec"] * part.rows.num_rows
 
-    def _contents(self, part: Part) -> Iterator[tuple[list[int], bytes]]:
+    def _contents(self, part: ExportShard) -> Iterator[tuple[list[int], bytes]]:
         each = self._each[part.split]
         ends = (1 + each.cumsum()).tolist()
         if part.number == 0:

@@ -16,6 +16,8 @@ from facemill.storage.schema import SUGGESTIONS, TRACKLETS, is_in, mapped, with_
 from facemill.storage.settings import DatasetSettings
 
 LEDGER_COLUMNS = ["source_id", "kind", "pinned", "settings", "details", "group", "split", "copy_of", "main_subject"]
+TRACKLET_COLUMNS = ["tracklet_id", "source_id", "local_id", "identity_id", "split", "samples", "turn_deg", "placed"]
+TRACKLET_COLUMNS += ["start_s", "end_s", "screen_s", "vector", "embedder", "same_person_cosine"]
 _REWRITTEN_AT_ONCE = 100_000
 
 
@@ -53,7 +55,7 @@ def derive(
     snapshot, ids = draft.snapshot, {source.source_id for source in arriving}
     new_tracklets = TRACKLETS.empty_table() if new_tracklets is None else new_tracklets
     compare = compare and (not arriving or any(new_tracklets["embedder"].unique().to_pylist()))
-    columns = [name for name in TRACKLETS.names if compare or name != "vector"]
+    columns = [name for name in TRACKLET_COLUMNS if compare or name != "vector"]
     stored = snapshot.tracklets(columns)
     tracklets = pa.concat_tables([stored, new_tracklets.select(columns)])
     ledger = snapshot.ledger(LEDGER_COLUMNS)

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -102,8 +103,8 @@ def _matches(
     views: Views, queries: npt.NDArray[np.bool_], names: Indices, faces: int, thresholds: Thresholds
 ) -> tuple[Indices, Indices, npt.NDArray[np.float32], npt.NDArray[np.floating]]:
     """Likely pairs of views, surest first, with their cosines and by how much those exceed what a join needs."""
-    by_name, found = Members(names), []
-    searches = [(np.arange(len(views)), thresholds.join(faces))]
+    by_name, found = Members(names), list[tuple[Any, ...]]()
+    searches: list[tuple[Indices, float]] = [(np.arange(len(views)), thresholds.join(faces))]
     for name in np.unique(names[queries]).tolist():
         if len(members := by_name.of(name)) > 1:
             searches.append((members, min(searches[0][1], thresholds.join(len(members), under_one_name=True))))

@@ -53,7 +53,7 @@ def _approximate(vectors: Vectors, queries: Indices, least: float) -> Iterator[M
     index = faiss.index_factory(width, f"IVF{lists},PQ{codes}x4fs", faiss.METRIC_INNER_PRODUCT)
     index.train(np.ascontiguousarray(vectors[:: max(count // (64 * lists), 1)]))
     index.add(vectors)
-    index.nprobe = max(round(lists * _PROBED_SHARE), 1)
+    faiss.extract_index_ivf(index).nprobe = max(round(lists * _PROBED_SHARE), 1)
     step = _BLOCK // width
     for start in range(0, len(queries), step):
         rough, shortlist = index.search(vectors[some := queries[start : start + step]], _SHORTLIST)

@@ -101,7 +101,7 @@ class Splitter:
         self, arriving: Collection[str], labels: set[str], presenters: set[str], settings: DatasetSettings
     ) -> dict[str, str]:
         """A new video follows the person whom it is mostly of, and a new person whomever they may be."""
-        people, likely, moved = people_by_screen_time(self._tracklets, arriving), defaultdict(list), {}
+        people, likely, moved = people_by_screen_time(self._tracklets, arriving), defaultdict(list), dict[str, str]()
         for label, other in self._neighbours(labels):
             likely[label].append(other)
         for family in families(self._ledger, arriving):
@@ -141,7 +141,7 @@ class Splitter:
                 asked |= {id_: nearest_train([asked.get(id_, ""), held.split]) for id_ in held.sources}
         rows = self._ledger.select(["source_id", "split"]).filter(is_in(self._ledger, "source_id", asked))
         now = dict(zip(*rows.to_pydict().values(), strict=True)) | self.source_splits
-        moved = {}
+        moved: dict[str, str] = {}
         for family in families(self._ledger, [id_ for id_, split in asked.items() if split != now[id_]]):
             splits = {id_: self.source_splits.get(id_, split) for id_, split in family.splits.items()}
             split = nearest_train([*splits.values(), *(asked.get(id_, "") for id_ in splits)])

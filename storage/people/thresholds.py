@@ -44,7 +44,7 @@ class Thresholds:
 
     def profile_margin(self, turn_deg: npt.NDArray[np.floating]) -> npt.NDArray[np.floating]:
         """How much more a pair needs, by the lesser turn of its two faces."""
-        return np.interp(turn_deg, [_PROFILE_FROM_DEG, _PROFILE_TO_DEG], [0, self.scaled(_PROFILE_MARGIN)])
+        return np.asarray(np.interp(turn_deg, [_PROFILE_FROM_DEG, _PROFILE_TO_DEG], [0, self.scaled(_PROFILE_MARGIN)]))
 
     def scaled(self, sface_difference: float) -> float:
         return sface_difference * (1 - self.same_person_cosine) / (1 - _SFACE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,7 @@ from facemill.storage.kinds import KINDS
 from facemill.storage.people.derive import derive, recorded_settings_of
 from facemill.storage.records import Corrections, Record, Source
 from facemill.storage.schema import is_in, with_column
-from facemill.storage.steward.decisions import Decision, close, decide, entries, pending, standing
+from facemill.storage.steward.decisions import Action, Decision, close, decide, entries, pending, standing
 
 REJECTED = "rejected by a steward"
 _OF_WHOLE_SOURCES = ("reject_source", "licence")
@@ -46,12 +47,19 @@ def apply_decisions(dataset: Dataset, who: str) -> Applied:
     return Applied(snapshot=number, applied=applied, stale=[decision for decision in due if decision not in applied])
 
 
-def record_licence(dataset: Dataset, licence: str, source_ids: Sequence[str], who: str, why: str = "") -> Applied:
-    """Give a licence to some sources at once, as a logged decision."""
-    if any(decision.action != "licence" for decision in pending(dataset)):
+def decide_now(
+    dataset: Dataset, decisions: Sequence[tuple[str, Sequence[str]]], who: str, why: str = "", licence: str = ""
+) -> Applied:
+    """Log decisions, each an action with its targets, and apply them at once."""
+    if any(decision.action not in {action for action, _ in decisions} for decision in pending(dataset)):
         raise UsageError("Other decisions are pending. Apply or undo them first, in `facemill review`.")
-    decide(dataset.snapshot(), "licence", source_ids, who, why, licence=licence)
+    for action, targets in decisions:
+        decide(dataset.snapshot(), cast(Action, action), targets, who, why, licence=licence)
     return apply_decisions(dataset, who)
+
+
+def record_licence(dataset: Dataset, licence: str, source_ids: Sequence[str], who: str, why: str = "") -> Applied:
+    return decide_now(dataset, [("licence", source_ids)], who, why, licence)
 
 
 def holders(snapshot: Snapshot, identities: Collection[str]) -> set[str]:

@@ -7,6 +7,7 @@ import pytest
 from facemill.common.errors import FacemillError
 from facemill.storage.commit import commit
 from facemill.storage.purposes import today
+from facemill.storage.schema import with_column
 from facemill.storage.steward.approvals import (
     approval_of,
     approvals,
@@ -44,7 +45,8 @@ def _lose_table(dataset):
 
 def _tear_person(dataset):
     add_still(dataset, A, "Ada", "ada", group="", split="train")
-    add_still(dataset, B, "Ada", "ada", group="", split="test")
+    add_still(dataset, B, "Ada", "ada", group="")
+    commit(dataset, "test", lambda draft: draft.rewrite([B], lambda r: with_column(r, "split", ["test"] * r.num_rows)))
 
 
 def _tear_copies(dataset):
@@ -81,7 +83,8 @@ def test_what_is_allowed_passes_and_is_noted(dataset):
     gone = add(dataset, C).sources()[C].model_copy(update={"outcome": "gone"})
     checks = run_checks(commit(dataset, "crawl", lambda draft: draft.put_sources([gone])))
     assert all(check.passed for check in checks)
-    closed_set, taken_down = [note for check in checks for note in check.notes]
+    not_compared, closed_set, taken_down = [note for check in checks for note in check.notes]
+    assert "not compared" in not_compared
     assert "closed-set" in closed_set
     assert C in taken_down
 
