@@ -36,7 +36,7 @@ def count_faults(snapshot: Snapshot) -> dict[str, int]:
     labels = [(row["source_id"], shown(row, truths[row["source_id"]])) for row in rows.to_pylist()]
     person = np.array([f"{source} {label}" if len(label) == 1 else "" for source, label in labels])
     pool = PairPool.of_samples(snapshot, rows)
-    first, second, same = pairs = pool.draw(PAIRS).balanced()
+    first, second, same = pairs = pool.draw_test(PAIRS)
     judged = (person[first] != "") & (person[second] != "")
     wrong = judged & ((person[first] == person[second]) != same)
     return {

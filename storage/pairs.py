@@ -31,6 +31,7 @@ PAIR_COLUMNS = [
 _CANDIDATES = 8
 _ROUNDS, _LEAST_ROUND = 30, 2000
 _ENOUGH_ACROSS_SHOTS = 10
+_TEST_PAIRS_PER_PICTURE = 4
 _ONE_SHOT, _TWO_SHOTS, _TWO_VIDEOS = 1, 3, 4
 
 
@@ -94,6 +95,13 @@ class PairPool:
             matches = sampler.distinct(lambda size: sampler.matches(size, _ONE_SHOT), count // 2)
         first, second = np.concatenate([matches, sampler.distinct(sampler.non_matches, count // 2)]).T
         return IndexPairs(first, second, np.arange(len(first)) < len(matches))
+
+    def draw_test(
+        self, count: int, seed: int = 0, left: Indices | None = None, right: Indices | None = None
+    ) -> IndexPairs:
+        """Balanced pairs to measure on. Many for each picture would only repeat the people who have the most."""
+        pictures = len(self.person) if left is None else len(np.union1d(left, left if right is None else right))
+        return self.draw(min(count, _TEST_PAIRS_PER_PICTURE * pictures), seed, left, right).balanced()
 
     def within_shot(self, pairs: IndexPairs) -> int:
         """How many of the matches are of one shot, and so are easy."""

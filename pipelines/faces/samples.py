@@ -1,6 +1,5 @@
 """From a face to its samples."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -61,7 +60,7 @@ class CandidateFace:
         crops = [
             self.aligned if name == "aligned" else make_crop(frame, face, name, settings) for name in settings.kinds
         ]
-        made = crop_samples(crops, face, self.quality, settings.jpeg_quality)
+        made = (_sample(crop, face, self.quality, encode_jpeg(crop.image_bgr, settings.jpeg_quality)) for crop in crops)
         return [replace(sample, **self._columns, details=details) for sample in made]
 
     @cached_property
@@ -69,25 +68,9 @@ class CandidateFace:
         return replace(_sample(self.aligned, self.detection, self.quality, b""), **self._columns)
 
 
-def face_samples(
-    picture: Picture, face: Face, settings: CropSettings, measured: tuple[Crop, Quality] | None = None
-) -> list[Sample]:
-    """One sample for each kind of crop. The caller gives them their keys and labels.
-
-    `measured` is the result of `measure_face`, for a caller that has it already.
-    """
-    aligned, quality = measured or measure_face(picture, face, settings)
-    crops = [aligned if name == "aligned" else make_crop(picture, face, name, settings) for name in settings.kinds]
-    return crop_samples(crops, face, quality, settings.jpeg_quality)
-
-
-def measure_face(picture: Picture, face: Face, settings: CropSettings) -> tuple[Crop, Quality]:
-    aligned = make_crop(picture, face, "aligned", settings)
-    return aligned, measure(aligned.image_bgr if settings.aligned_px == TEMPLATE_PX else align(picture, face))
-
-
-def crop_samples(crops: Sequence[Crop], face: Face, quality: Quality, jpeg_quality: int) -> list[Sample]:
-    return [_sample(crop, face, quality, encode_jpeg(crop.image_bgr, jpeg_quality)) for crop in crops]
+def face_samples(picture: Picture, face: Face, settings: CropSettings) -> list[Sample]:
+    """The samples of a face that no filter has to judge."""
+    return CandidateFace(picture, face, settings).samples()
 
 
 def _sample(crop: Crop, face: Face, quality: Quality, jpeg: bytes) -> Sample:

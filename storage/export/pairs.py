@@ -32,7 +32,7 @@ def write_pairs(folder: Path, selection: Selection, request: Request) -> list[Pa
         pool, drawn = PairPool.of_samples(selection.snapshot, rows), {}
         for spectra in _spectra(rows):
             sides = (np.flatnonzero(is_in(rows, "spectrum", [spectrum])) for spectrum in spectra)
-            if pairs := _in_folds(pool.draw(request.pairs, request.seed, *sides).balanced()):
+            if pairs := _in_folds(pool.draw_test(request.pairs, request.seed, *sides)):
                 drawn[spectra] = pairs
         if drawn:
             names = _write_pictures(folder, selection, rows, drawn.values())

@@ -13,6 +13,7 @@ import pytest
 from distributed import Client
 
 from facemill.flows.build import build_tracklets
+from facemill.pipelines.faces.plugins import PluginError
 from facemill.storage.dataset import Dataset
 from facemill.storage.shards import read_images
 from facemill.storage.verify import verify
@@ -47,7 +48,7 @@ def contents(location):
     return rows.drop_columns(["file", "offset"]).to_pylist(), list(read_images(head.dataset.store, rows))
 
 
-def test_workers_that_die_cost_no_samples(cluster, client, bucket, videos, tmp_path):  # noqa: F811
+def test_workers_that_die_cost_no_samples(cluster, client, bucket, videos, tmp_path, monkeypatch):  # noqa: F811
     settings = {"schedule": {"dask_address": cluster.scheduler.address}}
     pids, ended = cluster.run(os.getpid), Event()
 
@@ -71,6 +72,14 @@ def test_workers_that_die_cost_no_samples(cluster, client, bucket, videos, tmp_p
     assert verify(Dataset(f"{bucket}/faces").head(), 1) == []
     assert build_tracklets(str(tmp_path / "local"), [str(videos)]).samples > 0
     assert contents(f"{bucket}/faces") == contents(tmp_path / "local")
+
+    # A plug-in reaches workers that work in another folder, and its fault is its own.
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("on_dask.py").write_text("def faulty(face):\n    raise KeyError(face.pose)")
+    with pytest.raises(PluginError, match=r"(?s)on_dask:faulty failed.*line 2"):
+        build_tracklets(f"{bucket}/own", [str(videos)], settings=settings | {"plugins": {"filters": "on_dask:faulty"}})
+    assert Dataset(f"{bucket}/own").head().sources() == {}
 
     # One job kills every worker that takes it. Those queued behind it are not blamed.
     named_jobs(f"{bucket}/named", ["crash", "a", "b", "c"], settings, return_state=True)

@@ -44,7 +44,7 @@ def test_evaluation_leaves_a_face_out(dataset, teacher, change):
     amend_sources(dataset, [FIRST], **change)
     amend_sources(dataset, [f"{1:016x}"], consent_scope="evaluation only, no training")
     assert test.of_samples(older, "spectrum=visible", "spectrum=infrared", ["train"]).figures.gallery_people == 5
-    assert 4 * 15 < test.of_held_out(older, ["train"]).figures.matches <= 5 * 15  # six pictures make 15 pairs
+    assert test.of_held_out(older, ["train"]).figures.pairs == 4 * 5 * 6  # four for each picture of five people
 
 
 def test_the_spectral_study_leaves_a_face_out(tmp_path):

@@ -54,8 +54,8 @@ FILTERS = ("spectrum", "lighting", "variant", "pose", "crop")
 _NAMED = 5
 _FEW_PAIRS = 200
 _BASELINE_PX = 16
-_TOO_EASY = 0.75
-"""Halfway from chance to a perfect score."""
+_TOO_EASY = 0.7
+"""Raw pixels score about 0.6 on LFW."""
 Figures = Verification | Identification
 
 
@@ -128,7 +128,7 @@ class Evaluation:
         rows = select(snapshot, purpose="", split=splits, crop="aligned", variant="original")
         rows = rows.take(subsample(rows, np.arange(len(rows))))
         pool = PairPool.of_samples(snapshot, rows)
-        if len((pairs := pool.draw(PAIRS).balanced()).same) < FOLDS:
+        if len((pairs := pool.draw_test(PAIRS)).same) < FOLDS:
             raise UsageError(
                 f"Snapshot {snapshot.number} has too few people in {' and '.join(splits)} who are known to differ, or "
                 "who are seen twice, to draw pairs from. Give --pairs FILE, or other splits with --split. If the "
