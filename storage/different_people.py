@@ -20,12 +20,14 @@ Flags = npt.NDArray[np.bool_]
 
 _APART_SHARE = 0.5
 """Vectors are clearly apart below this share of their embedder's threshold: a cosine of 0.18 for SFace."""
+_PROFILE_DEG = 45
 _TOGETHER_S = 1.0
 """In a dissolve, two views of one person overlap for a shorter time than this."""
 _COPY_CORRELATION = 0.5
 """Low enough for a mirror image whose head has moved between the samples. It also rules out many true strangers."""
 _FRAMES_COMPARED = 3
 _TRACKLET_COLUMNS = ["tracklet_id", "source_id", "identity_id", "start_s", "end_s", "placed", "vector", "embedder"]
+_TRACKLET_COLUMNS += ["same_person_cosine", "turn_deg"]
 
 
 class DifferentPeople:
@@ -41,7 +43,7 @@ class DifferentPeople:
     def __init__(self, snapshot: Snapshot, rows: pa.Table, ledger: pa.Table) -> None:
         self._store, self._rows = snapshot.dataset.store, rows
         self._collection = _collections(ledger)[codes(rows, "source_id")]
-        tracklets = snapshot.tracklets([*_TRACKLET_COLUMNS, "same_person_cosine"], ledger["source_id"].to_pylist())
+        tracklets = snapshot.tracklets(_TRACKLET_COLUMNS, ledger["source_id"].to_pylist())
         self._tracklet = np.asarray(pc.index_in(rows["tracklet_id"], tracklets["tracklet_id"].combine_chunks()))
         self._person, self._placed = codes(tracklets, "identity_id"), np.asarray(tracklets["placed"], bool)
         self._embedder, self._threshold = codes(tracklets, "embedder"), np.asarray(tracklets["same_person_cosine"])
@@ -51,6 +53,8 @@ class DifferentPeople:
         sums = np.zeros_like(self._vectors)
         np.add.at(sums, group, self._vectors)
         self._person_vectors = _unit(sums)[group]
+        frontal = self._has_vector & (np.asarray(tracklets["turn_deg"]) < _PROFILE_DEG)
+        self._seen_from_front = np.isin(group, group[frontal])
         self._together = _on_screen_together(tracklets, self._person)
         self._seen_to_differ = cache(self._any_differ)
 
@@ -63,10 +67,11 @@ class DifferentPeople:
         return known
 
     def _tracklets_differ(self, s: Indices, t: Indices) -> Flags:
-        """A profile is unlike its own frontal view, so the mean vectors of the two people must be apart as well."""
+        """A profile is unlike its own frontal view. So both need a frontal one, and their means be apart as well."""
         cosine = np.maximum(*(np.vecdot(each[s], each[t]) for each in (self._vectors, self._person_vectors)))
         comparable, placed = self._comparable(s, t), self._placed[s] & self._placed[t]
-        differ = np.array(placed & comparable & (cosine < _APART_SHARE * self._threshold[s]), bool)
+        frontal = self._seen_from_front[s] & self._seen_from_front[t]
+        differ = np.array(placed & comparable & frontal & (cosine < _APART_SHARE * self._threshold[s]), bool)
         for at in np.flatnonzero(placed & ~differ & ~(comparable & (cosine >= self._threshold[s]))):
             low, high = sorted((int(self._person[s[at]]), int(self._person[t[at]])))
             differ[at] = (low, high) in self._together and self._seen_to_differ(low, high)

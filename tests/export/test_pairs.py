@@ -118,7 +118,7 @@ def test_a_person_of_two_videos_is_matched_across_them():
 def test_one_person_under_many_labels_is_never_called_two(tmp_path, vectors):
     """As with `labels = "tracklets"`: each tracklet has a label of its own."""
     together = [(0, "a", 0), (0, "b", 0, "mirrored"), (0, "c", 0), (1, "d", 0)]
-    later = [(0, "e", 1), (0, "f", 2, "turned"), (0, "g", 3, "unplaced"), (2, "h", 4)]
+    later = [(0, "e", 1), (0, "f", 2, "turned"), (0, "g", 3, "unplaced"), (2, "h", 4), (0, "k", 5, "profile")]
     _, non_matches = drawn(tmp_path, [together + later, [(0, "i", 0), (3, "j", 1)]], 2000, vectors=vectors)
     labels = {frozenset((a["identity_id"], b["identity_id"])) for a, b in non_matches}
     if vectors:
