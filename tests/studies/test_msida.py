@@ -7,6 +7,7 @@ from facemill.common.errors import UsageError
 from facemill.common.progress import Progress
 from facemill.settings import load_settings
 from facemill.storage.dataset import Dataset
+from facemill.storage.schema import with_column
 from facemill.training.evaluation.conditions import Condition
 from facemill.training.evaluation.evaluate import Evaluation
 from facemill.training.studies import msida
@@ -76,3 +77,11 @@ def test_too_few_people_and_a_wrong_layer_are_refused_and_leave_the_folder_usabl
         run(make_dataset(tmp_path / "few", 2, validation_share=0).location, tmp_path / "run")
     with pytest.raises(UsageError, match=r"no layer 'rely'.*relu"):
         run(make_dataset(tmp_path / "data", 4, validation_share=0).location, tmp_path / "run", layers="rely")
+
+
+def test_a_presenter_in_every_video_does_not_tie_the_folds_together(tmp_path):
+    snapshot = make_dataset(tmp_path, 6, validation_share=0).snapshot()
+    rows = snapshot.samples()
+    people = ["presenter" if id_.endswith("p0") else id_ for id_ in rows["identity_id"].to_pylist()]
+    folds = person_folds(snapshot, with_column(rows, "identity_id", people), 3, 0)
+    assert set(folds) == {0, 1, 2} and len(set(zip(people, folds, strict=True))) == 7

@@ -27,18 +27,19 @@ def fitting_rows(snapshot: Snapshot, left_out: Collection[str], limit: int, seed
 
 
 def person_folds(snapshot: Snapshot, rows: pa.Table, count: int, seed: int) -> Indices:
-    """Each row's fold. Linking may have missed a person, so videos of one group or copies stay together."""
-    sources = rows["source_id"].to_pylist()
-    links = [
-        (source, f"person:{person}") for source, person in zip(sources, rows["identity_id"].to_pylist(), strict=True)
-    ]
-    for row in snapshot.ledger(["source_id", "group", "copy_of"]).to_pylist():
-        links += [(row["source_id"], other) for other in [f"group:{row['group'] or row['source_id']}", *row["copy_of"]]]
+    """Each row's fold. Linking may have missed a person, so the people of one group or of re-uploads stay together.
+
+    A person goes with their first source alone, or a presenter would tie all videos into one fold.
+    """
+    ledger = snapshot.ledger(["source_id", "group", "copy_of"])
+    links = [(row["source_id"], f"group:{row['group'] or row['source_id']}") for row in ledger.to_pylist()]
+    links += [(row["source_id"], copy) for row in ledger.to_pylist() for copy in row["copy_of"]]
     names, ends = np.unique(np.ravel(links), return_inverse=True)
     graph = coo_array((np.ones(len(links)), (ends[::2], ends[1::2])), shape=(len(names),) * 2)
-    family = connected_components(graph, directed=False)[1][ends[::2][: len(sources)]]
-
     person = codes(rows, "identity_id")
+    first_sources = rows["source_id"].take(np.unique(person, return_index=True)[1]).to_pylist()
+    family = connected_components(graph, directed=False)[1][names.searchsorted(first_sources)][person]
+
     matching = np.unique(family[np.bincount(person)[person] > 1])
     if (count := min(count, len(matching) // 2)) < 2:
         raise UsageError(
