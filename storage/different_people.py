@@ -53,7 +53,7 @@ class DifferentPeople:
         sums = np.zeros_like(self._vectors)
         np.add.at(sums, group, self._vectors)
         self._person_vectors = _unit(sums)[group]
-        frontal = self._has_vector & (np.asarray(tracklets["turn_deg"]) < _PROFILE_DEG)
+        frontal = self._has_vector & self._placed & (np.asarray(tracklets["turn_deg"]) < _PROFILE_DEG)
         self._seen_from_front = np.isin(group, group[frontal])
         self._together = _on_screen_together(tracklets, self._person)
         self._seen_to_differ = cache(self._any_differ)

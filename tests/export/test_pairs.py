@@ -59,7 +59,7 @@ def test_training_people_give_pairs_only_when_asked(mixed, tmp_path):
 
 
 def stage_video(dataset, number, tracks, vectors=True, **fields):
-    """A track is who is seen, their label, and the shot. Then come any of `mirrored`, `unplaced` and `turned`."""
+    """A track is who is seen, their label, and the shot. Then any of mirrored, unplaced, turned and profile."""
     id_, samples, tracklets, rng = f"{number:016x}", [], [], np.random.default_rng(number)
     for place, (who, label, shot, *traits) in enumerate(tracks):
         pattern = cv2.resize(np.random.default_rng(who).uniform(30, 220, (14, 14, 3)), (112, 112))
@@ -72,13 +72,9 @@ def stage_video(dataset, number, tracks, vectors=True, **fields):
                 "time_s": 10.0 * shot + second,
                 "details": json.dumps({"who": who}),
             }
-            samples.append(replace(sample, **labels, **facts))
-        # A turned head is less like its person than the threshold asks, and a fragment is like nobody.
-        vector = (
-            np.eye(32)[31]
-            if "unplaced" in traits
-            else np.eye(32)[who] + 3.5 * np.eye(32)[30 - who] * ("turned" in traits)
-        )
+            samples.append(replace(sample, yaw_deg=75.0 * ("profile" in traits), **labels, **facts))
+        vector = np.eye(32)[who] + 3.5 * np.eye(32)[30 - who] * ("turned" in traits)  # a cosine of 0.27
+        vector = np.eye(32)[10 + place] if {"unplaced", "profile"} & {*traits} else vector  # like nobody
         embedded = {"vector": vector.astype(VECTOR_TYPE).tobytes(), "embedder": "e", "same_person_cosine": 0.363}
         span = {"start_s": 10.0 * shot, "end_s": 10.0 * shot + FRAMES, "placed": "unplaced" not in traits}
         tracklets.append(Tracklet(tracklet_id=labels["tracklet_id"], **span, **embedded if vectors else {}))
