@@ -69,6 +69,8 @@ def _rows(sources: list[Source], each: int, sizes: np.ndarray, rng: np.random.Ge
         "dynamic_range": rng.beta(7, 5, count),
         **{angle: rng.normal(0, 14, count) for angle in ("yaw_deg", "pitch_deg", "roll_deg")},
     }
+    hashes = rng.integers(0, 2**64, count, np.uint64)
+    hashes[4::5] = hashes[3::5][: count // 5] ^ np.uint64(0b111)  # one in five is a near-copy, as in real footage
     fixed = {
         "crop": "aligned",
         "variant": "original",
@@ -93,6 +95,7 @@ def _rows(sources: list[Source], each: int, sizes: np.ndarray, rng: np.random.Ge
         "tracklet_id": [f"{id_}-t{tracklet}" for id_, _, tracklet in places],
         "identity_id": [f"{id_}-p{tracklet % PEOPLE}" for id_, _, tracklet in places],
         "split": [source.split for source in sources for _ in range(each)],
+        "phash": hashes.view(np.int64),
         "offset": (sizes.cumsum() - sizes)[picture],
         "size": sizes[picture],
         **{name: values.round(3) for name, values in drawn.items()},

@@ -45,8 +45,12 @@ class Permission:
         self.erased = self._scope.sources
         self.without_consent = dataset.on_head(lambda head: without_consent(head, purpose)) - self.erased
 
-    def filter(self, rows: pa.Table) -> pa.Table:
+    def barred(self, rows: pa.Table) -> pa.ChunkedArray:
         barred = is_in(rows, "source_id", self.erased | self.without_consent)
         if "identity_id" in rows.column_names:  # an erasure that is under way has not yet removed their files
             barred = pc.or_(barred, is_in(rows, "identity_id", self._scope.identities))
+        return barred
+
+    def filter(self, rows: pa.Table) -> pa.Table:
+        barred = self.barred(rows)
         return rows.filter(pc.invert(barred)) if pc.any(barred).as_py() else rows

@@ -49,8 +49,10 @@ def _schema(columns: dict[str, pa.DataType]) -> pa.Schema:
 
 
 SAMPLES = _schema(_columns_of(Sample))
-LOCATED = _schema(_columns_of(Sample) | {"file": pa.string(), "offset": pa.int64(), "size": pa.int64()})
-"""Samples with the place of each one's JPEG: the rows of a shard's table, and of staged work."""
+LOCATED = _schema(
+    _columns_of(Sample) | {"phash": pa.int64(), "file": pa.string(), "offset": pa.int64(), "size": pa.int64()}
+)
+"""Samples with the pHash and the place of each one's JPEG: the rows of a shard's table, and of staged work."""
 LEDGER = _schema(_columns_of(Source))
 TRACKLETS = _schema(_columns_of(Tracklet))
 SUGGESTIONS = _schema({"first": pa.string(), "second": pa.string(), "cosine": pa.float64(), "sure": pa.bool_()})

@@ -14,6 +14,7 @@ import pyarrow as pa
 from facemill.storage.dataset import Dataset
 from facemill.storage.funnel import Funnel
 from facemill.storage.layout import STAGED_FILE
+from facemill.storage.phash import phash_of
 from facemill.storage.records import Provenance, Record, Source
 from facemill.storage.sample import Sample
 from facemill.storage.schema import LOCATED, SAMPLES, TRACKLETS, is_in, write_table
@@ -71,6 +72,7 @@ class Stage:
         self._spool.seek(0, os.SEEK_END)
         for sample in samples:
             row = {name: getattr(sample, name) for name in names}
+            row["phash"] = None if sample.parent_key else phash_of(sample.image)
             rows.append(row | {"file": "", "offset": self._spool.tell(), "size": self._spool.write(sample.image)})
         return rows
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from facemill.pipelines.faces.face import Face, Image
 from facemill.pipelines.faces.picture import ArrayPicture, shrink
+from facemill.storage.phash import HASHED_PX, phash_bits
 
 _EVERY_S = 0.35
 _AT_LEAST_EVERY_S = 4
 _NEW_BITS = 5
-_HASHED_PX = 32
 
 
 class FrameHash(NamedTuple):
@@ -57,7 +57,5 @@ def _head_hash(overview: ArrayPicture, face: Face) -> int:
 
 
 def _phash(image_bgr: Image) -> int:
-    """A 64-bit perceptual hash (pHash): which of the lowest DCT coefficients are above their median."""
-    grey = shrink(np.asarray(cv2.cvtColor(image_bgr, cv2.COLOR_BGR2GRAY), np.uint8), (_HASHED_PX, _HASHED_PX))
-    coefficients = cv2.dct(grey.astype(np.float32))[1:9, 1:9].ravel()
-    return int.from_bytes(np.packbits(coefficients > np.sort(coefficients)[31]).tobytes())
+    grey = np.asarray(cv2.cvtColor(image_bgr, cv2.COLOR_BGR2GRAY), np.uint8)
+    return int.from_bytes(phash_bits(shrink(grey, (HASHED_PX, HASHED_PX))))

@@ -1,0 +1,1 @@
+"""Choosing the samples that a command works on."""
