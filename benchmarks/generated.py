@@ -20,7 +20,7 @@ PEOPLE, TRACKLETS = 2, 10  # of each source
 _PICTURES = "staging/generated.bin"
 
 
-def generate(location: Path, samples: int, per_source: int = 500) -> Dataset:
+def generate(location: Path, samples: int, per_source: int = 500, people: int = PEOPLE) -> Dataset:
     """About 3.4 GB for a million samples. A dataset that is already there is returned as it is."""
     dataset = Dataset(location)
     if dataset.numbers():
@@ -35,7 +35,7 @@ def generate(location: Path, samples: int, per_source: int = 500) -> Dataset:
         count, step = -(-samples // per_source), max(1, 10 * SAMPLES_PER_SHARD // per_source)
         for first in range(0, count, step):
             sources = [_source(number) for number in range(first, min(first + step, count))]
-            rows = _rows(sources, per_source, sizes, rng).slice(0, samples - first * per_source)
+            rows = _rows(sources, per_source, people, sizes, rng).slice(0, samples - first * per_source)
             draft.append(rows, packed_size(SAMPLES_PER_SHARD, SAMPLES_PER_SHARD * int(sizes.mean())), sources)
 
     commit(dataset, "build", change)
@@ -55,11 +55,11 @@ def _source(number: int) -> Source:
     )
 
 
-def _rows(sources: list[Source], each: int, sizes: np.ndarray, rng: np.random.Generator) -> pa.Table:
+def _rows(sources: list[Source], each: int, people: int, sizes: np.ndarray, rng: np.random.Generator) -> pa.Table:
     count = len(sources) * each
     tracklets = [index * TRACKLETS // each for index in range(each)]
     places = [(s.source_id, index, tracklet) for s in sources for index, tracklet in enumerate(tracklets)]
-    picture = np.array([(int(id_[:4], 16) + tracklet % PEOPLE) % len(sizes) for id_, _, tracklet in places])
+    picture = np.array([(int(id_[:4], 16) + tracklet % people) % len(sizes) for id_, _, tracklet in places])
     drawn = {
         "doubt": rng.beta(1, 30, count),
         "confidence": rng.uniform(0.8, 1, count),
@@ -93,7 +93,7 @@ def _rows(sources: list[Source], each: int, sizes: np.ndarray, rng: np.random.Ge
         "shot": np.tile(tracklets, len(sources)),
         "time_s": np.tile(np.arange(each) / 5, len(sources)),
         "tracklet_id": [f"{id_}-t{tracklet}" for id_, _, tracklet in places],
-        "identity_id": [f"{id_}-p{tracklet % PEOPLE}" for id_, _, tracklet in places],
+        "identity_id": [f"{id_}-p{tracklet % people}" for id_, _, tracklet in places],
         "split": [source.split for source in sources for _ in range(each)],
         "phash": hashes.view(np.int64),
         "offset": (sizes.cumsum() - sizes)[picture],

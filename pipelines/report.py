@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from facemill.common.plurals import agreeing, counted
-from facemill.storage.funnel import Funnel, total
+from facemill.storage.funnel import Drop, Funnel, total
 from facemill.storage.status import Problem
 
 
@@ -52,16 +52,17 @@ class Report(BaseModel):
             done = known if self.unchanged else "there is nothing new"
             start = "No samples were added" if self.changed else "Nothing to do"
             return f"{start}: {done}. {holds if self.snapshot else ''}".strip()
-        if drop := max(
-            self.funnel.drops,
-            key=lambda drop: (drop.unit != "shots", drop.unit == "tracklets", drop.count),
-            default=None,
-        ):
+        if drop := max((drop for drop in self.funnel.drops if drop.unit != "seconds"), key=_telling, default=None):
             cause = f"{counted(drop.count, drop.unit)} {'was' if drop.count == 1 else 'were'} dropped as {drop.reason}"
             return f"No samples were added: {cause}{f' (see {drop.setting})' if drop.setting else ''}."
         return (
             f"No samples were added: {'no face was found' if 'empty' in self.outcomes else 'no source could be used'}."
         )
+
+
+def _telling(drop: Drop) -> tuple[int, ...]:
+    """A small face also makes short tracklets and empty shots, so its size is the cause."""
+    return drop.unit != "shots", drop.reason == "too small", drop.unit == "tracklets", drop.count
 
 
 def combined(reports: Sequence[Report]) -> Report:

@@ -14,6 +14,8 @@ def recorded_settings(manifest: Manifest) -> dict[str, Any]:
     # It counted the samples after which a shot was skimmed. Only 0, for decoding everything, still means the same.
     if manifest.format_version == 1 and settings.get("video", {}).get("enough_samples"):
         del settings["video"]["enough_samples"]
+    if manifest.format_version == 1 and settings.get("video", {}).get("max_samples") == 30:  # the default then
+        del settings["video"]["max_samples"]
     if manifest.format_version == 1 and (capture := settings.get("capture")):  # it kept these apart from the photos'
         settings.setdefault("crops", {key: value for key, value in capture.pop("crops").items() if key != "kinds"})
         settings.setdefault("photos", {key: capture[key] for key in ("min_confidence", "min_face_px")})

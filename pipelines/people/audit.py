@@ -18,7 +18,7 @@ from facemill.storage.dataset import Snapshot
 from facemill.storage.people.neighbours import Indices, Vectors, similar_pairs, unit
 from facemill.storage.people.splitting import is_closed_set
 from facemill.storage.people.thresholds import Thresholds
-from facemill.storage.people.views import Members, coded
+from facemill.storage.people.views import Members, background, coded, folders_of
 from facemill.storage.shards import read_images
 
 # SFace's cosines, from its threshold of 0.363. `python -m benchmarks.linking` measures what they find.
@@ -127,7 +127,12 @@ class _Auditor:
         numbers, thresholds = np.arange(len(self._labels)), self._thresholds
         least = thresholds.join(len(numbers)) - thresholds.likely_gap / 2
         first, second, cosines = similar_pairs(self._means, numbers, numbers, least)
-        margins = cosines - least - thresholds.profile_margin(np.minimum(*self._mean_turn_deg[[first, second]]))
+        sources = self._faces["source_id"].take([self._members.of(number)[0] for number in numbers]).to_pylist()
+        strangers = background(
+            self._means, numbers, folders_of(pa.chunked_array([[self._sources[id_]["details"] for id_ in sources]]))
+        )
+        margins = thresholds.calibrated(cosines, np.maximum(strangers[first], strangers[second])) - least
+        margins -= thresholds.profile_margin(np.minimum(*self._mean_turn_deg[[first, second]]))
         dismissed, found = set(map(frozenset, self._snapshot.manifest.corrections.distinct)), []
         for a, b, cosine in _once(first[margins >= 0], second[margins >= 0], cosines[margins >= 0]):
             if frozenset(labels := [self._labels[a], self._labels[b]]) not in dismissed:

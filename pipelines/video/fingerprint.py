@@ -13,6 +13,8 @@ from facemill.storage.phash import HASHED_PX, phash_bits
 _EVERY_S = 0.35
 _AT_LEAST_EVERY_S = 4
 _NEW_BITS = 5
+_HASHED_PX = 32
+_PLAIN_LEVELS = 24
 
 
 class FrameHash(NamedTuple):
@@ -34,21 +36,35 @@ class Fingerprinter:
         if time_s - self._tried_s < _EVERY_S:
             return
         self._tried_s = time_s
-        whole = _phash(overview.image_bgr)
+        image = overview.image_bgr
+        inner = _without_borders(image)
+        whole, with_borders = _phash(inner), [] if inner is image else [_phash(image)]
         heads = [_head_hash(overview, face) for face in sorted(faces, key=lambda face: -face.size_px)[:2]]
-        recent = [kept for kept in self.hashes[-2:] if time_s - kept.time_s < _AT_LEAST_EVERY_S]
+        recent = [kept for kept in self.hashes[-4:] if time_s - kept.time_s < _AT_LEAST_EVERY_S]
+        recent = [kept for kept in recent if kept.time_s == recent[-1].time_s]
         for head in heads or [0]:
             if all(max((whole ^ k.whole).bit_count(), (head ^ k.head).bit_count()) > _NEW_BITS for k in recent):
-                self.hashes.append(FrameHash(time_s, whole, head))
+                # A plain backdrop passes for a border too, and format 1 hashed whole frames, so both are kept.
+                self.hashes += [FrameHash(time_s, each, head) for each in [whole, *with_borders]]
 
 
 def fingerprint_fields(hashes: Iterable[FrameHash]) -> dict[str, bytes]:
     """For a video's ledger row, from the hashes of all its chunks in any order."""
-    ordered = sorted(set(hashes))
+    ordered = sorted(set(hashes), key=lambda each: (each.time_s, each.head, each.whole))
     return {
         "fingerprint": np.array([each[1:] for each in ordered], "<u8").tobytes(),
         "fingerprint_times": np.array([each.time_s for each in ordered], "<f4").tobytes(),
     }
+
+
+def _without_borders(image_bgr: Image) -> Image:
+    """The picture inside plain bars, as in a letterbox. The same array if it has none."""
+    grey = cv2.cvtColor(image_bgr, cv2.COLOR_BGR2GRAY)
+    rows, columns = (np.flatnonzero(np.ptp(grey, axis=axis) > _PLAIN_LEVELS) for axis in (1, 0))
+    if min(len(rows), len(columns)) < _HASHED_PX:
+        return image_bgr
+    inner = image_bgr[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    return inner if inner.size < 0.95 * image_bgr.size else image_bgr
 
 
 def _head_hash(overview: ArrayPicture, face: Face) -> int:

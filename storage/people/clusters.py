@@ -62,7 +62,9 @@ class Clusters:
             rivals = {self.of_view(other) for other in close.tolist()} - {chosen, self.of_view(view)}
             return any(self.differ(chosen, rival) for rival in rivals)
 
-        wanted = (margins >= 0) & ~fixed_labels[self._views.label[first]] & ~fixed_labels[self._views.label[second]]
+        sources = self._views.tracklet_sources[self._views.first_tracklet]
+        wanted = sources[first] != sources[second]  # a video's own job had more evidence, and left them apart
+        wanted &= (margins >= 0) & ~fixed_labels[self._views.label[first]] & ~fixed_labels[self._views.label[second]]
         for u, v, cosine, margin in zip(*(x[wanted].tolist() for x in (first, second, cosines, margins)), strict=True):
             a, b = self.of_view(u), self.of_view(v)
             if a == b or self.differ(a, b) or has_rival(u, b, margin) or has_rival(v, a, margin):

@@ -15,7 +15,7 @@ from facemill.storage.kinds import KINDS
 from facemill.storage.people.clusters import Clusters
 from facemill.storage.people.neighbours import Indices, similar_pairs, unit
 from facemill.storage.people.thresholds import Thresholds
-from facemill.storage.people.views import Members, Views, coded, vector_batches
+from facemill.storage.people.views import Members, Views, background, coded, folders_of, vector_batches
 from facemill.storage.schema import SUGGESTIONS, is_in
 
 _SUGGESTED_A_LABEL = 3
@@ -45,7 +45,10 @@ def find_links(
     views = Views(tracklets, stated)
     queries = np.ones(len(views), bool) if focus is None else views.having(is_in(tracklets, "source_id", focus))
     names = pc.if_else(pc.or_(stated, pc.equal(sources["group"], "")), sources["source_id"], sources["group"])
-    first, second, cosines, margins = _matches(views, queries, coded(names)[0][views.first_tracklet], faces, thresholds)
+    strangers = background(views.vectors, views.label, folders_of(sources["details"].take(views.first_tracklet)))
+    first, second, cosines, margins = _matches(
+        views, queries, coded(names)[0][views.first_tracklet], strangers, faces, thresholds
+    )
 
     unlinked = [text for text in pc.unique(sources["settings"]).to_pylist() if not _links_people(text)]
     fixed = views.having(pc.or_(stated, is_in(sources, "settings", unlinked))) | (not join)
@@ -100,7 +103,12 @@ def _comparable(tracklets: pa.Table, ledger: pa.Table, focus: Collection[str] | 
 
 
 def _matches(
-    views: Views, queries: npt.NDArray[np.bool_], names: Indices, faces: int, thresholds: Thresholds
+    views: Views,
+    queries: npt.NDArray[np.bool_],
+    names: Indices,
+    strangers: npt.NDArray[np.floating],
+    faces: int,
+    thresholds: Thresholds,
 ) -> tuple[Indices, Indices, npt.NDArray[np.float32], npt.NDArray[np.floating]]:
     """Likely pairs of views, surest first, with their cosines and by how much those exceed what a join needs."""
     by_name, found = Members(names), list[tuple[Any, ...]]()
@@ -115,6 +123,7 @@ def _matches(
         if len(a) or not found:
             found.append((members[a], members[b], cosines, cosines - needed))
     first, second, cosines, margins = map(np.concatenate, zip(*found, strict=True))
+    margins = margins - cosines + thresholds.calibrated(cosines, np.maximum(strangers[first], strangers[second]))
     margins = margins - thresholds.profile_margin(np.minimum(views.turn_deg[first], views.turn_deg[second]))
     order = np.argsort(-margins, kind="stable")
     order = order[margins[order] >= -thresholds.likely_gap]

@@ -8,19 +8,22 @@ import numpy.typing as npt
 
 # All are SFace's. Another embedder's lie the same share of the way from its own threshold to 1.
 _SFACE = 0.363
-_JOIN = 0.52
+_JOIN = 0.56
 """Among up to `_FEW` faces."""
-_JOIN_UNDER_ONE_NAME = 0.46
+_JOIN_UNDER_ONE_NAME = 0.5
 _FEW = 100
-_PER_TENFOLD = 0.06
+_PER_TENFOLD = 0.055
 """On LFW a cosine this much higher has a tenth of the false matches, so each face's risk stays as the dataset grows."""
-_LIKELY_GAP = 0.1
+_LIKELY_GAP = 0.12
 _RIVAL_GAP = 0.05
-_PROFILE_MARGIN = 0.2
+_PROFILE_MARGIN = 0.18
 """Strangers look alike in profile, and on the London set far more so if they are Black."""
-_PROFILE_FROM_DEG, _PROFILE_TO_DEG = 35, 55
+_PROFILE_FROM_DEG, _PROFILE_TO_DEG = 15, 60
 
-PROFILE_DEG = (_PROFILE_FROM_DEG + _PROFILE_TO_DEG) / 2
+_USUAL_BACKGROUND = 0.2
+"""Of a face's cosines with strangers, the upper quartile stays below this on ordinary photos."""
+
+PROFILE_DEG = 45
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,13 @@ class Thresholds:
     def profile_margin(self, turn_deg: npt.NDArray[np.floating]) -> npt.NDArray[np.floating]:
         """How much more a pair needs, by the lesser turn of its two faces."""
         return np.asarray(np.interp(turn_deg, [_PROFILE_FROM_DEG, _PROFILE_TO_DEG], [0, self.scaled(_PROFILE_MARGIN)]))
+
+    def calibrated(
+        self, cosines: npt.NDArray[np.floating], background: npt.NDArray[np.floating]
+    ) -> npt.NDArray[np.floating]:
+        """As if among ordinary photos. To a model all sketches look alike, as do dark or misaligned faces."""
+        usual = self.same_person_cosine + self.scaled(_USUAL_BACKGROUND - _SFACE)
+        return np.asarray(1 - (1 - cosines) * (1 - usual) / (1 - background.clip(usual, 0.99)))
 
     def scaled(self, sface_difference: float) -> float:
         return sface_difference * (1 - self.same_person_cosine) / (1 - _SFACE)

@@ -12,6 +12,7 @@ from facemill.storage.people.thresholds import PROFILE_DEG
 from facemill.storage.tracklet import VECTOR_TYPE
 
 _FULL_WEIGHT_SAMPLES = 4
+_LEAST_COHORT, _COHORT = 8, 200
 
 
 def vector_batches(tracklets: pa.Table) -> Iterator[tuple[Indices, Vectors]]:
@@ -70,3 +71,21 @@ class Members:
 
     def of(self, number: int) -> Indices:
         return self._order[self._bounds[number] : self._bounds[number + 1]]
+
+
+def folders_of(details: pa.ChunkedArray) -> pa.ChunkedArray:
+    """From ledger rows' `details`, the folder that each was imported with. Empty for a video."""
+    return pc.struct_field(pc.extract_regex(details, r'"folder": "(?P<folder>[^"]*)"'), "folder").fill_null("")
+
+
+def background(vectors: Vectors, labels: Indices, folders: pa.ChunkedArray) -> npt.NDArray[np.floating]:
+    """The upper quartile of each row's cosines with the others of its folder, who were stated to be other people."""
+    (numbers, names), found = coded(folders), np.zeros(len(vectors))
+    members = Members(numbers)
+    for number, name in enumerate(names.to_pylist()):
+        rows = members.of(number)
+        if name and len(np.unique(labels[cohort := rows[:: len(rows) // _COHORT + 1]])) >= _LEAST_COHORT:
+            for some in np.array_split(rows, len(rows) // 4096 + 1):
+                cosines = np.where(labels[some, None] == labels[cohort], -1, vectors[some] @ vectors[cohort].T)
+                found[some] = np.quantile(cosines, 0.75, axis=1)
+    return found

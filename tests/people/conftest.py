@@ -1,0 +1,1 @@
+from tests.steward.conftest import dataset  # noqa: F401
