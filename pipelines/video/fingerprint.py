@@ -13,7 +13,6 @@ from facemill.storage.phash import HASHED_PX, phash_bits
 _EVERY_S = 0.35
 _AT_LEAST_EVERY_S = 4
 _NEW_BITS = 5
-_HASHED_PX = 32
 _PLAIN_LEVELS = 24
 
 
@@ -61,7 +60,7 @@ def _without_borders(image_bgr: Image) -> Image:
     """The picture inside plain bars, as in a letterbox. The same array if it has none."""
     grey = cv2.cvtColor(image_bgr, cv2.COLOR_BGR2GRAY)
     rows, columns = (np.flatnonzero(np.ptp(grey, axis=axis) > _PLAIN_LEVELS) for axis in (1, 0))
-    if min(len(rows), len(columns)) < _HASHED_PX:
+    if min(len(rows), len(columns)) < HASHED_PX:
         return image_bgr
     inner = image_bgr[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     return inner if inner.size < 0.95 * image_bgr.size else image_bgr
