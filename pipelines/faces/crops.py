@@ -1,5 +1,6 @@
 """The crops of a face: ArcFace's alignment, and the three boxes of the infrared study."""
 
+import cmath
 import math
 from dataclasses import dataclass
 from typing import cast
@@ -18,6 +19,7 @@ TEMPLATE = np.array(
 WIDE_MARGIN = 1.15
 
 _TEMPLATE_POINTS = [complex(x, y) for x, y in TEMPLATE + 0.5]  # the published ones count from a pixel's centre
+_FROM_TEMPLATE = np.conj(_TEMPLATE_POINTS - np.mean(_TEMPLATE_POINTS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +46,7 @@ def alignment(landmarks: Floats, size_px: int = TEMPLATE_PX) -> Floats:
 
 def roll_of(landmarks: Floats) -> float:
     """The degrees clockwise by which a face is turned in its picture, which its alignment undoes."""
-    (a, b, _), _ = alignment(landmarks).tolist()
-    return math.degrees(math.atan2(b, a))
+    return math.degrees(cmath.phase(np.ascontiguousarray(landmarks, float).view(complex).ravel() @ _FROM_TEMPLATE))
 
 
 def align(picture: Picture, face: Face, size_px: int = TEMPLATE_PX) -> Image:

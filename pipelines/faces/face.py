@@ -14,7 +14,7 @@ SAME_BOX = 0.3
 """The intersection over union above which two detections in one picture are of one face."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Face:
     box_xyxy: Floats
     landmarks: Floats

@@ -83,14 +83,18 @@ class AnyWayUp:
         return nms(upright + turned)
 
 
-def refine(detector: Detector, picture: Picture, rough: Face, min_confidence: float) -> Face | None:
+def refine(
+    detector: Detector, picture: Picture, rough: Face, min_confidence: float, passes: int = _ROLL_PASSES
+) -> Face | None:
     """A face with exact landmarks, whichever way up it lies. None if nothing is there after all."""
     found: list[Face] = []
     for quarters in range(4):
         face = redetect(detector, picture, rough, roll_of(rough.landmarks) + 90 * quarters)
         if face and (not quarters or face.confidence >= _WORTH_LEVELLING):
-            found.append(face := level(detector, picture, face))
-            if face.confidence >= _SURELY_UPRIGHT:
+            found.append(face := level(detector, picture, face, passes))
+            # Upside down, a profile scores under 0.85, so one that does better is upright too.
+            in_profile = abs(estimate_pose(face.landmarks).yaw_deg) > 55 and abs(roll_of(face.landmarks)) < 45
+            if face.confidence >= (_TURNED_CONFIDENCE if in_profile else _SURELY_UPRIGHT):
                 return face if face.confidence >= min_confidence else None
     upright = [face for face in found if abs(roll_of(face.landmarks)) < 60]
     needed = max([_TURNED_CONFIDENCE, *(face.confidence + _TURNED_MARGIN for face in upright)])
@@ -98,13 +102,13 @@ def refine(detector: Detector, picture: Picture, rough: Face, min_confidence: fl
     return max((f for f in likely if f.confidence >= min_confidence), key=lambda f: f.confidence, default=None)
 
 
-def level(detector: Detector, picture: Picture, face: Face) -> Face:
+def level(detector: Detector, picture: Picture, face: Face, passes: int) -> Face:
     """Turn the window until the face in it is level. The gain falls after each overshoot (Kesten's rule).
 
     So it also settles with a detector whose landmarks follow all of the roll.
     """
     gain, last_deg = _ROLL_GAIN, 0.0
-    for _ in range(_ROLL_PASSES):
+    for _ in range(passes):
         angle_deg = roll_of(face.landmarks)
         if not (found := _detect_in_window(detector, picture, face, angle_deg)):
             break

@@ -3,11 +3,16 @@
 import math
 from collections.abc import Iterable, Iterator
 
+import cv2
+import numpy as np
+
 from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.detectors import Detector
 from facemill.pipelines.faces.face import SAME_BOX, Face, iou, nms
+from facemill.pipelines.faces.picture import clip_box
 from facemill.pipelines.faces.search import AnyWayUp, coarse_scale, detect_scaled, find_close_ups, redetect, refine
 from facemill.pipelines.video import thresholds
+from facemill.pipelines.video.records import TOO_SMALL
 from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.shots import Neighbourhood, SampledFrame
 from facemill.storage.funnel import Funnel
@@ -16,24 +21,24 @@ from facemill.storage.funnel import Funnel
 def detect(
     frames: Iterable[Neighbourhood], detector: Detector, settings: VideoSettings, funnel: Funnel
 ) -> Iterator[tuple[Neighbourhood, list[Face]]]:
-    known: list[tuple[float, Face]] = []
-    searched_s = -math.inf
+    known: dict[Face, tuple[float, SampledFrame]] = {}  # when each was last there, and where it was last detected
+    searched_s = thorough_s = -math.inf
     for around in frames:
-        frame, time_s = around.frame, around.frame.time_s
-        known = [] if frame.cut else [(at_s, face) for at_s, face in known if settings.bridges(at_s, time_s)]
-        again = (redetect(detector, frame.picture, face, roll_of(face.landmarks)) for _, face in known)
+        frame, time_s = around.frame, around.frame.time_s + 1e-3
+        known = {} if frame.cut else {face: at for face, at in known.items() if settings.bridges(at[0], time_s)}
+        again = (_find_again(detector, face, seen, frame) for face, (_, seen) in known.items())
         faces = nms([face for face in again if face and face.confidence >= settings.weak_confidence])
-        wait_s = thresholds.SEARCH_AFTER_CUT_S if frame.cut else thresholds.SEARCH_EVERY_S
-        if thorough := time_s - searched_s >= wait_s - 1e-3:
-            searched_s = time_s
-        if thorough or len(faces) < max(len(known), 1):
-            found = search(detector, frame, settings, thorough=thorough)
-            new = [face for face in found if _is_apart(face, faces)]
-            large = [face for face in new if settings.may_be_large(face.size_px)]
-            funnel.drop("detections", "too small", "video.min_face_px", len(new) - len(large))
-            refined = (refine(detector, frame.picture, face, settings.min_confidence) for face in large)
+        wait_s = thresholds.THOROUGH_AFTER_CUT_S if frame.cut else thresholds.THOROUGH_EVERY_S
+        thorough = time_s - thorough_s >= wait_s
+        if thorough or time_s - searched_s >= thresholds.SEARCH_EVERY_S or len(faces) < max(len(known), 1):
+            searched_s, thorough_s = frame.time_s, frame.time_s if thorough else thorough_s
+            new = [face for face in search(detector, frame, settings, thorough=thorough) if _is_apart(face, faces)]
+            refined = (
+                refine(detector, frame.picture, f, settings.min_confidence) for f in large(new, settings, funnel)
+            )
             faces = nms(faces + [face for face in refined if face])
-        known = [(time_s, face) for face in faces] + [(at_s, face) for at_s, face in known if _is_apart(face, faces)]
+        lost = {face: at for face, at in known.items() if _is_apart(face, faces)}
+        known = lost | {face: (time_s, known[face][1] if face in known else frame) for face in faces}
         yield around, faces
 
 
@@ -43,12 +48,32 @@ def search(detector: Detector, frame: SampledFrame, settings: VideoSettings, *, 
         return []
     overview, confidence = frame.overview, settings.weak_confidence
     scale, finest = coarse_scale(overview, math.inf), coarse_scale(overview, settings.min_face_px)
-    faces = detect_scaled(AnyWayUp(detector) if thorough else detector, overview, scale, confidence)
+    if thorough and finest > scale:
+        faces = detect_scaled(detector, frame.picture, finest, confidence)
+    else:
+        faces = detect_scaled(detector, overview, scale, confidence)
     if thorough or frame.cut:
         faces += find_close_ups(detector, overview, confidence)
-    if thorough and finest > scale:
-        faces += detect_scaled(detector, frame.picture, finest, confidence)
+    if thorough and not any(face.confidence >= settings.sure_confidence for face in faces):
+        faces += detect_scaled(AnyWayUp(detector), overview, scale, confidence)
     return nms(faces)
+
+
+def large(faces: list[Face], settings: VideoSettings, funnel: Funnel) -> list[Face]:
+    kept = [face for face in faces if face.size_px >= settings.min_face_px * thresholds.ROUGH_SIZE]
+    funnel.drop("detections", TOO_SMALL, "video.min_face_px", len(faces) - len(kept))
+    return kept
+
+
+def _find_again(detector: Detector, face: Face, seen: SampledFrame, frame: SampledFrame) -> Face | None:
+    """The detector is spared while the pixels of a face that it found a moment ago have hardly changed."""
+    if frame.time_s - seen.time_s < thresholds.UNCHANGED_FOR_S:
+        before, now = seen.overview.image_bgr, frame.overview.image_bgr
+        x0, y0, x1, y1 = clip_box(face.box_xyxy * now.shape[1] / frame.overview.width, now.shape[1], now.shape[0])
+        before, now = before[y0:y1, x0:x1], now[y0:y1, x0:x1]
+        if cv2.norm(before, now) < thresholds.UNCHANGED * np.sqrt(now.size) * cv2.meanStdDev(now)[1].mean():
+            return face
+    return redetect(detector, frame.picture, face, roll_of(face.landmarks))
 
 
 def _is_apart(face: Face, others: list[Face]) -> bool:

@@ -52,7 +52,7 @@ class Frame:
             raise BadVideoError(f"its frames are only {frame.width}x{frame.height} pixels")
         # An interlaced frame is two moments woven together; one field alone has no combing.
         fields = 2 if frame.interlaced_frame else 1
-        self._transfer = int(frame.color_trc)
+        self._transfer, self._turn = int(frame.color_trc), display.turn
         if frame.format.name not in _PLANAR:
             frame = frame.reformat(format="yuv444p", dst_color_range="JPEG", threads=1)
         name = frame.format.name
@@ -86,7 +86,7 @@ class Frame:
         return to_bgr(cast(Image, yuv), self._matrix, self._transfer), placed
 
     def luma(self, box_xyxy: Floats, side_px: int) -> Image:
-        """The brightness in a box, as a small square turned as stored. The frame's edge is repeated beyond it."""
+        """The brightness in a box, as a small square. The frame's edge is repeated beyond it."""
         left, top, right, bottom = (corners := self._in_plane(box_xyxy)).tolist()
         x0, y0, x1, y1 = clip_box(corners, self.luma_plane.shape[1], self.luma_plane.shape[0])
         outside = (y0 - top, bottom - y1), (x0 - left, right - x1)
@@ -97,7 +97,9 @@ class Frame:
         size = side_px - before - after, side_px - above - below
         small = shrink(self.luma_plane[y0:y1, x0:x1], size, cv2.INTER_AREA)
         small = small if self._bits == 8 else (small >> (self._bits - 8)).astype(np.uint8)
-        return cast(Image, cv2.copyMakeBorder(small, above, below, before, after, cv2.BORDER_REPLICATE))
+        square = cv2.copyMakeBorder(small, above, below, before, after, cv2.BORDER_REPLICATE)
+        a, b, c, d = self._turn
+        return cast(Image, np.ascontiguousarray(square[::d, ::a] if a else square.T[::c, ::b]))
 
     def _in_plane(self, box_xyxy: Floats) -> Floats:
         corners = box_xyxy.reshape(2, 2) @ self._back[:, :2].T + self._back[:, 2]

@@ -43,7 +43,7 @@ class Head:
         features = self.half - cv2.blur(self.half, (7, 7))
         return cast(Floats, cv2.copyMakeBorder(features, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_REPLICATE))
 
-    @property
+    @cached_property
     def pattern(self) -> Floats:
         """The face's features as a unit vector."""
         face = self.features[14:36, 14:36].ravel()

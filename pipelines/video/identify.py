@@ -22,7 +22,7 @@ from facemill.pipelines.video.heads import Head, ncc
 Bools = npt.NDArray[np.bool_]
 
 _CLOTHES, _SCENE = 4 * 6 * 6, 4 * 4 * 3
-_RECALLED = 8
+_RECALLED, _TRIED = 64, 5
 
 
 def context_of(picture: Picture, face: Face) -> Floats:
@@ -44,7 +44,8 @@ class Describer:
         self._seen: deque[tuple[Head, Floats]] = deque(maxlen=_RECALLED)
 
     def recall(self, head: Head) -> Floats | None:
-        return next((known for seen, known in self._seen if ncc(seen, head) >= thresholds.FAMILIAR_NCC), None)
+        nearest = sorted(self._seen, key=lambda seen: -float(seen[0].pattern @ head.pattern))[:_TRIED]
+        return next((known for seen, known in nearest if ncc(seen, head) >= thresholds.FAMILIAR_NCC), None)
 
     def describe(self, head: Head, aligned_bgr: Image, yaw_deg: float, context: Floats) -> Floats:
         descriptor = descriptor_of(*self._embedder.embed_with_quality(aligned_bgr), yaw_deg, context)

@@ -12,12 +12,12 @@ from facemill.pipelines.jobs import Job, JobContext
 from facemill.pipelines.video import in_worker
 from facemill.pipelines.video.errors import BadVideoError, OverLimitError
 from facemill.pipelines.video.fingerprint import fingerprint_fields
-from facemill.pipelines.video.people import identify, results
-from facemill.pipelines.video.plan import CHUNK_S, SURVEY_CHUNK_S, chunks, is_worth_a_survey, plan
+from facemill.pipelines.video.people import add_undecoded, identify, results
+from facemill.pipelines.video.plan import CHUNK_S, SURVEY_CHUNK_S, chunks, is_worth_a_survey, plan, undecoded_faces
 from facemill.pipelines.video.recipe import Recipe
-from facemill.pipelines.video.records import Chunk
-from facemill.pipelines.video.tracklets import TOO_SMALL, TrackletJoiner
-from facemill.storage.funnel import Funnel
+from facemill.pipelines.video.records import TOO_SMALL, Chunk
+from facemill.pipelines.video.tracklets import TrackletJoiner
+from facemill.storage.funnel import Funnel, total
 from facemill.storage.records import Source
 from facemill.storage.staging import Staged
 
@@ -71,12 +71,14 @@ class VideoJob(Job):
         fingerprint = [each for found in surveys for each in found.fingerprint]
 
         joiner, damaged_s = TrackletJoiner(recipe.video, threshold, context.stage.keep), 0.0
+        joiner.funnel = total(found.funnel for found in surveys)
         scan = partial(in_worker.scan, video, recipe, source_id)
         for chunk, found in _advancing(context, scan, chunks(gops, chosen, CHUNK_S), 1 - _SURVEY_SHARE * bool(surveys)):
             joiner.add(chunk, found)
             fingerprint += found.fingerprint
             damaged_s += found.damaged_s
         labels, funnel = identify(joiner.finish(), recipe.video, threshold, joiner.funnel), joiner.funnel
+        add_undecoded(labels, undecoded_faces(gops, surveys, chosen), threshold)
         embedder = recipe.models.uses["embedder"].sha256, threshold
         rows, tracklets = results(labels, source_id, recipe.video, embedder, funnel)
 

@@ -19,10 +19,12 @@ from facemill.storage.staging import Row
 from facemill.storage.tracklet import VECTOR_TYPE, Tracklet
 
 
-@dataclass(frozen=True)
+@dataclass
 class Label:
     tracklets: list[TrackSegment]
     placed: bool = True
+    undecoded_s: float = 0
+    """On screen in GOPs that were only surveyed."""
 
 
 def identify(tracklets: list[TrackSegment], settings: VideoSettings, threshold: float, funnel: Funnel) -> list[Label]:
@@ -44,6 +46,15 @@ def identify(tracklets: list[TrackSegment], settings: VideoSettings, threshold: 
         else:
             labels.append(Label(own, first not in clustering.unplaced))
     return labels
+
+
+def add_undecoded(labels: list[Label], surveyed: list[tuple[float, Floats]], threshold: float) -> None:
+    """`surveyed` has the seconds that each face stands for, and its descriptor."""
+    if labels and surveyed:
+        people = Gallery(np.array([described(f for each in label.tracklets for f in each.frames) for label in labels]))
+        scores = margins(Gallery(np.array([descriptor for _, descriptor in surveyed])), people, threshold)
+        for (seconds, _), row in zip(surveyed, scores, strict=True):
+            labels[int(row.argmax())].undecoded_s += seconds * float(row.max() >= thresholds.QUOTA_MARGIN)
 
 
 def add_doubt(label: Label, settings: VideoSettings, threshold: float) -> None:
@@ -110,16 +121,22 @@ def results(
     """The rows of the samples that are kept, and their tracklets. `embedder` is its hash and threshold."""
     sha256, threshold = embedder
     vectors = {t: mean_vector(described(t.frames)) for label in labels for t in label.tracklets} if threshold else {}
+    screen_s: dict[TrackSegment, float] = {}
     for label in labels:
         add_doubt(label, settings, threshold)
         for tracklet in label.tracklets:
             thin([tracklet], settings.max_samples, ("beyond a tracklet's cap", "video.max_samples"), funnel)
         thin(label.tracklets, settings.enough_samples, ("more than a person needs", "video.enough_samples"), funnel)
-    kept = [(t, number, label) for number, label in enumerate(labels) for t in label.tracklets if t.frames]
+        whole_s = label.undecoded_s + sum(each.end_s - each.start_s for each in label.tracklets)
+        label.tracklets = [tracklet for tracklet in label.tracklets if tracklet.frames]
+        kept_s = sum(each.end_s - each.start_s for each in label.tracklets)
+        screen_s |= {each: (each.end_s - each.start_s) * whole_s / (kept_s or 1) for each in label.tracklets}
+    kept = [(t, number, label) for number, label in enumerate(labels) for t in label.tracklets]
     rows, records = {}, list[Tracklet]()
     for tracklet, person, label in sorted(kept, key=lambda each: each[0].start_s):
         name = f"{source_id}-t{len(records):04d}"
         record = Tracklet(tracklet_id=name, start_s=tracklet.start_s, end_s=tracklet.end_s, placed=label.placed)
+        record.screen_s = screen_s[tracklet]
         if threshold:
             record.vector = vectors[tracklet].astype(VECTOR_TYPE).tobytes()
             record.embedder, record.same_person_cosine = sha256, threshold

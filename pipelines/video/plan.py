@@ -45,6 +45,12 @@ def plan(gops: list[Gop], surveys: list[Survey], settings: VideoSettings, thresh
     return chosen
 
 
+def undecoded_faces(gops: list[Gop], surveys: list[Survey], chosen: set[int]) -> list[tuple[float, Floats]]:
+    """The duration of each GOP that was not chosen, with the descriptor of each face on its keyframe."""
+    skipped = {gop.start_s: gop.duration_s for index, gop in enumerate(gops) if index not in chosen}
+    return [(skipped[at_s], found) for survey in surveys for at_s, _, found in survey.faces if at_s in skipped]
+
+
 def chunks(gops: list[Gop], chosen: Iterable[int], length_s: tuple[float, float]) -> list[Chunk]:
     """Long chunks first and short ones last, so that workers finish together. They depend on the video alone."""
     indices = sorted(chosen)
@@ -94,10 +100,10 @@ def _spread(gops: list[Gop], seen_in: list[int], views: Floats, wanted_s: float,
     at, times = np.array(seen_in), np.array([gops[index].start_s for index in seen_in])
     decoded, own = np.isin(at, list(chosen)), np.zeros(len(at), bool)
     distance_s = np.full(len(at), gops[-1].end_s)
-    # GOPs chosen for others count towards half of the quota, as they may all show this person from one side.
+    # GOPs chosen for others count towards only two thirds of the quota, as they may all show this person from one side.
     while True:
         unseen = ~np.isin(views, views[decoded | own])
-        enough = seconds[decoded | own].sum() >= wanted_s and seconds[own].sum() >= wanted_s / 2
+        enough = seconds[decoded | own].sum() >= wanted_s and seconds[own].sum() >= wanted_s / 3
         if enough and not unseen.any():
             return set(at[own].tolist())
         index = int(np.where(unseen if enough else ~own, distance_s, -1).argmax())

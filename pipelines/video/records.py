@@ -14,6 +14,8 @@ from facemill.storage.funnel import Funnel
 from facemill.storage.sample import Sample
 from facemill.storage.staging import Row
 
+TOO_SMALL = "too small"
+
 
 @dataclass(frozen=True)
 class Display:
@@ -78,6 +80,7 @@ class Survey:
     unread_s: list[float] = field(default_factory=list)
     """The starts of the GOPs that are damaged, or whose keyframe cannot be decoded alone."""
     fingerprint: list[FrameHash] = field(default_factory=list)
+    funnel: Funnel = field(default_factory=Funnel)
 
 
 @dataclass(slots=True, eq=False)

@@ -9,8 +9,9 @@ from facemill.pipelines.faces.face import Face
 from facemill.pipelines.faces.models import Models
 from facemill.pipelines.faces.quality import estimate_pose
 from facemill.pipelines.faces.search import refine
+from facemill.pipelines.video import thresholds
 from facemill.pipelines.video.decode import ChunkDecoder
-from facemill.pipelines.video.detect import detect, search
+from facemill.pipelines.video.detect import detect, large, search
 from facemill.pipelines.video.fingerprint import Fingerprinter
 from facemill.pipelines.video.heads import region_around
 from facemill.pipelines.video.identify import Describer, context_of
@@ -37,17 +38,20 @@ def survey(video: Video, recipe: Recipe, chunk: Chunk) -> Survey:
     settings, (detector, embedder) = recipe.video, load_models(recipe.models)
     assert embedder  # a video is surveyed only to tell people apart
     describer, fingerprinter, result = Describer(embedder), Fingerprinter(), Survey()
+    frame = None
     for gop, time_s, picture in ChunkDecoder(video, chunk).surveyed():
         if picture is None:
             result.unread_s.append(gop.start_s)
             continue
-        frame = SampledFrame.of(time_s, picture)
-        found = [f for f in search(detector, frame, settings, thorough=True) if settings.may_be_large(f.size_px)]
-        for rough in found:
+        frame, before = SampledFrame.of(time_s, picture), frame
+        if before and time_s - before.time_s < thresholds.UNCHANGED_FOR_S and not frame.differs_anywhere(before):
+            continue
+        found = search(detector, frame, settings, thorough=True)
+        for rough in large(found, settings, result.funnel):
             head = frame.head(region_around(rough))
             if (descriptor := describer.recall(head)) is not None:
                 result.faces.append((time_s, rough.confidence, descriptor))
-            elif face := refine(detector, picture, rough, settings.weak_confidence):
+            elif face := refine(detector, picture, rough, settings.weak_confidence, passes=1):
                 yaw_deg, context = estimate_pose(face.landmarks).yaw_deg, context_of(frame.overview, face)
                 result.faces.append(
                     (time_s, face.confidence, describer.describe(head, align(picture, face), yaw_deg, context))

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import cv2
+import numpy as np
 
 from facemill.pipelines.faces import filters
-from facemill.pipelines.faces.crops import align
+from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.detectors import Detector
-from facemill.pipelines.faces.face import Face
 from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.search import level
 from facemill.pipelines.video import thresholds
@@ -48,7 +48,7 @@ def select(
     def close_window(selection: Selection) -> None:
         candidates, selection.candidates, drop = selection.candidates, [], None
         for _, point, frame in candidates:
-            detection = level(detector, frame.picture, point.face)
+            detection = level(detector, frame.picture, point.face, passes=2)
             face = CandidateFace(frame.picture, detection, recipe.crops, source_id=source_id, time_s=frame.time_s)
             if not (drop := recipe.plugins.first_drop(face, checks)):
                 context = context_of(frame.overview, detection)
@@ -72,17 +72,17 @@ def select(
             last_s = selection.frames[-1].time_s if selection.frames else -math.inf
             # A frame at a chunk's end cannot be tested for blending, and is taken only for want of any other.
             if frame.time_s - last_s >= thresholds.LEAST_SPACING * every_s and (step.around.is_whole or last_s < 0):
-                merit = _merit(frame, track.points[-1].face, settings.min_face_px) * (
-                    1 if step.around.is_whole else 0.1
-                )
+                merit = _merit(track.points[-1], settings.min_face_px) * (1 if step.around.is_whole else 0.1)
                 ranked = sorted([*selection.candidates, (merit, track.points[-1], frame)], key=lambda each: -each[0])
                 selection.candidates = ranked[:_TRIES]
 
 
-def _merit(frame: SampledFrame, face: Face, min_face_px: float) -> float:
-    """Sharpness, confidence and size. A band of the crop with far more detail than the face is a caption."""
-    energy = cv2.Laplacian(cv2.cvtColor(align(frame.picture, face, 56), cv2.COLOR_BGR2GRAY), cv2.CV_32F) ** 2 + 0.01
-    sharpness = math.sqrt(min(energy[20:32, 13:43].mean(), 2 * energy[36:50, 13:43].mean()))  # of the eyes or mouth
-    busiest = math.sqrt(energy[16:, 8:48].reshape(5, -1).mean(axis=1).max())
+def _merit(point: TrackPoint, min_face_px: float) -> float:
+    """Sharpness, confidence and size. A band of the head with far more detail than the face is a caption."""
+    face = point.face
+    upright = np.rot90(point.head, round(roll_of(face.landmarks) / 90))
+    rows = (cv2.Laplacian(upright[22:70, 26:54], cv2.CV_32F) ** 2).mean(axis=1) + 0.01
+    sharpness = math.sqrt(min(rows[6:20].mean(), 2 * rows[22:38].mean()))  # of the eyes or the mouth
+    busiest = math.sqrt(rows.reshape(6, -1).mean(axis=1).max())
     uncovered = min(thresholds.CAPTION_DETAIL * sharpness / busiest, 1)
     return sharpness * uncovered**2 * (face.confidence * min(face.size_px / min_face_px, 1)) ** 4

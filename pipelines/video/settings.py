@@ -50,9 +50,6 @@ class VideoSettings(Section):
     def weak_confidence(self) -> float:
         return self.min_confidence * thresholds.WEAK_CONFIDENCE
 
-    def may_be_large(self, rough_px: float) -> bool:
-        return rough_px >= self.min_face_px * thresholds.ROUGH_SIZE
-
     def bridges(self, seen_s: float, now_s: float) -> bool:
         """Whether a track outlives the frames that have missed it. They are an interval apart, or nearly two."""
         return now_s - seen_s <= self.max_gap_s + 2 / self.looks_per_s - 1e-3

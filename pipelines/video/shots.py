@@ -39,6 +39,10 @@ class SampledFrame:
         hsv = np.asarray(cv2.cvtColor(tiny, cv2.COLOR_BGR2HSV), np.uint8)
         return cls(time_s, picture, ArrayPicture(small, (picture.width, picture.height)), hsv, blank)
 
+    def differs_anywhere(self, other: "SampledFrame") -> bool:
+        """Whether any patch the size of a small face has changed as much as a newcomer would change it."""
+        return bool(cv2.blur(cv2.absdiff(self.hsv, other.hsv), (3, 3))[..., 2].max() > 3 * thresholds.CHANGED_LEVELS)
+
     def head(self, region: Region) -> Head:
         if region not in self._heads:
             self._heads[region] = Head(self.picture.luma(np.array(region), Head.SIDE_PX))

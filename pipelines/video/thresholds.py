@@ -26,8 +26,10 @@ SHORTEST_SHOT_S = 0.3
 """Cuts closer than this are one transition."""
 
 # Detect
-SEARCH_EVERY_S, SEARCH_AFTER_CUT_S = 1, 0.4
-"""Between thorough searches, which cost five to ten times as much as following one face."""
+SEARCH_EVERY_S, THOROUGH_EVERY_S, THOROUGH_AFTER_CUT_S = 0.8, 2, 0.4
+"""Between searches for newcomers. A thorough one costs as much as following a face for two seconds."""
+UNCHANGED, UNCHANGED_FOR_S = 0.3, 0.7
+"""A face whose pixels differ by less than this share of their contrast has moved by under a twentieth of its size."""
 ROUGH_SIZE = 0.85
 """Of `min_face_px`: a box of the coarse search may be this much too small."""
 WEAK_CONFIDENCE = 0.8

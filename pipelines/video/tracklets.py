@@ -9,13 +9,12 @@ from facemill.pipelines.faces.face import iou
 from facemill.pipelines.video import thresholds
 from facemill.pipelines.video.heads import Head, liveliness, motion, ncc
 from facemill.pipelines.video.identify import margin, quality_of
-from facemill.pipelines.video.records import Chunk, Scan, SelectedFrame, TrackSegment, described
+from facemill.pipelines.video.records import TOO_SMALL, Chunk, Scan, SelectedFrame, TrackSegment, described
 from facemill.pipelines.video.settings import VideoSettings
 from facemill.storage.funnel import Funnel, total
 from facemill.storage.sample import Sample
 from facemill.storage.staging import Row
 
-TOO_SMALL = "too small"
 _NON_FACE = 0.5
 
 
