@@ -42,8 +42,9 @@ def _geometry(display: Display, width: int, height: int, fields: int) -> tuple[i
 
 
 def _shrink_sparsely(image: Image, size: tuple[int, int]) -> Image:
-    """From sixteen pixels for each new one."""
-    return shrink(cast(Image, cv2.resize(image, (2 * size[0], 2 * size[1]))), size)
+    """From sixteen pixels for each new one, or four where the reduction is less, as it is for chroma."""
+    steps = 2 if image.shape[1] > 5 * size[0] else 1
+    return shrink(cast(Image, cv2.resize(image, (steps * size[0], steps * size[1]))), size)
 
 
 class Frame:

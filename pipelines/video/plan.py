@@ -12,7 +12,7 @@ from facemill.pipelines.video.identify import Gallery, margins
 from facemill.pipelines.video.records import Chunk, Gop, Survey
 from facemill.pipelines.video.settings import VideoSettings
 
-CHUNK_S, SURVEY_CHUNK_S = (6, 90), (30, 600)
+CHUNK_S, SURVEY_CHUNK_S = (6, 90), (60, 600)
 """The least and the most that a worker takes at once."""
 
 
@@ -74,7 +74,7 @@ def _chunks(runs: list[list[Gop]], length_s: tuple[float, float]) -> Iterator[Ch
 
 
 def _wanted_s(settings: VideoSettings) -> float:
-    return settings.enough_samples * settings.sample_every_s * thresholds.SPARE_SAMPLES
+    return settings.enough_samples * settings.sample_every_s
 
 
 def _leader_clustering(descriptors: Floats, threshold: float, least_margin: float) -> tuple[Floats, Floats]:
@@ -100,10 +100,9 @@ def _spread(gops: list[Gop], seen_in: list[int], views: Floats, wanted_s: float,
     at, times = np.array(seen_in), np.array([gops[index].start_s for index in seen_in])
     decoded, own = np.isin(at, list(chosen)), np.zeros(len(at), bool)
     distance_s = np.full(len(at), gops[-1].end_s)
-    # GOPs chosen for others count towards only two thirds of the quota, as they may all show this person from one side.
     while True:
         unseen = ~np.isin(views, views[decoded | own])
-        enough = seconds[decoded | own].sum() >= wanted_s and seconds[own].sum() >= wanted_s / 3
+        enough = seconds[decoded | own].sum() >= wanted_s and seconds[own].sum() >= wanted_s * thresholds.OWN_SHARE
         if enough and not unseen.any():
             return set(at[own].tolist())
         index = int(np.where(unseen if enough else ~own, distance_s, -1).argmax())

@@ -10,8 +10,8 @@ SHORTEST_GOP_S = 2
 """Shorter GOPs are planned together, as surveying each would cost nearly as much as decoding it."""
 WORTH_A_SURVEY = 0.85
 """Of a video's length: the most that a survey and one person's seconds may add up to."""
-SPARE_SAMPLES = 1.2
-"""Seconds decoded for each sample wanted, to make up for filters and to leave a choice."""
+OWN_SHARE = 0.25
+"""Of a person's seconds, those chosen for them alone. GOPs chosen for others may all show them from one side."""
 CUT_PACKET_OF_KEYFRAME, CUT_PACKET_OF_RECENT = 0.25, 3
 """A packet this large beside its keyframe, and beside those just before it, starts a shot. [packets]"""
 
