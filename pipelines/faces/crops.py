@@ -19,7 +19,7 @@ TEMPLATE = np.array(
 WIDE_MARGIN = 1.15
 
 _TEMPLATE_POINTS = [complex(x, y) for x, y in TEMPLATE + 0.5]  # the published ones count from a pixel's centre
-_FROM_TEMPLATE = np.conj(_TEMPLATE_POINTS - np.mean(_TEMPLATE_POINTS))
+_FROM_TEMPLATE = np.conj(np.subtract(_TEMPLATE_POINTS, np.mean(_TEMPLATE_POINTS)))
 
 
 @dataclass(frozen=True, slots=True)

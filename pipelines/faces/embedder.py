@@ -53,7 +53,7 @@ class OnnxEmbedder:
     def embed_with_quality(self, aligned_bgr: Image) -> tuple[Floats, float]:
         batch = _as_rgb(aligned_bgr, self.size_px)[None].transpose(0, 3, 1, 2).astype(np.float32, order="C")
         vector = self._session.run(None, {self._input: batch})[0].ravel()
-        return _unit(vector), min(float(np.linalg.norm(vector)) / self._clear_norm, 1) if self._clear_norm else 1
+        return _unit(vector), min(float(np.linalg.norm(vector)) / self._clear_norm, 0.999) if self._clear_norm else 1
 
 
 class PluginEmbedder:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces.crops import TEMPLATE, TEMPLATE_PX, alignment
 from facemill.pipelines.faces.face import Floats, Image
 
+NON_FACE = 0.5
 INNER_FACE = np.s_[36:104, 26:86]
 """Brows to chin and cheek to cheek in an aligned crop: no hair and no background."""
 
@@ -64,3 +66,10 @@ def estimate_pose(landmarks: Floats) -> Pose:
     (_, _, facing_x), (_, _, facing_y) = (left @ right).tolist()
     yaw, pitch = (math.degrees(math.asin(max(-1, min(1, value)))) for value in (facing_x, -facing_y))
     return Pose(yaw, pitch, math.degrees(math.atan2(turn[0, 1], turn[0, 0])))
+
+
+def non_face_score(confidence: float, sure_confidence: float, quality: float) -> float:
+    """0 for a clear face, and above `NON_FACE` for what is none. A `quality` of 1 leaves it to the detector."""
+    by_detector = NON_FACE + (sure_confidence - confidence) / thresholds.CONFIDENCE_RANGE
+    by_embedder = float(np.interp(quality, thresholds.QUALITY_RANGE, (1, 0))) if quality < 1 else by_detector
+    return min(max((by_detector + by_embedder) / 2, 0), 1)

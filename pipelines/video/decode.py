@@ -9,7 +9,7 @@ from typing import Literal
 import av
 from av.container import InputContainer
 
-from facemill.pipelines.video import thresholds
+from facemill.pipelines import thresholds
 from facemill.pipelines.video.container import Packet, open_video, packets_of
 from facemill.pipelines.video.frames import Frame
 from facemill.pipelines.video.records import Chunk, Gop, Video

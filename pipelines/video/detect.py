@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 import cv2
 import numpy as np
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.detectors import Detector
 from facemill.pipelines.faces.face import SAME_BOX, Face, iou, nms
 from facemill.pipelines.faces.picture import clip_box
 from facemill.pipelines.faces.search import AnyWayUp, coarse_scale, detect_scaled, find_close_ups, redetect, refine
-from facemill.pipelines.video import thresholds
 from facemill.pipelines.video.records import TOO_SMALL
 from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.shots import Neighbourhood, SampledFrame

@@ -8,8 +8,8 @@ from typing import cast
 import cv2
 import numpy as np
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces.face import Face, Floats, Image
-from facemill.pipelines.video import thresholds
 
 Region = tuple[float, float, float, float]
 

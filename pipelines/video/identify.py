@@ -5,19 +5,21 @@ descriptor of several faces is their sum.
 """
 
 from collections import deque
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable
 from typing import cast
 
 import cv2
 import numpy as np
 import numpy.typing as npt
 
-from facemill.pipelines.faces.embedder import SFACE_THRESHOLD, Embedder
+from facemill.pipelines import thresholds
+from facemill.pipelines.faces.embedder import SFACE_THRESHOLD, load_embedder
 from facemill.pipelines.faces.face import Face, Floats, Image
+from facemill.pipelines.faces.models import Models
 from facemill.pipelines.faces.picture import Picture, warp
-from facemill.pipelines.video import thresholds
+from facemill.pipelines.faces.quality import estimate_pose
 from facemill.pipelines.video.heads import Head, ncc
+from facemill.pipelines.video.records import SelectedFrame
 
 Bools = npt.NDArray[np.bool_]
 
@@ -39,18 +41,26 @@ def context_of(picture: Picture, face: Face) -> Floats:
 class Describer:
     """Gives faces their descriptors, and spares the embedder a head that it has just seen."""
 
-    def __init__(self, embedder: Embedder) -> None:
-        self._embedder = embedder
+    def __init__(self, models: Models) -> None:
+        self._embedder = load_embedder(models.embedder, models.device) if models.embedder else None
+        self.threshold = self._embedder.threshold if self._embedder else 0
         self._seen: deque[tuple[Head, Floats]] = deque(maxlen=_RECALLED)
 
     def recall(self, head: Head) -> Floats | None:
         nearest = sorted(self._seen, key=lambda seen: -float(seen[0].pattern @ head.pattern))[:_TRIED]
         return next((known for seen, known in nearest if ncc(seen, head) >= thresholds.FAMILIAR_NCC), None)
 
-    def describe(self, head: Head, aligned_bgr: Image, yaw_deg: float, context: Floats) -> Floats:
-        descriptor = descriptor_of(*self._embedder.embed_with_quality(aligned_bgr), yaw_deg, context)
+    def describe(self, head: Head, aligned_bgr: Image, picture: Picture, face: Face) -> Floats:
+        if not self._embedder:
+            return np.zeros(0)
+        vector, quality = self._embedder.embed_with_quality(aligned_bgr)
+        descriptor = descriptor_of(vector, quality, estimate_pose(face.landmarks).yaw_deg, context_of(picture, face))
         self._seen.appendleft((head, descriptor))
         return descriptor
+
+
+def described(frames: Iterable[SelectedFrame]) -> Floats:
+    return cast(Floats, np.sum([frame.descriptor for frame in frames], axis=0))
 
 
 def descriptor_of(vector: Floats, quality: float, yaw_deg: float, context: Floats | None = None) -> Floats:
@@ -62,8 +72,8 @@ def descriptor_of(vector: Floats, quality: float, yaw_deg: float, context: Float
 
 
 def quality_of(descriptor: Floats) -> float:
-    """Of one face."""
-    return float(_views(descriptor)[:, 0].sum())
+    """Summed over its faces. 1 with no embedder."""
+    return float(_views(descriptor)[:, 0].sum()) if len(descriptor) else 1
 
 
 def mean_vector(descriptor: Floats) -> Floats:
@@ -79,10 +89,6 @@ class Gallery:
         self.clothes, self.scene = _unit(rows[:, :_CLOTHES]), _unit(rows[:, _CLOTHES : _CLOTHES + _SCENE])
         self.has: Bools = views[:, :, 0] > 1e-3
         self.turn, self.vectors = views[:, :, 1] / np.maximum(views[:, :, 0], 1e-3), _unit(views[:, :, 2:])
-
-    def put(self, index: int, other: "Gallery") -> None:
-        for name, values in vars(self).items():
-            values[index] = getattr(other, name)[0]
 
 
 def margins(these: Gallery, those: Gallery, threshold: float) -> Floats:
@@ -112,66 +118,46 @@ def margin(one: Floats, other: Floats, threshold: float) -> float:
     return float(margins(Gallery(one), Gallery(other), threshold)[0, 0])
 
 
-@dataclass(frozen=True)
-class Clustering:
-    """Greedy agglomerative clustering. A wrong join is worse than a missed one, so doubt leaves tracklets apart."""
+def cluster(descriptors: Floats, spans_s: Floats, sizes: Floats, threshold: float) -> tuple[list[int], Bools]:
+    """Greedy agglomerative clustering: for each tracklet, the first of its person, and whether that label is placed.
 
-    descriptors: Floats
-    spans: list[tuple[float, float]]
-    sizes: list[float]
-    """Of the faces: the smaller of a person and their reflection is the one that is set aside."""
-    threshold: float
+    A wrong join is worse than a missed one. Groups never join if they were on screen together, nor if one is about as
+    like someone who was with the other. Of a person and their reflection, the smaller by `sizes` is set aside.
+    """
+    sums, groups, labels = descriptors.copy(), Gallery(descriptors), np.arange(len(descriptors))
+    start, end = spans_s.T
+    scores, together = margins(groups, groups, threshold), (start[:, None] <= end) & (start <= end[:, None])
+    reflected = (together & (scores >= thresholds.REFLECTION_MARGIN) & _is_less(sizes)).any(axis=1)
+    barred = together | np.logical_or.outer(reflected, reflected)
+    together[:, reflected] = False
+    best = np.where(barred, -1, scores).max(axis=1)
+    while best[a := int(best.argmax())] >= 0:
+        row = np.where(barred[a], -1, scores[a])
+        if row[b := int(row.argmax())] < best[a]:  # its best match has since joined another group
+            best[a] = row[b]
+        elif _has_rival(scores, together, a, b) or _has_rival(scores, together, b, a):
+            barred[a, b] = barred[b, a] = True
+        else:
+            a, b = sorted((a, b))
+            sums[a], sums[b], labels[labels == b] = sums[a] + sums[b], 0, a
+            for name, values in vars(joined := Gallery(sums[a])).items():
+                getattr(groups, name)[a] = values[0]
+            scores[a] = scores[:, a] = margins(joined, groups, threshold)[0]
+            for relation in (together, barred):
+                relation[a] = relation[:, a] = relation[a] | relation[b]
+            barred[b], barred[:, b], together[b], together[:, b] = True, True, False, False
+            best = np.maximum(best, np.where(barred[a], -1, scores[a]))
+            best[a], best[b] = 1, -1
+    # A label may be a part of a larger one if it is like it though beside it, or is not clearly unlike it.
+    near = scores >= np.where(together, 0, thresholds.UNPLACED_MARGIN * (2 - groups.has[:, :1]))
+    unplaced = reflected | (near & _is_less(np.where(reflected, 0, _views(sums)[:, :, 0].sum(axis=1)))).any(axis=1)
+    return labels.tolist(), ~unplaced[labels]
 
-    @cached_property
-    def labels(self) -> list[int]:
-        """For each tracklet, the first tracklet of its person.
 
-        Groups never join if they were on screen together, nor if one is about as like someone who was with the other.
-        """
-        sums, groups, labels = self.descriptors.copy(), Gallery(self.descriptors), np.arange(len(self.spans))
-        scores, together = margins(groups, groups, self.threshold), self._together.copy()
-        ranks = np.argsort(np.argsort(self.sizes, kind="stable"))
-        reflected = (together & (scores >= thresholds.REFLECTION_MARGIN) & (ranks[:, None] < ranks)).any(axis=1)
-        barred = together | np.logical_or.outer(reflected, reflected)
-        together[:, reflected] = False
-        best = np.where(barred, -1, scores).max(axis=1)
-        while best[a := int(best.argmax())] >= 0:
-            row = np.where(barred[a], -1, scores[a])
-            if row[b := int(row.argmax())] < best[a]:  # its best match has since joined another group
-                best[a] = row[b]
-            elif _has_rival(scores, together, a, b) or _has_rival(scores, together, b, a):
-                barred[a, b] = barred[b, a] = True
-            else:
-                a, b = sorted((a, b))
-                sums[a] += sums[b]
-                groups.put(a, joined := Gallery(sums[a]))
-                scores[a] = scores[:, a] = margins(joined, groups, self.threshold)[0]
-                for relation in (together, barred):
-                    relation[a] = relation[:, a] = relation[a] | relation[b]
-                barred[b] = barred[:, b] = True
-                together[b] = together[:, b] = False
-                labels[labels == b] = a
-                best = np.maximum(best, np.where(barred[a], -1, scores[a]))
-                best[a], best[b] = 1, -1
-        return [int(label) for label in labels]
-
-    @cached_property
-    def unplaced(self) -> set[int]:
-        """The labels that may be a part of a larger one: like it though beside it, or not clearly unlike it."""
-        labels, members = np.unique(self.labels, return_inverse=True)
-        member = np.eye(len(labels), dtype=np.float32)[members].T
-        sums = member @ self.descriptors
-        people, weights = Gallery(sums), _views(sums)[:, :, 0].sum(axis=1)
-        scores, together = margins(people, people, self.threshold), member @ self._together @ member.T > 0
-        in_profile = ~people.has[:, :1]
-        open_ = np.where(together, scores >= 0, scores >= thresholds.UNPLACED_MARGIN * (1 + in_profile))
-        ranks = np.argsort(np.argsort(weights, kind="stable"))
-        return set(labels[(open_ & (ranks[:, None] < ranks)).any(axis=1)].tolist())
-
-    @cached_property
-    def _together(self) -> Bools:
-        start, end = np.array(self.spans).T
-        return cast(Bools, (start[:, None] <= end) & (start <= end[:, None]))
+def _is_less(values: Floats) -> Bools:
+    """For each pair, with ties broken."""
+    ranks = np.argsort(np.argsort(values, kind="stable"))
+    return ranks[:, None] < ranks
 
 
 def _has_rival(scores: Floats, together: Bools, a: int, b: int) -> bool:

@@ -2,26 +2,23 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from facemill.pipelines.jobs import Job, JobContext
-from facemill.pipelines.video import in_worker
 from facemill.pipelines.video.errors import BadVideoError, OverLimitError
 from facemill.pipelines.video.fingerprint import fingerprint_fields
-from facemill.pipelines.video.people import add_undecoded, identify, results
-from facemill.pipelines.video.plan import CHUNK_S, SURVEY_CHUNK_S, chunks, is_worth_a_survey, plan, undecoded_faces
+from facemill.pipelines.video.in_worker import call
+from facemill.pipelines.video.people import People
+from facemill.pipelines.video.plan import CHUNK_S, SURVEY_CHUNK_S, chunks, is_worth_a_survey, plan
 from facemill.pipelines.video.recipe import Recipe
-from facemill.pipelines.video.records import TOO_SMALL, Chunk
+from facemill.pipelines.video.records import TOO_SMALL, Chunk, Scan
 from facemill.pipelines.video.tracklets import TrackletJoiner
-from facemill.storage.funnel import Funnel, total
+from facemill.storage.funnel import Funnel
 from facemill.storage.records import Source
 from facemill.storage.staging import Staged
-
-_SURVEY_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -55,34 +52,30 @@ class VideoJob(Job):
             return context.stage.finish([self.source.model_copy(update=failure)])
 
     def _build(self, context: JobContext) -> Staged:
-        recipe, source_id, workers = self.recipe, self.source.source_id, context.workers
+        recipe, source_id = self.recipe, self.source.source_id
         # While one worker reads the video's index, another loads the models.
-        opening: list[Callable[[], Any]] = [
-            partial(in_worker.probe, self.path.absolute(), recipe.limits),
-            partial(in_worker.same_person_cosine, recipe.models),
-        ]
-        (video, gops), threshold = workers.map(operator.call, opening)
-        chosen, surveys = set(range(len(gops))), []
+        opening = partial(call, "probe", self.path.absolute(), recipe.limits), partial(call, "warm_up", recipe.models)
+        (video, gops), threshold = context.workers.map(operator.call, opening)
+
+        def scans(stage: str, work: list[Chunk], share: float) -> Iterator[tuple[Chunk, Scan]]:
+            found = context.workers.map(partial(call, stage, video, recipe, source_id), work)
+            for chunk, scan in zip(work, found, strict=True):
+                joiner.note(scan)
+                yield chunk, scan
+                context.advance(share * chunk.duration_s / (sum(each.duration_s for each in work) or 1))
+
+        joiner, chosen, surveys = TrackletJoiner(recipe.video, threshold, context.stage.keep), set(range(len(gops))), []
         if threshold and is_worth_a_survey(gops, recipe.video):
-            survey = partial(in_worker.survey, video, recipe)
-            everything = chunks(gops, chosen, SURVEY_CHUNK_S)
-            surveys = [found for _, found in _advancing(context, survey, everything, _SURVEY_SHARE)]
+            surveys = [scan for _, scan in scans("survey", chunks(gops, chosen, SURVEY_CHUNK_S), 0.4)]
             chosen = plan(gops, surveys, recipe.video, threshold)
-        fingerprint = [each for found in surveys for each in found.fingerprint]
+        for chunk, scan in scans("scan", chunks(gops, chosen, CHUNK_S), 0.6 if surveys else 1):
+            joiner.add(chunk, scan)
+        skipped = {gop.start_s: gop.duration_s for index, gop in enumerate(gops) if index not in chosen}
+        unseen = [(skipped[at_s], face) for scan in surveys for at_s, _, face in scan.surveyed if at_s in skipped]
+        people = People(joiner.finish(), recipe.video, threshold, funnel := joiner.funnel)
+        rows, tracklets = people.results(source_id, recipe.models.uses["embedder"].sha256, unseen)
 
-        joiner, damaged_s = TrackletJoiner(recipe.video, threshold, context.stage.keep), 0.0
-        joiner.funnel = total(found.funnel for found in surveys)
-        scan = partial(in_worker.scan, video, recipe, source_id)
-        for chunk, found in _advancing(context, scan, chunks(gops, chosen, CHUNK_S), 1 - _SURVEY_SHARE * bool(surveys)):
-            joiner.add(chunk, found)
-            fingerprint += found.fingerprint
-            damaged_s += found.damaged_s
-        labels, funnel = identify(joiner.finish(), recipe.video, threshold, joiner.funnel), joiner.funnel
-        add_undecoded(labels, undecoded_faces(gops, surveys, chosen), threshold)
-        embedder = recipe.models.uses["embedder"].sha256, threshold
-        rows, tracklets = results(labels, source_id, recipe.video, embedder, funnel)
-
-        skipped_s = sum(gop.duration_s for index, gop in enumerate(gops) if index not in chosen)
+        skipped_s, damaged_s = sum(skipped.values()), joiner.damaged_s
         funnel.drop("seconds", "not needed, and left undecoded", "video.enough_samples", math.ceil(skipped_s))
         outcome, reason = ("built", "") if rows else ("empty", _why_empty(funnel))
         if (readable_s := gops[-1].end_s - damaged_s) < video.duration_s - 1e-3:
@@ -97,20 +90,10 @@ class VideoJob(Job):
             "height": video.height,
             "duration_s": round(video.duration_s, 3),
             "decoded_s": round(readable_s - skipped_s, 3),
-            **fingerprint_fields(fingerprint),
+            **fingerprint_fields(joiner.fingerprint),
             "funnel": funnel,
         }
         return context.stage.finish([self.source.model_copy(update=facts)], rows, tracklets=tracklets)
-
-
-def _advancing(
-    context: JobContext, work: Callable[[Chunk], Any], all_chunks: list[Chunk], share: float
-) -> Iterator[tuple[Chunk, Any]]:
-    """Each chunk with the result of the work on it, which together is `share` of the job."""
-    whole_s = sum(chunk.duration_s for chunk in all_chunks)
-    for chunk, result in zip(all_chunks, context.workers.map(work, all_chunks), strict=True):
-        yield chunk, result
-        context.advance(share * chunk.duration_s / whole_s if whole_s else share)
 
 
 def _why_empty(funnel: Funnel) -> str:

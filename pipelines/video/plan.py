@@ -1,19 +1,17 @@
 """Plan: which GOPs to decode, from a survey of who is where, and how to deal them out to workers."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Collection
 
 import numpy as np
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces.face import Floats
-from facemill.pipelines.video import thresholds
 from facemill.pipelines.video.identify import Gallery, margins
-from facemill.pipelines.video.records import Chunk, Gop, Survey
+from facemill.pipelines.video.records import Chunk, Gop, Scan
 from facemill.pipelines.video.settings import VideoSettings
 
-CHUNK_S, SURVEY_CHUNK_S = (6, 90), (60, 600)
-"""The least and the most that a worker takes at once."""
+CHUNK_S, SURVEY_CHUNK_S = (6, 90), (60, 600)  # the least and the most that a worker takes at once
 
 
 def is_worth_a_survey(gops: list[Gop], settings: VideoSettings) -> bool:
@@ -21,16 +19,16 @@ def is_worth_a_survey(gops: list[Gop], settings: VideoSettings) -> bool:
     if not settings.enough_samples or settings.labels != "people":
         return False
     survey_s = sum(max(gop.duration_s - thresholds.SURVEY_GAP_S, 0) for gop in gops)
-    return survey_s + _wanted_s(settings) < thresholds.WORTH_A_SURVEY * gops[-1].end_s
+    return survey_s + settings.wanted_s < thresholds.WORTH_A_SURVEY * gops[-1].end_s
 
 
-def plan(gops: list[Gop], surveys: list[Survey], settings: VideoSettings, threshold: float) -> set[int]:
+def plan(gops: list[Gop], surveys: list[Scan], settings: VideoSettings, threshold: float) -> set[int]:
     """The GOPs that give each person enough seconds, and those in which someone may have escaped the survey."""
     starts = [gop.start_s for gop in gops]
     chosen = {bisect_right(starts, at_s) - 1 for survey in surveys for at_s in survey.unread_s}
     # Between two cuts in one GOP is a shot that no keyframe shows.
     chosen |= {index for index, gop in enumerate(gops) if gop.inner_cuts + gop.ends_early > 1}
-    faces = [face for survey in surveys for face in survey.faces]
+    faces = [face for survey in surveys for face in survey.surveyed]
     if not faces:
         return chosen
     times, confidences, descriptors = map(np.array, zip(*faces, strict=True))
@@ -40,41 +38,23 @@ def plan(gops: list[Gop], surveys: list[Survey], settings: VideoSettings, thresh
     people = _leader_clustering(view_descriptors, threshold, thresholds.QUOTA_MARGIN)[0][views.astype(int)]
     for person in np.argsort(np.bincount(people.astype(int)), kind="stable"):
         own = people == person
-        wanted_s = _wanted_s(settings) if confidences[own].max() >= settings.sure_confidence else 0
+        wanted_s = settings.wanted_s if confidences[own].max() >= settings.sure_confidence else 0
         chosen |= _spread(gops, at[own].tolist(), views[own], wanted_s, chosen)
     return chosen
 
 
-def undecoded_faces(gops: list[Gop], surveys: list[Survey], chosen: set[int]) -> list[tuple[float, Floats]]:
-    """The duration of each GOP that was not chosen, with the descriptor of each face on its keyframe."""
-    skipped = {gop.start_s: gop.duration_s for index, gop in enumerate(gops) if index not in chosen}
-    return [(skipped[at_s], found) for survey in surveys for at_s, _, found in survey.faces if at_s in skipped]
-
-
-def chunks(gops: list[Gop], chosen: Iterable[int], length_s: tuple[float, float]) -> list[Chunk]:
+def chunks(gops: list[Gop], chosen: Collection[int], length_s: tuple[float, float]) -> list[Chunk]:
     """Long chunks first and short ones last, so that workers finish together. They depend on the video alone."""
-    indices = sorted(chosen)
-    return list(
-        _chunks([[gops[i] for _, i in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0])], length_s)
-    )
-
-
-def _chunks(runs: list[list[Gop]], length_s: tuple[float, float]) -> Iterator[Chunk]:
-    left_s = sum(gop.duration_s for run in runs for gop in run)
-    for run in runs:
-        taken: list[Gop] = []
-        for gop in run:
-            taken.append(gop)
-            due_s, taken_s = np.clip(left_s / 3.5, *length_s), gop.end_s - taken[0].start_s
-            # An early keyframe marks a cut, where no face has to be followed from one chunk into the next.
-            full = taken_s >= due_s * (0.7 if gop.ends_early else 1.2) and run[-1].end_s - gop.end_s > length_s[0] / 2
-            if full or gop is run[-1]:
-                yield Chunk(taken, continued=gop is not run[-1])
-                taken, left_s = [], left_s - taken_s
-
-
-def _wanted_s(settings: VideoSettings) -> float:
-    return settings.enough_samples * settings.sample_every_s
+    made, taken, left_s = [], [], sum(gops[index].duration_s for index in chosen)
+    for index in sorted(chosen):
+        taken.append(gop := gops[index])
+        taken_s = gop.end_s - taken[0].start_s
+        # An early keyframe marks a cut, where no face has to be followed from one chunk into the next.
+        due_s = np.clip(left_s / 3.5, *length_s) * (0.7 if gop.ends_early else 1.2)
+        if index + 1 not in chosen or due_s <= taken_s < left_s - length_s[0] / 2:
+            made.append(Chunk(taken, continued=index + 1 in chosen))
+            taken, left_s = [], left_s - taken_s
+    return made
 
 
 def _leader_clustering(descriptors: Floats, threshold: float, least_margin: float) -> tuple[Floats, Floats]:

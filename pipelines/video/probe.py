@@ -11,7 +11,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from facemill.pipelines.video import thresholds
+from facemill.pipelines import thresholds
 from facemill.pipelines.video.container import Packet, open_video, packets_of
 from facemill.pipelines.video.errors import BadVideoError, refuse_over
 from facemill.pipelines.video.frames import Frame, display_of

@@ -1,58 +1,44 @@
-"""A finished track becomes segments: it is embedded, split on each ID switch, and measured for signs of life."""
+"""A finished track becomes segments: it is split on each ID switch, and measured for signs of life."""
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, takewhile
 
 import cv2
 import numpy as np
 
-from facemill.pipelines.faces.embedder import Embedder
-from facemill.pipelines.faces.picture import shrink
-from facemill.pipelines.video import thresholds
-from facemill.pipelines.video.heads import Head, motion
-from facemill.pipelines.video.identify import Describer, margin
-from facemill.pipelines.video.records import SelectedFrame, TrackSegment, described
+from facemill.pipelines import thresholds
+from facemill.pipelines.video.heads import motion
+from facemill.pipelines.video.identify import described, margin
+from facemill.pipelines.video.records import SelectedFrame, TrackSegment
 from facemill.pipelines.video.select import Selection
 from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.track import Track, TrackPoint
 from facemill.storage.funnel import Funnel
 
-_THUMBNAIL = (20, 20)
 _MOTION_PAIRS = 7
 
 
-def segments_of(
-    track: Track, selection: Selection, embedder: Embedder | None, settings: VideoSettings, funnel: Funnel
-) -> list[TrackSegment]:
-    points, times = track.points, [point.time_s for point in track.points]
+def segments_of(track: Track, selection: Selection, settings: VideoSettings, funnel: Funnel) -> list[TrackSegment]:
+    points, threshold = track.points, selection.describer.threshold
     blends = [point.time_s for point in points if point.blended]
     frames = [f for f in selection.frames if all(abs(f.time_s - at_s) >= thresholds.BLEND_REACH_S for at_s in blends)]
     borders: list[int] = []
-    if embedder:
-        describer = Describer(embedder)
-        for frame in frames:
-            if (known := describer.recall(head := Head(frame.head))) is None:
-                known = describer.describe(head, frame.aligned_bgr, frame.samples[0].yaw_deg, frame.context)
-            frame.descriptor = known
-    if settings.labels != "paper" and embedder:
-        borders, frames = _id_switches(points, frames, embedder.threshold)
+    if settings.labels != "paper" and threshold:
+        borders, frames = _id_switches(points, frames, threshold)
     elif settings.labels != "paper":
         borders = [index for index, point in enumerate(points) if point.blended or point.ncc < thresholds.STEADY_NCC]
     funnel.drop("frames", "near a dissolve or a change of person", number=len(selection.frames) - len(frames))
-    for frame in frames:
-        frame.aligned_bgr = shrink(frame.aligned_bgr[24:108, 14:98], _THUMBNAIL)
-    segments: list[TrackSegment] = []
+    segments = []
     for start, end in pairwise([0, *borders, len(points)]):
         if clear := [point for point in points[start:end] if not point.blended]:
-            own = [frame for frame in frames if times[start] <= frame.time_s <= times[end - 1]]
+            own = [frame for frame in frames if clear[0].time_s <= frame.time_s <= clear[-1].time_s]
             rows = np.array([[p.time_s, *p.face.box_xyxy.tolist(), *p.face.landmarks.ravel().tolist()] for p in clear])
-            inward = min(2, len(clear) - 1)
-            edges = clear[inward].head, clear[-1 - inward].head
-            motions = _motions(points[start:end], settings.min_motion) if own and settings.min_motion else []
-            rejections = Counter() if segments else selection.rejections
-            segments.append(TrackSegment(track.shot, rows, edges, own, motions, rejections))
+            edges = clear[:3][-1].head, clear[-3:][0].head
+            measured = own and settings.min_motion and settings.labels != "paper"
+            motions = _motions(points[start:end], settings.min_motion) if measured else []
+            segments.append(TrackSegment(track.shot, rows, edges, own, motions, selection.rejection))
     return segments
 
 
@@ -79,20 +65,12 @@ def _motions(points: list[TrackPoint], min_motion: float) -> list[float]:
     """How much the face changes over a second or two, at a few places, or until it is plainly alive."""
     levels = [math.log(cv2.mean(point.head)[0] + 8) for point in points]
 
-    def partner(start: int) -> int:
-        """A fade changes a photograph too, so no pair spans one."""
-        end = start
-        while end + 1 < len(points) and points[end + 1].time_s - points[start].time_s <= thresholds.MOTION_LAG_S:
-            if (
-                points[start].blended
-                or points[end + 1].blended
-                or abs(levels[end + 1] - levels[start]) > thresholds.FADE_GAIN
-            ):
-                break
-            end += 1
-        return end
+    def spans_no_fade(start: int, end: int) -> bool:  # a fade changes a photograph too
+        near = points[end].time_s - points[start].time_s <= thresholds.MOTION_LAG_S
+        return near and not points[end].blended and abs(levels[end] - levels[start]) <= thresholds.FADE_GAIN
 
-    pairs = [(start, partner(start)) for start in range(len(points))]
+    every = range(len(points))
+    pairs = [(at, max(takewhile(partial(spans_no_fade, at), every[at:]), default=at)) for at in every]
     longest = max(end - start for start, end in pairs)
     pairs = [(start, end) for start, end in pairs if end - start >= 0.6 * longest > 0]
     motions: list[float] = []

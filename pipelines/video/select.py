@@ -1,24 +1,25 @@
 """Select: the best frame of each second of a track."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces import filters
 from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.detectors import Detector
 from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.search import level
-from facemill.pipelines.video import thresholds
-from facemill.pipelines.video.identify import context_of
+from facemill.pipelines.video.heads import Head
+from facemill.pipelines.video.identify import Describer
 from facemill.pipelines.video.recipe import Recipe
-from facemill.pipelines.video.records import SelectedFrame
+from facemill.pipelines.video.records import TOO_SMALL, Chunk, SelectedFrame
 from facemill.pipelines.video.shots import SampledFrame
 from facemill.pipelines.video.track import Track, TrackPoint, TrackStep
+from facemill.storage.funnel import Funnel
 
 _TRIES = 2
 
@@ -28,18 +29,24 @@ class Selection:
     """What has been taken from one track, and the best candidates of the window that is open."""
 
     window_start_s: float
+    describer: Describer
     frames: list[SelectedFrame] = field(default_factory=list)
-    rejections: Counter[tuple[str, str]] = field(default_factory=Counter)
+    rejection: tuple[str, str] | None = None
     candidates: list[tuple[float, TrackPoint, SampledFrame]] = field(default_factory=list)
 
 
 def select(
-    steps: Iterable[TrackStep], detector: Detector, recipe: Recipe, source_id: str, end_s: float
+    steps: Iterable[TrackStep], detector: Detector, recipe: Recipe, source_id: str, chunk: Chunk, funnel: Funnel
 ) -> Iterator[tuple[Track, Selection]]:
-    """Each track as it ends. The frame at `end_s` is left to the next chunk."""
-    settings, every_s = recipe.video, recipe.video.sample_every_s
+    """Each track as it ends. A frame that the next chunk shares is left to it."""
+    settings, every_s, start_s, end_s = (
+        recipe.video,
+        recipe.video.sample_every_s,
+        chunk.gops[0].start_s,
+        chunk.gops[-1].end_s,
+    )
     checks: dict[str, filters.Filter] = {
-        "video.min_face_px": filters.min_size(settings.min_face_px),
+        "video.min_face_px": filters.min_size(settings.min_face_px, TOO_SMALL),
         "video.min_confidence": lambda f: None if f.detection.confidence >= settings.min_confidence else "not a face",
         "video.max_outside": filters.max_outside(settings.max_outside),
         "video.min_sharpness": filters.min_sharpness(settings.min_sharpness),
@@ -48,33 +55,39 @@ def select(
     def close_window(selection: Selection) -> None:
         candidates, selection.candidates, drop = selection.candidates, [], None
         for _, point, frame in candidates:
-            detection = level(detector, frame.picture, point.face, passes=2)
-            face = CandidateFace(frame.picture, detection, recipe.crops, source_id=source_id, time_s=frame.time_s)
+            found = level(detector, frame.picture, point.face, passes=2)
+            face = CandidateFace(frame.picture, found, recipe.crops, source_id=source_id, time_s=frame.time_s)
             if not (drop := recipe.plugins.first_drop(face, checks)):
-                context = context_of(frame.overview, detection)
-                samples = recipe.plugins.samples(face)
-                selection.frames.append(SelectedFrame(frame.time_s, samples, point.head, face.template_bgr, context))
+                if (descriptor := selection.describer.recall(head := Head(point.head))) is None:
+                    descriptor = selection.describer.describe(head, face.template_bgr, frame.overview, found)
+                selection.frames.append(
+                    SelectedFrame(frame.time_s, point.head, descriptor, recipe.plugins.samples(face))
+                )
                 return
-        selection.rejections.update([drop] if drop else [])
+        if drop:
+            selection.rejection = drop
+            funnel.drop("frames", *drop)
 
     selections: dict[Track, Selection] = {}
-    for step in steps:
-        for track in step.ended:
-            close_window(selection := selections.pop(track, Selection(0)))
-            yield track, selection
-        frame = step.around.frame
-        for track in step.extended if frame.time_s < end_s else ():
-            selection = selections.setdefault(track, Selection(frame.time_s))
-            if (elapsed_s := frame.time_s - selection.window_start_s + 1e-3) >= every_s:
+    for around, extended, ended in steps:
+        for track in ended:
+            selection = selections.pop(track, None) or Selection(0, Describer(recipe.models))
+            first_s, last_s = track.points[0].time_s, track.points[-1].time_s
+            if settings.lasts(first_s, last_s) or first_s <= start_s or last_s >= end_s:  # it may go on in a neighbour
                 close_window(selection)
-                on_time = elapsed_s < 1.5 * every_s
-                selection.window_start_s = selection.window_start_s + every_s if on_time else frame.time_s
-            last_s = selection.frames[-1].time_s if selection.frames else -math.inf
+            yield track, selection
+        time_s = around.frame.time_s
+        for track in extended if time_s < end_s or not chunk.continued else ():
+            selection = selections[track] = selections.get(track) or Selection(time_s, Describer(recipe.models))
+            if (elapsed_s := time_s - selection.window_start_s + 1e-3) >= every_s:
+                close_window(selection)
+                selection.window_start_s = selection.window_start_s + every_s if elapsed_s < 1.5 * every_s else time_s
             # A frame at a chunk's end cannot be tested for blending, and is taken only for want of any other.
-            if frame.time_s - last_s >= thresholds.LEAST_SPACING * every_s and (step.around.is_whole or last_s < 0):
-                merit = _merit(track.points[-1], settings.min_face_px) * (1 if step.around.is_whole else 0.1)
-                ranked = sorted([*selection.candidates, (merit, track.points[-1], frame)], key=lambda each: -each[0])
-                selection.candidates = ranked[:_TRIES]
+            taken = selection.frames[-1:]
+            if all(around.is_whole and time_s - each.time_s >= thresholds.LEAST_SPACING * every_s for each in taken):
+                merit = _merit(track.points[-1], settings.min_face_px) * (1 if around.is_whole else 0.1)
+                ranked = [*selection.candidates, (merit, track.points[-1], around.frame)]
+                selection.candidates = sorted(ranked, key=lambda each: -each[0])[:_TRIES]
 
 
 def _merit(point: TrackPoint, min_face_px: float) -> float:

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from facemill.common.settings import Section
-from facemill.pipelines.video import thresholds
+from facemill.pipelines import thresholds
 
 
 class VideoSettings(Section):
@@ -41,6 +41,10 @@ class VideoSettings(Section):
     """A face that changes less than this, once shifts and zooms are undone, is a photograph. 0 keeps them."""
     labels: Literal["people", "tracklets", "paper"] = "people"
     """`people` links tracklets across shots; `tracklets` does not; `paper` also skips every check on who a face is."""
+
+    @property
+    def wanted_s(self) -> float:
+        return self.enough_samples * self.sample_every_s
 
     @property
     def sure_confidence(self) -> float:

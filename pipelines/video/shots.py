@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces.face import Image
 from facemill.pipelines.faces.picture import ArrayPicture, shrink
 from facemill.pipelines.faces.search import coarse_scale, scaled
-from facemill.pipelines.video import thresholds
 from facemill.pipelines.video.frames import Frame
 from facemill.pipelines.video.heads import Head, Region
 from facemill.storage.funnel import Funnel
@@ -39,9 +39,12 @@ class SampledFrame:
         hsv = np.asarray(cv2.cvtColor(tiny, cv2.COLOR_BGR2HSV), np.uint8)
         return cls(time_s, picture, ArrayPicture(small, (picture.width, picture.height)), hsv, blank)
 
-    def differs_anywhere(self, other: "SampledFrame") -> bool:
-        """Whether any patch the size of a small face has changed as much as a newcomer would change it."""
-        return bool(cv2.blur(cv2.absdiff(self.hsv, other.hsv), (3, 3))[..., 2].max() > 3 * thresholds.CHANGED_LEVELS)
+    def repeats(self, earlier: "SampledFrame") -> bool:
+        """Whether it follows at once, and no patch the size of a small face has changed as by a newcomer."""
+        change = cv2.blur(cv2.absdiff(self.hsv, earlier.hsv), (3, 3))[..., 2].max()
+        return bool(
+            self.time_s - earlier.time_s < thresholds.UNCHANGED_FOR_S and change <= 3 * thresholds.CHANGED_LEVELS
+        )
 
     def head(self, region: Region) -> Head:
         if region not in self._heads:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces.face import Face, Image, iou
-from facemill.pipelines.video import thresholds
 from facemill.pipelines.video.heads import Head, Region, is_blend, is_flash, ncc, region_around
 from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.shots import Neighbourhood, SampledFrame
@@ -50,12 +50,8 @@ class Track:
         return "in a dissolve or a fade" if blended else None
 
 
-@dataclass(frozen=True)
-class TrackStep:
-    around: Neighbourhood
-    extended: list[Track]
-    """The tracks whose newest point is in this frame, and is fit to be a sample."""
-    ended: list[Track]
+TrackStep = tuple[Neighbourhood, list[Track], list[Track]]
+"""A frame, the tracks whose newest point is in it and is fit to be a sample, and the tracks that have ended."""
 
 
 def track(
@@ -79,9 +75,9 @@ def track(
             else:
                 extended.append(each)
         active += [each for each, _ in pairs[len(matches) :] if each.points]
-        yield TrackStep(around, extended, ended)
+        yield around, extended, ended
     if around:
-        yield TrackStep(around, [], active)
+        yield around, [], active
 
 
 def _match(tracks: list[Track], faces: list[Face], frame: SampledFrame, settings: VideoSettings) -> dict[Track, int]:

@@ -1,34 +1,34 @@
 """The segments of a video's chunks are joined into tracklets, and those that show no live face are dropped."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces.face import iou
-from facemill.pipelines.video import thresholds
+from facemill.pipelines.faces.quality import NON_FACE, non_face_score
+from facemill.pipelines.video.fingerprint import FrameHash
 from facemill.pipelines.video.heads import Head, liveliness, motion, ncc
-from facemill.pipelines.video.identify import margin, quality_of
-from facemill.pipelines.video.records import TOO_SMALL, Chunk, Scan, SelectedFrame, TrackSegment, described
+from facemill.pipelines.video.identify import described, margin, quality_of
+from facemill.pipelines.video.records import TOO_SMALL, Chunk, Scan, TrackSegment
 from facemill.pipelines.video.settings import VideoSettings
 from facemill.storage.funnel import Funnel, total
 from facemill.storage.sample import Sample
 from facemill.storage.staging import Row
 
-_NON_FACE = 0.5
-
 
 class TrackletJoiner:
     """Takes a video's chunks in order. `keep` takes the images away. `threshold` is the embedder's, or 0 with none."""
 
-    def __init__(
-        self, settings: VideoSettings, threshold: float, keep: Callable[[Sequence[Sample]], list[Row]]
-    ) -> None:
+    def __init__(self, settings: VideoSettings, threshold: float, keep: Callable[[list[Sample]], list[Row]]) -> None:
         self._settings, self._threshold, self._keep = settings, threshold, keep
-        self._tracklets: list[TrackSegment] = []
-        self._open: list[TrackSegment] = []
-        self._shots = 0
-        self.funnel = Funnel()
+        self._tracklets, self._open, self._shots = list[TrackSegment](), list[TrackSegment](), 0
+        self.funnel, self.fingerprint, self.damaged_s = Funnel(), list[FrameHash](), 0.0
+
+    def note(self, scan: Scan) -> None:
+        self.funnel = total([self.funnel, scan.funnel])
+        self.fingerprint += scan.fingerprint
+        self.damaged_s += scan.damaged_s
 
     def add(self, chunk: Chunk, scan: Scan) -> None:
         earlier, self._open = self._open, []
@@ -42,23 +42,18 @@ class TrackletJoiner:
                 tracklet.edges = tracklet.edges[0], segment.edges[1]
                 tracklet.frames += segment.frames
                 tracklet.motions += segment.motions
-                tracklet.rejections += segment.rejections
             else:
                 self._tracklets.append(tracklet := segment)
             self._open.append(tracklet)
         self._shots += scan.last_shot + (not chunk.continued)
-        self.funnel = total([self.funnel, scan.funnel])
 
     def finish(self) -> list[TrackSegment]:
         kept = []
-        for tracklet in sorted(self._tracklets, key=lambda each: (each.start_s, each.trajectory[0, 1])):
+        for tracklet in sorted(self._tracklets, key=lambda each: tuple(each.trajectory[0])):
             if drop := self._fault(tracklet):
                 self.funnel.drop("tracklets", *drop)
-                continue
-            kept.append(tracklet)
-            for drop, count in tracklet.rejections.items():
-                self.funnel.drop("frames", *drop, count)
-            self._drop_copies(tracklet)
+            else:
+                kept.append(self._without_copies(tracklet))
         self.funnel.count("shots", self._shots)
         empty = self._shots - len({tracklet.shot for tracklet in self._tracklets})
         self.funnel.drop("shots", "showing no face that is large and clear enough", "video.min_face_px", empty)
@@ -77,40 +72,31 @@ class TrackletJoiner:
         return ncc(Head(tracklet.edges[1]), Head(segment.edges[0])) >= thresholds.STEADY_NCC
 
     def _fault(self, tracklet: TrackSegment) -> tuple[str, str] | None:
-        settings = self._settings
-        commonest = Counter(tracklet.rejections).most_common(1)[0][0] if tracklet.rejections else None
-        if not tracklet.frames and commonest and commonest[0] == TOO_SMALL:
-            return commonest
-        if not settings.lasts(tracklet.start_s, tracklet.end_s):
+        settings, boxes = self._settings, tracklet.trajectory[:, 1:5]
+        if not tracklet.frames and (boxes[:, 2:] - boxes[:, :2]).max() < settings.min_face_px:
+            return TOO_SMALL, "video.min_face_px"
+        if not settings.lasts(*tracklet.span_s):
             return "too short", "video.min_length_s"
         if not tracklet.frames:
-            return commonest or ("having no usable frame", "")
-        if settings.labels == "paper":
-            return None
-        if min(non_face_score(frame, settings) for frame in tracklet.frames) > _NON_FACE:
+            return tracklet.rejection or ("having no usable frame", "")
+        if settings.labels != "paper" and min(non_face_scores(tracklet, settings)) > NON_FACE:
             return "never clearly a face", "video.min_confidence"
-        if liveliness(tracklet.motions) < settings.min_motion:
-            return "a still picture", "video.min_motion"
-        return None
+        return ("a still picture", "video.min_motion") if liveliness(tracklet.motions) < settings.min_motion else None
 
-    def _drop_copies(self, tracklet: TrackSegment) -> None:
+    def _without_copies(self, tracklet: TrackSegment) -> TrackSegment:
         """A freeze-frame or a loop repeats a picture. Each frame is registered with the earlier one most like it."""
-        if not self._settings.min_motion or self._settings.labels == "paper":
-            return
-        patterns = np.array([Head(frame.head).pattern for frame in tracklet.frames])
-        kept = [0]
-        for index, frame in list(enumerate(tracklet.frames))[1:]:
-            alike = patterns[kept] @ patterns[index]
-            nearest = tracklet.frames[kept[int(alike.argmax())]]
-            if alike.max() < thresholds.JUMP_NCC or not motion(nearest.head, frame.head) < self._settings.min_motion:
+        frames, kept = tracklet.frames, [0]
+        patterns = np.array([Head(frame.head).pattern for frame in frames])
+        for index in range(1, len(frames)):
+            nearest = kept[int((alike := patterns[kept] @ patterns[index]).argmax())]
+            may_be_copy = self._settings.min_motion and alike.max() >= thresholds.JUMP_NCC
+            if not (may_be_copy and motion(frames[nearest].head, frames[index].head) < self._settings.min_motion):
                 kept.append(index)
-        self.funnel.drop("frames", "a copy of another", "video.min_motion", len(tracklet.frames) - len(kept))
-        tracklet.frames = [tracklet.frames[index] for index in kept]
+        self.funnel.drop("frames", "a copy of another", "video.min_motion", len(frames) - len(kept))
+        tracklet.frames = [frames[index] for index in kept]
+        return tracklet
 
 
-def non_face_score(frame: SelectedFrame, settings: VideoSettings) -> float:
-    """0 for a clear face, and above 0.5 for what is none: by the detector, and the embedder if it can tell."""
-    by_detector = _NON_FACE + (settings.sure_confidence - frame.rows[0]["confidence"]) / thresholds.CONFIDENCE_RANGE
-    quality = quality_of(frame.descriptor) if len(frame.descriptor) else 1
-    by_embedder = float(np.interp(quality, thresholds.QUALITY_RANGE, (1, 0))) if quality < 1 else by_detector
-    return float(np.clip((by_detector + by_embedder) / 2, 0, 1))
+def non_face_scores(tracklet: TrackSegment, settings: VideoSettings) -> list[float]:
+    sure = settings.sure_confidence
+    return [non_face_score(f.rows[0]["confidence"], sure, quality_of(f.descriptor)) for f in tracklet.frames]

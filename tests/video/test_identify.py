@@ -1,9 +1,10 @@
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from facemill.pipelines.video.identify import Clustering, descriptor_of, margin
+from facemill.pipelines.video.identify import cluster, descriptor_of, margin
 
 SFACE = 0.363
 AXES = np.eye(16)
@@ -22,7 +23,9 @@ def face(vector, yaw_deg=0, context=None):
 
 
 def clustered(faces, shots):
-    return Clustering(np.array(faces), [(shot, shot + 0.9) for shot in shots], [-n for n in range(len(shots))], SFACE)
+    spans_s = np.array([(shot, shot + 0.9) for shot in shots])
+    labels, placed = cluster(np.array(faces), spans_s, -np.arange(len(shots)), SFACE)
+    return SimpleNamespace(labels=labels, unplaced=set(np.flatnonzero(~placed).tolist()))
 
 
 @pytest.mark.parametrize("seed", range(5))
