@@ -21,7 +21,7 @@ Args:
     dataset: The dataset: a folder, or s3://bucket/prefix.
     out: The run's folder on the worker. An unfinished run there is resumed.
     snapshot: A snapshot's number. Default: the newest.
-    settings: Changes to the deployment's settings. See `train` for a recipe, and `study` for a study.
+    settings: Changes to the deployment's settings. See `train` for a recipe, `study` for a study, and `selection`.
 """
 
 
@@ -78,7 +78,7 @@ def _publish(record: RunRecord, out: str) -> None:
     publish(
         "training-metrics",
         title,
-        *map(markdown_text, record.notes),
+        *map(markdown_text, [*record.selection_lines(), *record.notes]),
         markdown_table(("figure", "value"), metric_rows(record)),
         markdown_table(("fact", "value"), facts),
     )

@@ -13,7 +13,7 @@ def synthesize_variants(dataset: str, settings: Settings | None = None) -> Repor
 
     Args:
         dataset: The dataset: a folder, or s3://bucket/prefix.
-        settings: Changes to the deployment's settings. `variants` says what to make.
+        settings: Changes to the deployment's settings. `variants` says what to make, and `selection` of which samples.
     """
     with running(settings) as run:
         report = adding.augment(dataset, **run)

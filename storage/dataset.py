@@ -67,6 +67,8 @@ class Dataset:
             text = self.store.read(manifest_path(number))
             manifest = Manifest.model_validate_json(text)
         except FileNotFoundError:
+            if not self.numbers():
+                raise NoDatasetError(self.location) from None
             raise UsageError(f"{self.location} has no snapshot {number}.") from None
         except ValidationError as error:
             raise DamagedError(

@@ -21,6 +21,7 @@ from facemill.storage.consent import Purpose, usable
 from facemill.storage.dataset import Snapshot
 from facemill.storage.pairs import PAIR_COLUMNS
 from facemill.storage.schema import is_in, read_file
+from facemill.storage.selection.selected import report_of
 from facemill.storage.shards import tally
 from facemill.storage.store import LocalStore
 
@@ -44,6 +45,8 @@ def select(
         raise removed_error(snapshot) from error
     rows = usable(snapshot.dataset, stored, purpose)
     barred = f" Consent rules out {len(stored) - len(rows):,} more." if len(rows) < len(stored) else ""
+    if report := report_of(snapshot):
+        barred += f" That is after the selection {report.asked}."
     for column, wanted in equals.items():
         values = [wanted] if isinstance(wanted, str) else wanted
         if not (kept := rows.filter(is_in(rows, column, values))).num_rows:

@@ -18,7 +18,7 @@ def write_report(run: Run, record: RunRecord, history: TrainingHistory, scores: 
     lines = [
         f"# {record.recipe} on snapshot {record.snapshot}",
         f"The snapshot's SHA-256 is `{record.snapshot_sha256}`.",
-        *map(markdown_text, record.notes),
+        *map(markdown_text, [*record.selection_lines(), *record.notes]),
         markdown_table(["figure", "value"], metric_rows(record)),
     ]
     if history.epochs:

@@ -7,15 +7,21 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from facemill.common.errors import DamagedError, FacemillError, UsageError
+from facemill.common.progress import UNWATCHED, Progress
 from facemill.common.settings import flatten
 from facemill.storage.consent import usable
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.query import columns_in
 from facemill.storage.records import Record
+from facemill.storage.selection.select import narrowed
+from facemill.storage.selection.selected import SelectionReport, report_of
+from facemill.storage.selection.settings import Selection
 from facemill.storage.steward.uses import forget_use, record_use
 from facemill.storage.store import LocalStore
 
@@ -27,6 +33,10 @@ CURVES_FOLDER = "tensorboard"
 _LOCK_FILE = "run.lock"
 
 
+class MovedDatasetError(UsageError):
+    """A run's dataset is not where it was."""
+
+
 class RunRecord(Record):
     recipe: str
     dataset: str
@@ -36,15 +46,22 @@ class RunRecord(Record):
     started: datetime
     without_consent: list[str] = []
     """The snapshot's sources that consent ruled out when the run began."""
+    selection: SelectionReport | None = None
+    unselected: list[str] = []
+    """The snapshot's sources of which the selection kept no sample."""
     finished: bool = False
     metrics: dict[str, float] = {}
     notes: list[str] = []
+
+    def selection_lines(self) -> list[str]:
+        return self.selection.lines() if self.selection else []
 
 
 @dataclass
 class Run:
     folder: Path
     snapshot: Snapshot
+    """Its samples are those of the run's selection."""
     record: RunRecord
     notes: list[str] = field(default_factory=list)
 
@@ -67,23 +84,36 @@ def read_record(folder: Path) -> RunRecord:
         raise DamagedError(f"{folder / RECORD_FILE} is damaged: {error.errors()[0]['msg']}") from error
 
 
-def snapshot_of(folder: Path) -> Snapshot:
+def snapshot_of(folder: Path, elsewhere: Dataset | None = None) -> Snapshot:
+    """The snapshot that a run learned from, which is known by its hash if its dataset has moved to `elsewhere`."""
     record = read_record(folder)
-    snapshot = Dataset(record.dataset).snapshot(record.snapshot)
-    if snapshot.sha256 != record.snapshot_sha256:
-        raise FacemillError(f"{record.dataset} is no longer the dataset that the run learned from.")
-    return snapshot
+    for dataset in (*filter(None, [elsewhere]), Dataset(record.dataset)):
+        numbers = dataset.numbers()
+        if record.snapshot in numbers and dataset.recorded(record.snapshot).sha256 == record.snapshot_sha256:
+            return dataset.snapshot(record.snapshot)
+    found = "another dataset is there now" if numbers else "there is no dataset there now"
+    raise MovedDatasetError(
+        f"The run learned from snapshot {record.snapshot} of {record.dataset}, but {found}: it was moved, renamed or "
+        "deleted."
+    )
 
 
 @contextmanager
 def open_run(
-    recipe: str, dataset: str | Path, out: str | Path, settings: dict[str, Any], snapshot: int | None = None
+    recipe: str,
+    dataset: str | Path,
+    out: str | Path,
+    settings: dict[str, Any],
+    snapshot: int | None = None,
+    selection: Selection | None = None,
+    progress: Progress = UNWATCHED,
 ) -> Iterator[Run]:
     """Start a run in `out`, or take up the one there on the snapshot that it began with."""
     if "://" in str(out) or str(out).startswith("s3:"):
         raise UsageError("A run is written to a folder on this machine, not to a bucket.")
     folder, source = Path(out).expanduser().absolute(), Dataset(dataset)
-    pinned = source.snapshot(snapshot)
+    pinned, selection = source.snapshot(snapshot), selection or Selection()
+    columns_in(selection.where)  # a wrong condition leaves no folder
     if folder.exists() and not (folder / RECORD_FILE).exists() and not _is_vacant(folder):
         raise UsageError(f"{folder} holds something other than a run. Give --out a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -105,8 +135,8 @@ def open_run(
             earlier = read_record(folder)
             if snapshot is None and not earlier.finished and earlier.snapshot < pinned.number:
                 pinned = source.snapshot(earlier.snapshot)
-            _check_same(folder, earlier, record, pinned)
-            record = earlier
+            _check_same(folder, earlier, record, pinned, selection)
+            record = earlier.model_copy(update={"dataset": source.location})
         barred = _without_consent(pinned)
         if _is_vacant(folder):
             record = record.model_copy(update={"without_consent": barred})
@@ -116,14 +146,16 @@ def open_run(
                 "checkpoint has learned from other faces than those that may be used now. Delete that folder and "
                 "start again."
             )
-        run, use = Run(folder, pinned, record), None
+        run, use, sources = Run(folder, pinned, record), None, None
+        if selection and not record.finished:
+            sources = _apply(run, selection, progress)
         if barred:
             run.notes.append(
                 f"Sources left out because their consent has ended or rules out training: {len(barred):,}."
             )
         if not record.finished:
             try:
-                use = record_use(pinned, "training", str(folder), recipe)
+                use = record_use(pinned, "training", str(folder), recipe, sources)
             except OSError as error:
                 run.notes.append(
                     f"The dataset cannot be written ({error.strerror or error}), so an erasure's receipt will not "
@@ -138,9 +170,30 @@ def open_run(
             raise
 
 
-def _without_consent(snapshot: Snapshot) -> list[str]:
+def _apply(run: Run, selection: Selection, progress: Progress) -> set[str]:
+    """Narrow a run to its selection, and return the sources that it then reads."""
+    run.snapshot = narrowed(run.snapshot, selection, "training")
+    report, earlier = report_of(run.snapshot), run.record.selection
+    if earlier and report and earlier.sha256 != report.sha256:
+        raise FacemillError(
+            f"The selection {selection} no longer gives the samples that the run in {run.folder} began with, so it "
+            "cannot be resumed. Delete that folder and start again."
+        )
+    sources = set(pc.unique(run.snapshot.samples(["source_id"])["source_id"]).to_pylist())
+    unselected = sorted(set(_with_samples(run.snapshot)["source_id"].to_pylist()) - sources)
+    run.record = run.record.model_copy(update={"selection": report, "unselected": unselected})
+    for line in run.record.selection_lines():
+        progress.note(line)
+    return sources
+
+
+def _with_samples(snapshot: Snapshot) -> pa.Table:
     ledger = snapshot.ledger(["source_id", "samples"])
-    held = ledger.filter(pc.greater(ledger["samples"], 0))
+    return ledger.filter(pc.greater(ledger["samples"], 0))
+
+
+def _without_consent(snapshot: Snapshot) -> list[str]:
+    held = _with_samples(snapshot)
     allowed = usable(snapshot.dataset, held, "training")
     return sorted(set(held["source_id"].to_pylist()) - set(allowed["source_id"].to_pylist()))
 
@@ -155,7 +208,7 @@ def _is_vacant(folder: Path) -> bool:
     return not names or (names == {RECORD_FILE} and not read_record(folder).finished)
 
 
-def _check_same(folder: Path, earlier: RunRecord, asked: RunRecord, snapshot: Snapshot) -> None:
+def _check_same(folder: Path, earlier: RunRecord, asked: RunRecord, snapshot: Snapshot, selection: Selection) -> None:
     if earlier.recipe != asked.recipe:
         difference = f"of the recipe {earlier.recipe}"
     elif earlier.snapshot_sha256 != snapshot.sha256:
@@ -164,6 +217,8 @@ def _check_same(folder: Path, earlier: RunRecord, asked: RunRecord, snapshot: Sn
         before, now = flatten(earlier.settings), flatten(asked.settings)
         changes = [f"{key} was {before.get(key)}" for key in before | now if before.get(key) != now.get(key)]
         difference = f"with other settings ({', '.join(changes)})"
+    elif (was := earlier.selection.asked if earlier.selection else Selection()).options() != selection.options():
+        difference = f"with another selection ({was})"
     else:
         return
     raise UsageError(f"{folder} holds a run {difference}. Give --out a new folder, or repeat that run's command.")

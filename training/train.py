@@ -9,6 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from facemill.common.progress import Progress
 from facemill.pipelines.registry import sha256_of
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.selection.select import narrowed
+from facemill.storage.selection.settings import Selection
 from facemill.training.checkpoint import CHECKPOINT_FILE
 from facemill.training.devices import from_first_rank, pick_device, process_group, rank, to_batch
 from facemill.training.export import export
@@ -33,19 +35,26 @@ _RECIPES: dict[RecipeName, Callable[[Snapshot, TrainSettings], TrainingRecipe]] 
 
 
 def train(
-    name: RecipeName, dataset: str, out: str | Path, settings: TrainSettings, snapshot: int | None, progress: Progress
+    name: RecipeName,
+    dataset: str,
+    out: str | Path,
+    settings: TrainSettings,
+    snapshot: int | None,
+    progress: Progress,
+    selection: Selection | None = None,
 ) -> RunRecord | None:
     """Run a recipe in `out`, or finish the run there. Under `torchrun`, only the first process gets the record."""
     with process_group(pick_device(settings.device)):
         if rank():
             if number := from_first_rank(0):
-                recipe = make_recipe(name, Dataset(dataset).snapshot(number), settings)
+                selected = narrowed(Dataset(dataset).snapshot(number), selection or Selection(), "training")
+                recipe = make_recipe(name, selected, settings)
                 fit(recipe, getattr(settings, name), Path(out).expanduser(), settings, Progress())
             return None
         decisive = settings.of(name)
         if start := {"finetune": settings.finetune.start, "diu": settings.diu.teacher}.get(name):
             decisive["start_sha256"] = sha256_of(model_file(start))
-        with open_run(name, dataset, out, decisive, snapshot) as run:
+        with open_run(name, dataset, out, decisive, snapshot, selection, progress) as run:
             if from_first_rank(0 if run.record.finished else run.snapshot.number):
                 _complete(name, run, settings, progress)
             else:

@@ -11,11 +11,16 @@ from facemill.api.options import (
     DatasetOption,
     DetectorOption,
     DeviceOption,
+    DistinctOption,
     EmbedderOption,
     Location,
+    MainSubjectOption,
+    MaxPerPersonOption,
+    MinPerPersonOption,
     Option,
     SettingsOption,
     Several,
+    WhereOption,
     WorkersOption,
     check_options,
     listed,
@@ -230,6 +235,11 @@ def augment(
     preset: Annotated[
         str | None, Option("Darken with this DeFFace curve.", "A|B|C", setting="variants.curve.preset")
     ] = None,
+    where: WhereOption = None,
+    main_subject: MainSubjectOption = None,
+    distinct: DistinctOption = None,
+    min_per_person: MinPerPersonOption = None,
+    max_per_person: MaxPerPersonOption = None,
     people: Annotated[int | None, Option("Take N people only.", "N", setting="variants.people")] = None,
     images_each: Annotated[
         int | None, Option("Take K pictures of each person.", "K", setting="variants.images_each")
@@ -254,7 +264,7 @@ def augment(
         from facemill.storage.dataset import Dataset
 
         chosen = settings_of(augment, given)
-        return add_variants(Dataset(dataset), chosen, chosen.variants, executor, progress)
+        return add_variants(Dataset(dataset), chosen, chosen.variants, executor, progress, chosen.selection)
 
 
 def ingest_captures(

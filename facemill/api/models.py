@@ -10,10 +10,15 @@ from facemill.api.options import (
     DatasetOption,
     DetectorOption,
     DeviceOption,
+    DistinctOption,
     Location,
+    MainSubjectOption,
+    MaxPerPersonOption,
+    MinPerPersonOption,
     Option,
     SettingsOption,
     SnapshotOption,
+    WhereOption,
     WorkersOption,
     listed,
     settings_of,
@@ -127,6 +132,11 @@ def train(
     preset: Annotated[
         str | None, Option("`small` learns in minutes on a CPU. Default: paper.", "paper|small", setting="train.preset")
     ] = None,
+    where: WhereOption = None,
+    main_subject: MainSubjectOption = None,
+    distinct: DistinctOption = None,
+    min_per_person: MinPerPersonOption = None,
+    max_per_person: MaxPerPersonOption = None,
     snapshot: SnapshotOption = None,
     seed: Annotated[int | None, Option("Decides every random choice. Default: 0.", "N", setting="train.seed")] = None,
     device: Annotated[
@@ -156,15 +166,19 @@ def train(
         if recipe == "msida":
             from facemill.training.studies.msida import run_msida
 
-            return run_msida(dataset, out, chosen.study, chosen.train, chosen.models, progress, snapshot)
+            return run_msida(
+                dataset, out, chosen.study, chosen.train, chosen.models, progress, snapshot, chosen.selection
+            )
         if recipe == "spectral-study":
             from facemill.training.studies.spectral import run_spectral_study
 
-            return run_spectral_study(dataset, out, chosen.study, chosen.train, progress, snapshot, run_cell)
+            return run_spectral_study(
+                dataset, out, chosen.study, chosen.train, progress, snapshot, run_cell, chosen.selection
+            )
 
         from facemill.training.train import train as run_recipe
 
-        return run_recipe(cast(RecipeName, recipe), dataset, out, chosen.train, snapshot, progress)
+        return run_recipe(cast(RecipeName, recipe), dataset, out, chosen.train, snapshot, progress, chosen.selection)
 
 
 def evaluate(
@@ -179,6 +193,11 @@ def evaluate(
     dataset: Annotated[Location | None, Option("Take the faces from a dataset.", "DIR")] = None,
     snapshot: SnapshotOption = None,
     split: Annotated[str | Sequence[str], Option("The dataset's splits to take, or all.", "LIST")] = "validation,test",
+    where: WhereOption = None,
+    main_subject: MainSubjectOption = None,
+    distinct: DistinctOption = None,
+    min_per_person: MinPerPersonOption = None,
+    max_per_person: MaxPerPersonOption = None,
     dark: Annotated[bool, Option("Darken both faces of each pair, or the probes.")] = False,
     resolution: Annotated[
         int | None, Option("Shrink both faces of each pair, or the probes.", "PX", min=4, max=112)
@@ -203,6 +222,8 @@ def evaluate(
         raise UsageError("Give either --pairs FILE, or both --gallery and --probe, or only --dataset DIR.")
     if (snapshot and not dataset) or (images and not pairs):
         raise UsageError("--images goes with --pairs, and --snapshot with --dataset.")
+    if (pairs or (gallery and not dataset)) and any((where, main_subject, distinct, min_per_person, max_per_person)):
+        raise UsageError("A selection chooses among a dataset's samples, so it does not go with --pairs or with files.")
     chosen = settings_of(evaluate, locals())
 
     from facemill.storage.dataset import Dataset
@@ -215,8 +236,10 @@ def evaluate(
         raise UsageError(f"--split takes all, or any of {','.join(SPLITS)}; got '{split}'.")
     with watching(progress) as progress:
         condition, trained_on = Condition(dark, resolution), str(trained_on) if trained_on else None
-        test = Evaluation(str(model), condition, mirror, not aligned, trained_on, chosen.models, workers, progress)
         stored = Dataset(dataset).snapshot(snapshot) if dataset else None
+        test = Evaluation(
+            str(model), condition, mirror, not aligned, trained_on, chosen.models, workers, progress, chosen.selection
+        )
         if pairs:
             return test.of_pairs(Path(pairs), Path(images) if images else None)
         if gallery and probe:

@@ -58,6 +58,19 @@ EmbedderOption = Annotated[
 ]
 ByOption = Annotated[str | None, Option("Who you are. Default: your login name.", "NAME")]
 WhyOption = Annotated[str, Option("A reason, for the record.", "TEXT")]
+WhereOption = Annotated[
+    str | None, Option('Keep the faces that pass, such as "abs(yaw_deg) < 60".', "SQL", setting="selection.where")
+]
+MainSubjectOption = Annotated[
+    bool | None, Option("Of each video, keep only the person whom it is about.", setting="selection.main_subject")
+]
+DistinctOption = Annotated[bool | None, Option("Leave out near-copies.", setting="selection.distinct")]
+MinPerPersonOption = Annotated[
+    int | None, Option("Leave out people who have fewer faces.", "N", setting="selection.min_per_person", min=1)
+]
+MaxPerPersonOption = Annotated[
+    int | None, Option("Keep each person's N most varied faces.", "N", setting="selection.max_per_person", min=1)
+]
 
 
 def options_of(job: Callable[..., object]) -> dict[str, tuple[Any, Option]]:

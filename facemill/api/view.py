@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +17,12 @@ from PIL import Image
 from facemill.api.contact_sheet import PEOPLE, as_jpeg, contact_sheet
 from facemill.common.errors import DamagedError, UsageError
 from facemill.common.plurals import counted
+from facemill.settings import Settings
 from facemill.storage import consent, purposes
 from facemill.storage.dataset import Snapshot, manifest_path
 from facemill.storage.query import check_columns, rows_where
 from facemill.storage.schema import LEDGER, LOCATED
+from facemill.storage.selection.select import select
 from facemill.storage.shards import read_images
 
 if TYPE_CHECKING:
@@ -28,6 +30,13 @@ if TYPE_CHECKING:
 
 _LOCATING = ["key", "source_id", "identity_id", "file", "offset", "size"]
 _INTERNAL = ("fingerprint", "file_stamp")
+
+
+class SelectionKeywords(TypedDict, total=False):
+    main_subject: bool
+    distinct: bool
+    min_per_person: int | None
+    max_per_person: int | None
 
 
 class DatasetView:
@@ -40,13 +49,20 @@ class DatasetView:
         self._newest = snapshot.number
         self._permitted: tuple[tuple[date, int, dict[str, int]], consent.Permission] | None = None
 
-    def samples(self, where: str | None = None, columns: Sequence[str] | None = None) -> pa.Table:
-        """A row for each sample. `where` is a SQL condition, such as `"abs(yaw_deg) < 30 AND split = 'train'"`."""
+    def samples(
+        self,
+        where: str | None = None,
+        columns: Sequence[str] | None = None,
+        **selection: Unpack[SelectionKeywords],
+    ) -> pa.Table:
+        """A row for each sample. `where` is a SQL condition, such as `"abs(yaw_deg) < 30 AND split = 'train'"`.
+
+        `main_subject`, `distinct`, `min_per_person` and `max_per_person` select as the commands' options do.
+        """
         check_columns(columns or (), LOCATED.names)
-        read = list(dict.fromkeys([*_LOCATING, *columns])) if columns and not where else None
         with self._reading():
-            rows = self._permission().filter(self._snapshot.samples(read))
-        rows = rows_where(rows, where) if where else rows
+            selected = self._select(where, selection, self._permission())
+            rows = selected.samples(list(dict.fromkeys(columns or LOCATED.names)))
         return rows.select(columns) if columns else rows
 
     def sources(self, where: str | None = None) -> pa.Table:
@@ -65,10 +81,10 @@ class DatasetView:
             (jpeg,) = read_images(self._dataset.store, row)
         return np.array(Image.open(io.BytesIO(jpeg)).convert("RGB"))
 
-    def contact_sheet(self, where: str | None = None) -> Image.Image:
+    def contact_sheet(self, where: str | None = None, **selection: Unpack[SelectionKeywords]) -> Image.Image:
         """The first 20 people, a row each. A notebook shows it, and `save` writes it to a file."""
         with self._reading():
-            return contact_sheet(self._dataset.store, self.samples(where, _LOCATING))
+            return contact_sheet(self._dataset.store, self.samples(where, _LOCATING, **selection))
 
     def torch(
         self,
@@ -78,6 +94,7 @@ class DatasetView:
         size_px: int = 112,
         transform: Callable[..., Any] | None = None,
         purpose: consent.Purpose = "training",
+        **selection: Unpack[SelectionKeywords],
     ) -> "FaceDataset":
         """A map-style torch dataset of pictures and the class numbers of `label`, for a `DataLoader`.
 
@@ -88,7 +105,8 @@ class DatasetView:
         require_train_extra()
         from facemill.training.torch_dataset import FaceDataset
 
-        rows = self.samples(where)
+        with self._reading():
+            rows = self._select(where, selection, consent.Permission(self._dataset, purpose)).samples()
         return FaceDataset(self._snapshot, rows, label=label, size_px=size_px, transform=transform, purpose=purpose)
 
     def __repr__(self) -> str:
@@ -112,6 +130,10 @@ class DatasetView:
     @cached_property
     def _places(self) -> dict[str, int]:
         return {key: place for place, key in enumerate(self._locations["key"].to_pylist())}
+
+    def _select(self, where: str | None, others: SelectionKeywords, permission: consent.Permission) -> Snapshot:
+        """It reads no settings file: what a program gets depends on its arguments alone."""
+        return select(self._snapshot, Settings(selection={"where": where or "", **others}).selection, permission)
 
     def _permission(self) -> consent.Permission:
         """It reads the whole ledger, so it is kept until the day ends, a snapshot is added or an erasure is ordered."""

@@ -30,6 +30,8 @@ def evaluate(json: JsonOption = False, **options: Any) -> None:
 def _show(result: "Result") -> None:
     from facemill.training.evaluation.metrics import Verification
 
+    for line in result.selection.lines() if result.selection else ():
+        say(line)
     figures, condition = result.figures, result.condition
     if isinstance(figures, Verification):
         test = f"{figures.pairs:,} pairs in {figures.folds} folds"

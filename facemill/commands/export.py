@@ -18,6 +18,8 @@ def export(**options: Any) -> None:
 
     options["snapshot"] = options["snapshot"] or Dataset(options["dataset"]).snapshot().number
     done = exporting.export(**options, progress=True)
+    for line in done.selection.lines():
+        say(line)
     show_table(
         ("split", "samples", "people"), ((name, count, done.people[name]) for name, count in done.samples.items())
     )

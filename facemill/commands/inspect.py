@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from facemill.api import reading, steward
+from facemill.api import exporting, reading, steward
 from facemill.api.options import DatasetArgument, SnapshotOption
 from facemill.commands.binding import JsonOption, command
 from facemill.common.plurals import counted
@@ -33,17 +33,12 @@ def status(dataset: DatasetArgument, snapshot: SnapshotOption = None, json: Json
     show_problems(state.problems)
 
 
-@command(app)
-def samples(dataset: DatasetArgument, out: OutOption, snapshot: SnapshotOption = None) -> None:
-    """Write the table of samples, without those whose consent has ended."""
-    from facemill.storage.consent import Permission
-    from facemill.storage.dataset import Dataset
-    from facemill.storage.schema import LOCATED
-    from facemill.storage.tables import save_table
-
-    chosen = Dataset(dataset).snapshot(snapshot)
-    tables = map(Permission(chosen.dataset).filter, chosen.tables())  # a shard at a time, to need little memory
-    say(f"Wrote {counted(save_table(tables, LOCATED, out), 'samples')} to {out}.")
+@command(app, exporting.write_samples)
+def samples(**options: Any) -> None:
+    report = exporting.write_samples(**options)
+    for line in report.lines():
+        say(line)
+    say(f"Wrote {counted(report.samples, 'samples')} to {options['out']}.")
 
 
 @command(app)

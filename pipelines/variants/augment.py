@@ -10,20 +10,27 @@ from facemill.pipelines.jobs import Executor
 from facemill.pipelines.recipes import recalled
 from facemill.pipelines.report import Report
 from facemill.pipelines.settings import BuildSettings
-from facemill.pipelines.variants import selection
+from facemill.pipelines.variants import subset
 from facemill.pipelines.variants.job import VariantJob
 from facemill.pipelines.variants.kinds import VariantKind, kinds_of
 from facemill.pipelines.variants.settings import VariantSettings
-from facemill.storage.consent import usable
+from facemill.storage.consent import Permission
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.records import Provenance
 from facemill.storage.schema import read_table
+from facemill.storage.selection.select import require_samples, select
+from facemill.storage.selection.settings import Selection
 
 _JOB_PARENTS = 512
 
 
 def augment(
-    dataset: Dataset, build: BuildSettings, settings: VariantSettings, executor: Executor, progress: Progress
+    dataset: Dataset,
+    build: BuildSettings,
+    settings: VariantSettings,
+    executor: Executor,
+    progress: Progress,
+    asked: Selection | None = None,
 ) -> Report:
     dataset.snapshot()  # there must be a dataset already
     provenance = Provenance(operation="augment", settings={"variants": settings.model_dump(mode="json")})
@@ -32,25 +39,27 @@ def augment(
 
     def plan(head: Snapshot) -> list[VariantJob]:
         intake.report.notes.clear()
-        return list(_jobs(head, _wanted(head, settings, intake.report.notes), jpeg_quality))
+        return list(_jobs(head, _wanted(head, settings, asked or Selection(), intake.report.notes), jpeg_quality))
 
     return intake.run(dataset.on_head(plan), executor, provenance, "Making variants")
 
 
-def _wanted(snapshot: Snapshot, settings: VariantSettings, notes: list[str]) -> dict[str, Sequence[VariantKind]]:
+def _wanted(
+    snapshot: Snapshot, settings: VariantSettings, asked: Selection, notes: list[str]
+) -> dict[str, Sequence[VariantKind]]:
     """The kinds that each chosen original lacks. One that a steward has rejected is not made again."""
     kinds = kinds_of(settings)
-    samples = snapshot.samples([*selection.COLUMNS, "source_id", "variant", "width"])
-    is_original = pc.equal(samples["variant"], "original")
-    originals = usable(snapshot.dataset, samples.filter(is_original))
+    selected = require_samples(select(snapshot, asked, Permission(snapshot.dataset), {"variant": ["original"]}))
+    notes += selected.report.lines()
+    originals, samples = selected.samples([*subset.COLUMNS, "width"]), snapshot.samples(["key", "variant"])
     made = {
-        *samples["key"].filter(pc.invert(is_original)).to_pylist(),
+        *samples["key"].filter(pc.not_equal(samples["variant"], "original")).to_pylist(),
         *snapshot.manifest.corrections.rejected_variants,
     }
     widths = dict(zip(originals["key"].to_pylist(), originals["width"].to_pylist(), strict=True))
     if settings.people or settings.images_each:
         varied = {key for key in widths if any(key + kind.suffix in made for kind in kinds)}
-        chosen, people = selection.select(originals, varied, settings)
+        chosen, people = subset.draw(originals, varied, settings)
         widths = {key: width for key, width in widths.items() if key in chosen}
         if people < (settings.people or 1):
             notes.append(f"Only {people:,} people have {settings.images_each or 1} or more pictures.")

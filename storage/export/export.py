@@ -49,7 +49,7 @@ def _export(snapshot: Snapshot, out: Path, request: Request, progress: Progress)
     with export_folder(out) as (folder, scratch):
         progress.start("Selecting", None)
         permission = Permission(snapshot.dataset)
-        selection = Selection(snapshot, _filters(snapshot, request), permission)
+        selection = Selection(snapshot, _filters(snapshot, request), request.selection, permission)
         writer = RecordWriter(selection) if request.format == "recordio" else _WRITERS[request.format]
         record_use(
             snapshot, kind="export", where=str(out), what=request.format, source_ids=list(selection.counts["source_id"])
@@ -65,6 +65,7 @@ def _export(snapshot: Snapshot, out: Path, request: Request, progress: Progress)
         exported = Exported(
             samples={split: len(members) for split, members in selection.splits()},
             people={split: len(np.unique(selection.labels[members])) for split, members in selection.splits()},
+            selection=selection.report,
             pair_lists=write_pairs(folder, selection, request) if request.pairs else [],
         )
         terms = write_attribution(folder, selection)

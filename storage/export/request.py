@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from facemill.storage.selection.selected import SelectionReport
+from facemill.storage.selection.settings import Selection
+
 
 @dataclass(frozen=True)
 class Request:
@@ -14,6 +17,8 @@ class Request:
     """The most verification pairs in one list."""
     pairs_split: str = ""
     """Left empty, `test`, or else `validation`."""
+    selection: Selection = field(default_factory=Selection)
+    """It applies to what the filters leave."""
 
 
 @dataclass(frozen=True)
@@ -32,5 +37,6 @@ class Exported:
     samples: dict[str, int]
     """By split."""
     people: dict[str, int]
+    selection: SelectionReport
     pair_lists: list[PairList] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

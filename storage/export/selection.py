@@ -12,7 +12,8 @@ from facemill.common.errors import UsageError
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.records import Shard
-from facemill.storage.schema import is_in, read_table
+from facemill.storage.selection import settings
+from facemill.storage.selection.select import require_samples, select
 from facemill.storage.shards import COUNTED, tally
 from facemill.storage.splits import SPLITS
 
@@ -22,18 +23,19 @@ Integers = npt.NDArray[np.int64]
 class Selection:
     """One pass over the small columns. It keeps a few numbers for each sample, and no picture."""
 
-    def __init__(self, snapshot: Snapshot, filters: dict[str, list[str]], permission: Permission) -> None:
-        self.snapshot, self._permission = snapshot, permission
+    def __init__(
+        self, snapshot: Snapshot, filters: dict[str, list[str]], asked: settings.Selection, permission: Permission
+    ) -> None:
+        self.snapshot = snapshot
         self.filters = {column: _as_stored(snapshot, column, values) for column, values in filters.items() if values}
+        self._selected = require_samples(select(snapshot, asked, permission, self.filters))
+        self.report = self._selected.report
         self.counts: dict[str, Counter[str]] = {column: Counter() for column in (*COUNTED, "pose", "source_id")}
-        self.shards: list[Shard] = []
+        self.shards = self._selected.shards
         """Those that hold a selected sample."""
         numbers: dict[str, int] = {}
         people, splits, sizes = [], [], []
-        for shard in snapshot.manifest.shards:
-            if not (rows := self.read(shard, [*self.counts, "identity_id", "size"])).num_rows:
-                continue
-            self.shards.append(shard)
+        for rows in self._selected.tables([*self.counts, "identity_id", "size"]):
             for column, counter in self.counts.items():
                 counter.update(tally(rows[column]))
             coded = rows["identity_id"].combine_chunks().dictionary_encode()
@@ -56,11 +58,7 @@ class Selection:
 
     def read(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
         """A shard's selected rows."""
-        needed = columns and list(dict.fromkeys([*columns, "source_id", "identity_id", *self.filters]))
-        rows = read_table(self.snapshot.dataset.store, shard.table.path, needed)
-        for column, values in self.filters.items():
-            rows = rows.filter(is_in(rows, column, values))
-        return self._permission.filter(rows)
+        return self._selected.read(shard, columns and list(dict.fromkeys(columns)))
 
     def splits(self) -> Iterator[tuple[str, Integers]]:
         """Each split that has samples, with their places in `labels`."""

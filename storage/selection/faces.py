@@ -60,15 +60,25 @@ class Faces:
     @cached_property
     def leads(self) -> Indices:
         """The sample that stands for each one's face: the original of its closest crop."""
-        if self.is_uniform("crop") and self.is_uniform("variant"):
-            return np.arange(self._count)
-        crop = np.asarray(pc.index_in(self.column("crop"), pa.array(_CROPS)).fill_null(len(_CROPS)))
-        return _first_of(self._faces, self._is_variant * (len(_CROPS) + 1) + crop)
+        if self.is_uniform("crop"):
+            return self.parents
+        faces = combined(self.codes("tracklet_id"), self.codes("time_s"))
+        crop = np.asarray(pc.index_in(self.column("crop"), pa.array(_CROPS)).fill_null(len(_CROPS)), np.int64)
+        originals = np.flatnonzero(self.parents == np.arange(self._count))
+        best = np.full(faces.max() + 1, np.iinfo(np.int64).max)
+        np.minimum.at(best, faces[originals], crop[originals] << 32 | originals)
+        return best[faces[self.parents]] & 0xFFFFFFFF
 
     @cached_property
     def parents(self) -> Indices:
         """Of a variant, its original. Of an original, itself."""
-        return _first_of(combined(self._faces, self.codes("crop")), self._is_variant)
+        parents = np.arange(self._count)
+        if not self.is_uniform("variant"):
+            rows = self.table(["key", "parent_key"])
+            originals = np.flatnonzero(rows["parent_key"].is_null())
+            found = np.asarray(pc.index_in(rows["parent_key"], rows["key"].take(originals)).fill_null(-1))
+            parents = np.where(found < 0, parents, originals[found])
+        return parents
 
     def hashes(self, places: Indices) -> Hashes:
         """Samples from before there was a stored hash are hashed now, which reads their pictures."""
@@ -90,15 +100,6 @@ class Faces:
         merit = np.square(np.square(self.numbers("confidence"))) * np.sqrt(self.numbers("sharpness") * size)
         return np.asarray(np.clip(merit, 1e-4, 1), np.float32)
 
-    @cached_property
-    def _faces(self) -> Indices:
-        """Crops and variants carry the tracklet and the time of their face."""
-        return combined(self.codes("tracklet_id"), self.codes("time_s"))
-
-    @cached_property
-    def _is_variant(self) -> npt.NDArray[np.bool_]:
-        return np.asarray(pc.not_equal(self.column("variant"), "original"))
-
 
 def combined(first: npt.NDArray[Any], *others: npt.NDArray[Any]) -> Indices:
     """A number from 0 for each combination of codes."""
@@ -106,10 +107,3 @@ def combined(first: npt.NDArray[Any], *others: npt.NDArray[Any]) -> Indices:
         if top := int(other.max(initial=0)):
             first = pa.array(first.astype(np.int64) * (top + 1) + other).dictionary_encode().indices.to_numpy()
     return first.astype(np.int64)
-
-
-def _first_of(groups: Indices, ranks: npt.NDArray[Any]) -> Indices:
-    """For each row, the row of its group with the lowest rank."""
-    best = np.full(groups.max(initial=0) + 1, np.iinfo(np.int64).max)
-    np.minimum.at(best, groups, ranks.astype(np.int64) << 32 | np.arange(len(groups)))
-    return best[groups] & 0xFFFFFFFF

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from facemill.common.errors import UsageError
 from facemill.common.grouping import Indices
-from facemill.storage.consent import Permission
+from facemill.storage.consent import Permission, Purpose
 from facemill.storage.dataset import Snapshot
 from facemill.storage.query import columns_in, mask_where
 from facemill.storage.schema import is_in
@@ -38,10 +38,11 @@ def select(
 
     The result may be empty. Only a steward's command, which reads no picture, goes without a `permission`.
     """
-    faces, options, within = Faces(snapshot), selection.options(), within or {}
+    whole = Snapshot(snapshot.dataset, snapshot.manifest, snapshot.sha256)
+    faces, options, within = Faces(whole), selection.options(), within or {}
     needed = [name for part in options for name in _READS.get(part, ())]
     faces.table(["source_id", "identity_id", *within, *needed, *columns_in(selection.where)])  # in one pass
-    kept = np.ones(snapshot.manifest.samples, bool)
+    kept = snapshot.kept.copy() if isinstance(snapshot, Selected) else np.ones(whole.manifest.samples, bool)
     if permission:
         kept &= ~np.asarray(permission.barred(faces.table(["source_id", "identity_id"])))
     for column, values in within.items():
@@ -58,6 +59,13 @@ def select(
         removed.append(Removed(option=option, samples=before[0] - left[0], people=before[1] - left[1]))
     report = SelectionReport(asked=selection, removed=removed, samples=left[0], people=left[1], sha256=digest(kept))
     return Selected(snapshot.dataset, snapshot.manifest, snapshot.sha256, kept, report)
+
+
+def narrowed(snapshot: Snapshot, selection: Selection, purpose: Purpose = "") -> Snapshot:
+    """For a reader that asks about consent itself: with no selection, this is the snapshot as it is."""
+    if not selection:
+        return snapshot
+    return require_samples(select(snapshot, selection, Permission(snapshot.dataset, purpose)))
 
 
 def require_samples(selected: Selected) -> Selected:

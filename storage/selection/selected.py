@@ -66,6 +66,10 @@ class Selected(Snapshot):
         return {shard.table.path: part for shard, part in zip(shards, parts, strict=False)}
 
 
+def report_of(snapshot: Snapshot) -> SelectionReport | None:
+    return snapshot.report if isinstance(snapshot, Selected) else None
+
+
 def digest(kept: Mask) -> str:
     return hashlib.sha256(np.packbits(kept).tobytes()).hexdigest()
 

@@ -18,6 +18,9 @@ from facemill.pipelines.files import walk
 from facemill.pipelines.workers import allowed_cores
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.pairs import PairPool
+from facemill.storage.selection.select import narrowed
+from facemill.storage.selection.selected import SelectionReport, report_of
+from facemill.storage.selection.settings import Selection
 from facemill.training.evaluation.conditions import AS_IS, Condition
 from facemill.training.evaluation.encoders import BatchEmbedder, LoadedModel, load_model, raw_pixels
 from facemill.training.evaluation.faces import FaceCrops, PhotoFaces, StoredFaces
@@ -47,7 +50,7 @@ from facemill.training.evaluation.protocols import (
     score_probes,
 )
 from facemill.training.loader import select
-from facemill.training.runs import read_record, snapshot_of
+from facemill.training.runs import MovedDatasetError, read_record, snapshot_of
 from facemill.training.validation import PAIRS, subsample
 
 FILTERS = ("spectrum", "lighting", "variant", "pose", "crop")
@@ -71,10 +74,12 @@ class Result:
     notes: list[str]
     pixel_accuracy: float | None = None
     """What comparing raw pixels scores on the same pairs."""
+    selection: SelectionReport | None = None
 
     def as_json(self) -> dict[str, Any]:
         """`accuracy` is rank-1 for a gallery and probes. A rate that the test is too small to show is None."""
         fields = asdict(self)
+        fields["selection"] = self.selection and self.selection.model_dump()
         first = {"accuracy": self.figures.ranks[1]} if isinstance(self.figures, Identification) else {}
         figures = fields.pop("figures")
         for name, keys in (("rates", FALSE_ACCEPT_RATES), ("ranks", RANKS)):
@@ -95,6 +100,8 @@ class Evaluation:
     models: ModelSettings = field(default_factory=ModelSettings)
     workers: int | None = None
     progress: Progress = field(default_factory=Progress)
+    selection: Selection = field(default_factory=Selection)
+    """Of a dataset's samples. It applies to the whole snapshot, before the test's own filters."""
 
     def of_pairs(self, file: Path, images: Path | None = None) -> Result:
         pairs = read_pairs(file, images)
@@ -114,6 +121,7 @@ class Evaluation:
 
     def of_samples(self, snapshot: Snapshot, gallery: str, probes: str, splits: Sequence[str]) -> Result:
         """Each is a filter on the samples, such as `spectrum=infrared,pose=frontal`."""
+        snapshot = narrowed(snapshot, self.selection)
         tables = [_samples(snapshot, text, splits) for text in (gallery, probes)]
         model, embedder = self._load(mirror=False)
         labels = [_labels(table) for table in tables]
@@ -123,8 +131,9 @@ class Evaluation:
     def of_held_out(self, snapshot: Snapshot | None, splits: Sequence[str]) -> Result:
         """Pairs drawn from a snapshot's own samples. With none given, from the one that the run learned from."""
         model, embedder = self._load(mirror=False)
-        if not (snapshot := snapshot or (snapshot_of(model.run) if model.run else None)):
+        if not (snapshot := snapshot or (_own_snapshot(model.run) if model.run else None)):
             raise UsageError("Give --pairs FILE, or --dataset DIR, or both --gallery and --probe.")
+        snapshot = narrowed(snapshot, self.selection)
         rows = select(snapshot, purpose="", split=splits, crop="aligned", variant="original")
         rows = rows.take(subsample(rows, np.arange(len(rows))))
         pool = PairPool.of_samples(snapshot, rows)
@@ -161,9 +170,11 @@ class Evaluation:
     ) -> Result:
         # The validation split is what such a test is usually made of, so it is no overlap.
         overlap, notes = self._overlap(
-            model, lambda: identifiers_of_people(snapshot, pa.concat_tables(tables)), ("train",)
+            model, lambda: identifiers_of_people(snapshot, pa.concat_tables(tables)), ("train",), snapshot.dataset
         )
-        return Result(model.name, figures, self.condition, embedder.mirror, 0, overlap, notes)
+        return Result(
+            model.name, figures, self.condition, embedder.mirror, 0, overlap, notes, selection=report_of(snapshot)
+        )
 
     def _load(self, *, mirror: bool) -> tuple[LoadedModel, BatchEmbedder]:
         model = load_model(self.model, self.condition.resolution_px, self.models.device)
@@ -205,12 +216,16 @@ class Evaluation:
         return Result(model.name, figures, self.condition, embedder.mirror, len(missed), overlap, notes)
 
     def _overlap(
-        self, model: LoadedModel, identifiers: Callable[[], Identifiers], splits: Sequence[str]
+        self,
+        model: LoadedModel,
+        identifiers: Callable[[], Identifiers],
+        splits: Sequence[str],
+        tested_on: Dataset | None = None,
     ) -> tuple[list[str] | None, list[str]]:
         if not (self.trained_on or model.run):
             return None, []
         try:
-            learned = {split: self._learned(model, split) for split in splits}
+            learned = {split: self._learned(model, split, tested_on) for split in splits}
         except (FacemillError, OSError) as error:
             return None, [f"Overlap with the training data was not checked; --trained-on names it. {error}"]
         tested, notes = identifiers(), []
@@ -228,10 +243,18 @@ class Evaluation:
             )
         return sorted(trained + validating), notes
 
-    def _learned(self, model: LoadedModel, split: str) -> Identifiers:
+    def _learned(self, model: LoadedModel, split: str, tested_on: Dataset | None) -> Identifiers:
         if model.run and not self.trained_on:
-            return learned_by(model.run, [split])
+            return learned_by(model.run, [split], tested_on)
         return identifiers_of_sources(Dataset(self.trained_on or "").snapshot(), [split])
+
+
+def _own_snapshot(run: Path) -> Snapshot:
+    try:
+        return snapshot_of(run)
+    except MovedDatasetError as error:
+        number = read_record(run).snapshot
+        raise UsageError(f"{error} Say where it is with --dataset DIR --snapshot {number}.") from error
 
 
 def _qualified(result: Result, figures: Verification, baseline: Verification) -> Result:

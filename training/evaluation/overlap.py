@@ -9,9 +9,9 @@ import pyarrow as pa
 from facemill.common.text import read_text
 from facemill.pipelines.registry import sha256_of
 from facemill.pipelines.sheets import folded
-from facemill.storage.dataset import Snapshot
+from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.kinds import KINDS
-from facemill.training.runs import snapshot_of
+from facemill.training.runs import read_record, snapshot_of
 
 LEFT_OUT_FILE = "left_out.txt"
 """In a run's folder: the ids of sources that it did not learn from, though its snapshot holds them."""
@@ -65,9 +65,10 @@ def _names(source: Mapping[str, str]) -> set[str]:
     return {folded(source["person"]), folded(source["searched_name"]), source["content_sha256"]} - {""}
 
 
-def learned_by(run: Path, splits: Sequence[str]) -> Identifiers:
-    snapshot = snapshot_of(run)
+def learned_by(run: Path, splits: Sequence[str], elsewhere: Dataset | None = None) -> Identifiers:
+    snapshot = snapshot_of(run, elsewhere)
     left_out = set(read_text(run / LEFT_OUT_FILE).split()) if (run / LEFT_OUT_FILE).exists() else set()
+    left_out.update(read_record(run).unselected)
     return {
         source: identifiers
         for source, identifiers in identifiers_of_sources(snapshot, splits).items()

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from facemill.common.grouping import codes
 from facemill.common.progress import Progress
+from facemill.storage.selection.settings import Selection
 from facemill.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from facemill.training.devices import pick_device
 from facemill.training.loader import Images
@@ -40,10 +41,11 @@ def run_spectral_study(
     progress: Progress,
     snapshot: int | None = None,
     run_cell: RunCell = lambda _name, work: work(),
+    selection: Selection | None = None,
 ) -> RunRecord:
     settings = study.with_preset(train.preset).spectral
     recorded = {"seed": train.seed, "spectral": settings.model_dump(mode="json")}
-    with open_run("spectral-study", dataset, out, recorded, snapshot) as run:
+    with open_run("spectral-study", dataset, out, recorded, snapshot, selection, progress) as run:
         if run.record.finished:
             return run.record
         grid = Grid(run.snapshot, settings)

@@ -24,7 +24,7 @@ class Table(Record):
 
 def write_report(run: Run, title: str, notes: Sequence[str], tables: list[Table]) -> None:
     blocks = [f"# {title} on snapshot {run.snapshot.number}", f"The snapshot's SHA-256 is `{run.snapshot.sha256}`."]
-    blocks += map(markdown_text, [*run.notes, *notes])
+    blocks += map(markdown_text, [*run.record.selection_lines(), *run.notes, *notes])
     for table in tables:
         grid = markdown_table(table.header, table.rows)
         blocks += [f"## {markdown_text(table.title)}", markdown_text(table.caption), grid]

@@ -1,4 +1,4 @@
-"""DeFFace's selection of N people with K pictures each."""
+"""DeFFace's random subset of N people with K pictures each."""
 
 import hashlib
 from collections import defaultdict
@@ -11,7 +11,7 @@ from facemill.pipelines.variants.settings import VariantSettings
 COLUMNS = ("key", "identity_id", "tracklet_id", "time_s")
 
 
-def select(originals: pa.Table, varied: Container[str], settings: VariantSettings) -> tuple[set[str], int]:
+def draw(originals: pa.Table, varied: Container[str], settings: VariantSettings) -> tuple[set[str], int]:
     """The keys chosen, and how many people they show. The crops of one picture count as one, and go together.
 
     Those whose keys are in `varied` come first, so that a dataset that has grown keeps its earlier selection.
