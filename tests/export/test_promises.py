@@ -92,7 +92,7 @@ def test_expired_consent_is_left_out(tmp_path):
     commit_staged(dataset, [stage_subject(dataset, 0), stage_subject(dataset, 1, consent_expires=date(2020, 1, 1))])
     done = run_export(dataset, tmp_path / "out")
     assert set(pq.read_table(tmp_path / "out/samples.parquet")["source_id"].to_pylist()) == {f"c{0:015x}"}
-    assert "consent has ended: 1" in done.notes[0]
+    assert "consent has ended or does not cover this: 1" in done.notes[0]
 
 
 def test_an_erasure_receipt_names_the_exports_that_hold_the_source(tmp_path):
