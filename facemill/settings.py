@@ -15,7 +15,7 @@ from facemill.pipelines.crawl.settings import CrawlSettings
 from facemill.pipelines.photos.settings import PhotoSettings
 from facemill.pipelines.settings import BuildSettings
 from facemill.pipelines.variants.settings import VariantSettings
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 from facemill.storage.steward.settings import StewardSettings
 from facemill.training.settings import TrainSettings
 from facemill.training.study_settings import StudySettings
@@ -49,7 +49,7 @@ class Settings(BuildSettings):
 
     crawl: CrawlSettings = Field(default_factory=CrawlSettings)
     photos: PhotoSettings = Field(default_factory=PhotoSettings)
-    selection: Selection = Field(default_factory=Selection)
+    selection: SelectionSettings = Field(default_factory=SelectionSettings)
     variants: VariantSettings = Field(default_factory=VariantSettings)
     capture: CaptureSettings = Field(default_factory=CaptureSettings)
     steward: StewardSettings = Field(default_factory=StewardSettings)

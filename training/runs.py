@@ -21,7 +21,7 @@ from facemill.storage.query import columns_in
 from facemill.storage.records import Record
 from facemill.storage.selection.select import narrowed
 from facemill.storage.selection.selected import SelectionReport, report_of
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 from facemill.storage.steward.uses import forget_use, record_use
 from facemill.storage.store import LocalStore
 
@@ -105,14 +105,14 @@ def open_run(
     out: str | Path,
     settings: dict[str, Any],
     snapshot: int | None = None,
-    selection: Selection | None = None,
+    selection: SelectionSettings | None = None,
     progress: Progress = UNWATCHED,
 ) -> Iterator[Run]:
     """Start a run in `out`, or take up the one there on the snapshot that it began with."""
     if "://" in str(out) or str(out).startswith("s3:"):
         raise UsageError("A run is written to a folder on this machine, not to a bucket.")
     folder, source = Path(out).expanduser().absolute(), Dataset(dataset)
-    pinned, selection = source.snapshot(snapshot), selection or Selection()
+    pinned, selection = source.snapshot(snapshot), selection or SelectionSettings()
     columns_in(selection.where)  # a wrong condition leaves no folder
     if folder.exists() and not (folder / RECORD_FILE).exists() and not _is_vacant(folder):
         raise UsageError(f"{folder} holds something other than a run. Give --out a new folder.")
@@ -170,7 +170,7 @@ def open_run(
             raise
 
 
-def _apply(run: Run, selection: Selection, progress: Progress) -> set[str]:
+def _apply(run: Run, selection: SelectionSettings, progress: Progress) -> set[str]:
     """Narrow a run to its selection, and return the sources that it then reads."""
     run.snapshot = narrowed(run.snapshot, selection, "training")
     report, earlier = report_of(run.snapshot), run.record.selection
@@ -208,7 +208,9 @@ def _is_vacant(folder: Path) -> bool:
     return not names or (names == {RECORD_FILE} and not read_record(folder).finished)
 
 
-def _check_same(folder: Path, earlier: RunRecord, asked: RunRecord, snapshot: Snapshot, selection: Selection) -> None:
+def _check_same(
+    folder: Path, earlier: RunRecord, asked: RunRecord, snapshot: Snapshot, selection: SelectionSettings
+) -> None:
     if earlier.recipe != asked.recipe:
         difference = f"of the recipe {earlier.recipe}"
     elif earlier.snapshot_sha256 != snapshot.sha256:
@@ -217,7 +219,9 @@ def _check_same(folder: Path, earlier: RunRecord, asked: RunRecord, snapshot: Sn
         before, now = flatten(earlier.settings), flatten(asked.settings)
         changes = [f"{key} was {before.get(key)}" for key in before | now if before.get(key) != now.get(key)]
         difference = f"with other settings ({', '.join(changes)})"
-    elif (was := earlier.selection.asked if earlier.selection else Selection()).options() != selection.options():
+    elif (
+        was := earlier.selection.asked if earlier.selection else SelectionSettings()
+    ).options() != selection.options():
         difference = f"with another selection ({was})"
     else:
         return

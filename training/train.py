@@ -10,7 +10,7 @@ from facemill.common.progress import Progress
 from facemill.pipelines.registry import sha256_of
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.selection.select import narrowed
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 from facemill.training.checkpoint import CHECKPOINT_FILE
 from facemill.training.devices import from_first_rank, pick_device, process_group, rank, to_batch
 from facemill.training.export import export
@@ -41,13 +41,13 @@ def train(
     settings: TrainSettings,
     snapshot: int | None,
     progress: Progress,
-    selection: Selection | None = None,
+    selection: SelectionSettings | None = None,
 ) -> RunRecord | None:
     """Run a recipe in `out`, or finish the run there. Under `torchrun`, only the first process gets the record."""
     with process_group(pick_device(settings.device)):
         if rank():
             if number := from_first_rank(0):
-                selected = narrowed(Dataset(dataset).snapshot(number), selection or Selection(), "training")
+                selected = narrowed(Dataset(dataset).snapshot(number), selection or SelectionSettings(), "training")
                 recipe = make_recipe(name, selected, settings)
                 fit(recipe, getattr(settings, name), Path(out).expanduser(), settings, Progress())
             return None

@@ -19,7 +19,7 @@ from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.records import Provenance
 from facemill.storage.schema import read_table
 from facemill.storage.selection.select import require_samples, select
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 
 _JOB_PARENTS = 512
 
@@ -30,7 +30,7 @@ def augment(
     settings: VariantSettings,
     executor: Executor,
     progress: Progress,
-    asked: Selection | None = None,
+    asked: SelectionSettings | None = None,
 ) -> Report:
     dataset.snapshot()  # there must be a dataset already
     provenance = Provenance(operation="augment", settings={"variants": settings.model_dump(mode="json")})
@@ -39,13 +39,15 @@ def augment(
 
     def plan(head: Snapshot) -> list[VariantJob]:
         intake.report.notes.clear()
-        return list(_jobs(head, _wanted(head, settings, asked or Selection(), intake.report.notes), jpeg_quality))
+        return list(
+            _jobs(head, _wanted(head, settings, asked or SelectionSettings(), intake.report.notes), jpeg_quality)
+        )
 
     return intake.run(dataset.on_head(plan), executor, provenance, "Making variants")
 
 
 def _wanted(
-    snapshot: Snapshot, settings: VariantSettings, asked: Selection, notes: list[str]
+    snapshot: Snapshot, settings: VariantSettings, asked: SelectionSettings, notes: list[str]
 ) -> dict[str, Sequence[VariantKind]]:
     """The kinds that each chosen original lacks. One that a steward has rejected is not made again."""
     kinds = kinds_of(settings)

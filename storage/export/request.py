@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from facemill.storage.selection.selected import SelectionReport
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Request:
     """The most verification pairs in one list."""
     pairs_split: str = ""
     """Left empty, `test`, or else `validation`."""
-    selection: Selection = field(default_factory=Selection)
+    selection: SelectionSettings = field(default_factory=SelectionSettings)
     """It applies to what the filters leave."""
 
 

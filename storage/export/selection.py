@@ -12,8 +12,8 @@ from facemill.common.errors import UsageError
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.records import Shard
-from facemill.storage.selection import settings
 from facemill.storage.selection.select import require_samples, select
+from facemill.storage.selection.settings import SelectionSettings
 from facemill.storage.shards import COUNTED, tally
 from facemill.storage.splits import SPLITS
 
@@ -24,7 +24,7 @@ class Selection:
     """One pass over the small columns. It keeps a few numbers for each sample, and no picture."""
 
     def __init__(
-        self, snapshot: Snapshot, filters: dict[str, list[str]], asked: settings.Selection, permission: Permission
+        self, snapshot: Snapshot, filters: dict[str, list[str]], asked: SelectionSettings, permission: Permission
     ) -> None:
         self.snapshot = snapshot
         self.filters = {column: _as_stored(snapshot, column, values) for column, values in filters.items() if values}

@@ -15,7 +15,7 @@ from facemill.storage.query import columns_in, mask_where
 from facemill.storage.schema import is_in
 from facemill.storage.selection.faces import Faces, combined
 from facemill.storage.selection.selected import Removed, Selected, SelectionReport, digest
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 from facemill.storage.selection.variety import Hashes, Looks, Mask, most_varied, without_near_copies
 
 _OF_VARIANTS, _OF_CROPS = {"variant", "parent_key"}, {"crop", "width", "height"}
@@ -30,7 +30,7 @@ _READS = {
 
 def select(
     snapshot: Snapshot,
-    selection: Selection,
+    selection: SelectionSettings,
     permission: Permission | None = None,
     within: Mapping[str, Collection[str]] | None = None,
 ) -> Selected:
@@ -61,7 +61,7 @@ def select(
     return Selected(snapshot.dataset, snapshot.manifest, snapshot.sha256, kept, report)
 
 
-def narrowed(snapshot: Snapshot, selection: Selection, purpose: Purpose = "") -> Snapshot:
+def narrowed(snapshot: Snapshot, selection: SelectionSettings, purpose: Purpose = "") -> Snapshot:
     """For a reader that asks about consent itself: with no selection, this is the snapshot as it is."""
     if not selection:
         return snapshot
@@ -77,7 +77,7 @@ def require_samples(selected: Selected) -> Selected:
     return selected
 
 
-def _main_subject(faces: Faces, kept: Mask, selection: Selection) -> Mask:
+def _main_subject(faces: Faces, kept: Mask, selection: SelectionSettings) -> Mask:
     """A photo or a capture shows its subject alone."""
     from facemill.storage.people.splitting import videos_in
     from facemill.storage.people.subjects import main_subjects
@@ -99,34 +99,41 @@ def _main_subject(faces: Faces, kept: Mask, selection: Selection) -> Mask:
     return np.asarray((of_sample == -2) | (of_sample == faces.codes("identity_id")))
 
 
-def _where(faces: Faces, kept: Mask, selection: Selection) -> Mask:
-    """A face is judged once, unless the condition is about what tells its samples apart."""
+def _where(faces: Faces, kept: Mask, selection: SelectionSettings) -> Mask:
+    """The condition sees only the samples that answer for those still kept, so a window counts each face once."""
     named = columns_in(selection.where)
-    passed = mask_where(faces.table(named or ["source_id"]), selection.where)
-    if _OF_VARIANTS & set(named):
-        return passed
-    judges = faces.parents if _OF_CROPS & set(named) else faces.leads
-    if "key" in named:  # a sample that is asked for by its own key answers for itself
-        quoted = is_in(faces.table(["key"]), "key", re.findall(r"'([^']*)'", selection.where))
-        own = np.asarray(quoted)
-        judges = np.where(own, np.arange(len(own)), np.where(own[faces.parents], faces.parents, judges))
+    judges = _judges(faces, set(named), re.findall(r"'([^']*)'", selection.where))
+    passed = _marked(judges[kept], len(kept))
+    passed[passed] = mask_where(faces.table(named or ["source_id"]).filter(passed), selection.where)
     return passed[judges]
 
 
-def _distinct(faces: Faces, kept: Mask, selection: Selection) -> Mask:
+def _judges(faces: Faces, named: set[str], quoted: list[str]) -> Indices:
+    """The sample that answers for each: its face's lead, unless the condition names what tells them apart."""
+    itself = np.arange(faces.snapshot.manifest.samples)
+    if named & _OF_VARIANTS:
+        return itself
+    judges = faces.parents if named & _OF_CROPS else faces.leads
+    if "key" not in named:
+        return judges
+    by_key = np.asarray(is_in(faces.table(["key"]), "key", quoted))
+    return np.where(by_key, itself, np.where(by_key[faces.parents], faces.parents, judges))
+
+
+def _distinct(faces: Faces, kept: Mask, selection: SelectionSettings) -> Mask:
     """One pose under two filters or lights is two pictures, though their hashes agree."""
     leads, hashes = _best_first(faces, _leads(faces, kept))
     groups = combined(*(faces.codes(name)[leads] for name in ("identity_id", "spectrum", "lighting")))
     return _followed(faces, leads[without_near_copies(groups, hashes)])
 
 
-def _min_per_person(faces: Faces, kept: Mask, selection: Selection) -> Mask:
+def _min_per_person(faces: Faces, kept: Mask, selection: SelectionSettings) -> Mask:
     people = faces.codes("identity_id")
     counts = np.bincount(people[_leads(faces, kept)], minlength=people.max() + 1)
     return np.asarray(counts[people] >= (selection.min_per_person or 0))
 
 
-def _max_per_person(faces: Faces, kept: Mask, selection: Selection) -> Mask:
+def _max_per_person(faces: Faces, kept: Mask, selection: SelectionSettings) -> Mask:
     people, leads, most = faces.codes("identity_id"), _leads(faces, kept), selection.max_per_person or 0
     has_more = np.bincount(people[leads])[people[leads]] > most
     rivals, hashes = _best_first(faces, leads[has_more])
@@ -141,7 +148,7 @@ def _max_per_person(faces: Faces, kept: Mask, selection: Selection) -> Mask:
 
 def _leads(faces: Faces, kept: Mask) -> Indices:
     """The sample that stands for each face that still has one."""
-    return np.flatnonzero(np.bincount(faces.leads[kept]))
+    return np.flatnonzero(_marked(faces.leads[kept], len(kept)))
 
 
 def _best_first(faces: Faces, leads: Indices) -> tuple[Indices, Hashes]:
@@ -153,12 +160,16 @@ def _best_first(faces: Faces, leads: Indices) -> tuple[Indices, Hashes]:
 
 def _followed(faces: Faces, leads: Indices) -> Mask:
     """All the samples of these faces."""
-    chosen = np.zeros(len(faces.leads), bool)
-    chosen[leads] = True
-    return chosen[faces.leads]
+    return _marked(leads, len(faces.leads))[faces.leads]
 
 
-_PARTS: dict[str, Callable[[Faces, Mask, Selection], Mask]] = {
+def _marked(places: Indices, count: int) -> Mask:
+    mask = np.zeros(count, bool)
+    mask[places] = True
+    return mask
+
+
+_PARTS: dict[str, Callable[[Faces, Mask, SelectionSettings], Mask]] = {
     "main_subject": _main_subject,
     "where": _where,
     "distinct": _distinct,

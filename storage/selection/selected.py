@@ -12,7 +12,7 @@ from facemill.common.plurals import counted
 from facemill.storage.dataset import Snapshot
 from facemill.storage.records import Record, Shard
 from facemill.storage.schema import read_table
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 from facemill.storage.selection.variety import Mask
 
 
@@ -24,7 +24,7 @@ class Removed(Record):
 
 
 class SelectionReport(Record):
-    asked: Selection
+    asked: SelectionSettings
     removed: list[Removed]
     """By each part, in the order in which they applied."""
     samples: int

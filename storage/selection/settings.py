@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints
 from facemill.common.settings import Section
 
 
-class Selection(Section):
+class SelectionSettings(Section):
     """The samples that `samples`, `export`, `train`, `evaluate` and `augment` work on. Its parts apply in order."""
 
     main_subject: bool = False

@@ -20,7 +20,7 @@ from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.pairs import PairPool
 from facemill.storage.selection.select import narrowed
 from facemill.storage.selection.selected import SelectionReport, report_of
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 from facemill.training.evaluation.conditions import AS_IS, Condition
 from facemill.training.evaluation.encoders import BatchEmbedder, LoadedModel, load_model, raw_pixels
 from facemill.training.evaluation.faces import FaceCrops, PhotoFaces, StoredFaces
@@ -100,7 +100,7 @@ class Evaluation:
     models: ModelSettings = field(default_factory=ModelSettings)
     workers: int | None = None
     progress: Progress = field(default_factory=Progress)
-    selection: Selection = field(default_factory=Selection)
+    selection: SelectionSettings = field(default_factory=SelectionSettings)
     """Of a dataset's samples. It applies to the whole snapshot, before the test's own filters."""
 
     def of_pairs(self, file: Path, images: Path | None = None) -> Result:

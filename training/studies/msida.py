@@ -13,7 +13,7 @@ from facemill.common.progress import Progress
 from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.settings import ModelSettings
 from facemill.storage.pairs import IndexPairs, PairPool
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 from facemill.storage.store import LocalStore
 from facemill.training.devices import pick_device
 from facemill.training.evaluation.conditions import Condition
@@ -50,7 +50,7 @@ def run_msida(
     models: ModelSettings,
     progress: Progress,
     snapshot: int | None = None,
-    selection: Selection | None = None,
+    selection: SelectionSettings | None = None,
 ) -> RunRecord:
     """A run that was killed carries on with the first resolution that it had not finished."""
     settings = study.with_preset(train.preset).msida

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from facemill.common.grouping import codes
 from facemill.common.progress import Progress
-from facemill.storage.selection.settings import Selection
+from facemill.storage.selection.settings import SelectionSettings
 from facemill.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from facemill.training.devices import pick_device
 from facemill.training.loader import Images
@@ -41,7 +41,7 @@ def run_spectral_study(
     progress: Progress,
     snapshot: int | None = None,
     run_cell: RunCell = lambda _name, work: work(),
-    selection: Selection | None = None,
+    selection: SelectionSettings | None = None,
 ) -> RunRecord:
     settings = study.with_preset(train.preset).spectral
     recorded = {"seed": train.seed, "spectral": settings.model_dump(mode="json")}
