@@ -5,12 +5,19 @@ from contextlib import suppress
 import httpx
 from prefect import get_client
 from prefect.events import Event
-from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+from prefect.settings import (
+    PREFECT_API_REQUEST_TIMEOUT,
+    PREFECT_API_URL,
+    PREFECT_CLIENT_MAX_RETRIES,
+    temporary_settings,
+)
 
 from facemill.common.errors import FacemillError
 from facemill.flows.server import find_server
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.approvals import APPROVED_EVENT, Approval, mark_announced, unannounced
+
+_TIMEOUT_S = 5
 
 
 def announce(dataset: Dataset) -> str:
@@ -47,7 +54,9 @@ def _send(dataset: Dataset, approval: Approval) -> bool:
     event = Event.model_validate({"event": APPROVED_EVENT, "resource": resource, "payload": payload})
     try:
         with (
-            temporary_settings({PREFECT_API_URL: url, PREFECT_CLIENT_MAX_RETRIES: 0}),
+            temporary_settings(
+                {PREFECT_API_URL: url, PREFECT_CLIENT_MAX_RETRIES: 0, PREFECT_API_REQUEST_TIMEOUT: _TIMEOUT_S}
+            ),
             get_client(sync_client=True) as client,
         ):
             client.request("POST", "/events", json=[event.model_dump(mode="json")])

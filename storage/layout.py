@@ -19,7 +19,8 @@ _DOWNLOAD = r"(?:[0-9a-f]{16}-){1,2}[0-9a-f]{16}\.\w+"
 _OTHERS = {
     "snapshots": r"\d{6,}\.json",
     "decisions": r"\d{6,}\.json",
-    "approvals": r"\d{6,}\.(?:json|sent)",
+    "approvals": r"\d{6,}\.(?:json|parquet|sent)",
+    "checked": r"[0-9a-f]{16}\.json",
     "uses": r"[0-9a-f]{16}\.(?:json|parquet)",
     "erasures": r"\d{8}-[0-9a-f]{8}/(?:order|receipt)\.json",
     "staging": r"(?:unsealed|failures)\.json|probe-[0-9a-f]{12}",

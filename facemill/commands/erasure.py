@@ -60,9 +60,7 @@ def _show_plan(plan: "ErasurePlan", yes: bool) -> None:
     """Without `yes` the command ends here, and not with 0, so that no script takes a preview for an erasure."""
     from facemill.storage.steward.uses import uses_of
 
-    parts = dict.fromkeys(plan.scope.trimmed, "this person only")
-    parts |= {id_: "the stretch that it repeats" if id_ in parts else "whole, as a copy" for id_ in plan.scope.copies}
-    rows = [(e.source_id, plan.samples[e.source_id], parts.get(e.source_id, "whole"), e.origin) for e in plan.sources]
+    rows = [(e.source_id, plan.samples[e.source_id], plan.extent(e.source_id), e.origin) for e in plan.sources]
     # Every video is listed: one that is reached as a re-upload was matched by its pictures, which can be wrong.
     stills = {entry.source_id for entry in [e for e in plan.sources if not KINDS[e.kind].has_time][_LISTED:]}
     show_table(("source", "samples", "goes", "origin"), (row for row in rows if row[0] not in stills))

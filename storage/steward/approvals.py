@@ -8,6 +8,7 @@ import pyarrow as pa
 from facemill.common.errors import FacemillError
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.steward.checks import Check, run_checks
+from facemill.storage.steward.inventory import record_inventory
 from facemill.storage.steward.journal import Signed, encode, load, signature
 
 APPROVED_EVENT = "facemill.snapshot.approved"
@@ -48,7 +49,8 @@ def sign(snapshot: Snapshot, checks: Sequence[Check], who: str, why: str = "", *
         automatic=automatic,
         checks=[check.name for check in checks],
     )
-    snapshot.dataset.store.create(_path(snapshot.number), encode(approval))
+    if snapshot.dataset.store.create(_path(snapshot.number), encode(approval)):
+        record_inventory(snapshot)
     if not (recorded := approval_of(snapshot)):
         raise FacemillError(f"The manifest of snapshot {snapshot.number} was changed after its approval. Restore it.")
     return recorded
@@ -85,7 +87,8 @@ def mark_announced(dataset: Dataset, approval: Approval) -> None:
 
 
 def _explain(check: Check) -> str:
-    lines = check.faults[:_SHOWN_FAULTS] + (["... and more"] if check.faults[_SHOWN_FAULTS:] else [])
+    more = check.count - _SHOWN_FAULTS
+    lines = check.faults[:_SHOWN_FAULTS] + ([f"... and {more:,} more"] if more > 0 else [])
     return "\n  ".join([f"Failed: {check.name}", *lines, *filter(None, [check.remedy])])
 
 

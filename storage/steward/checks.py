@@ -1,13 +1,16 @@
 """What must hold of a snapshot before it is approved."""
 
+from typing import Any
+
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import computed_field
+from pydantic import computed_field, model_validator
 
 from facemill.common.errors import DamagedError
 from facemill.common.progress import UNWATCHED, Progress
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
+from facemill.storage.layout import DATA_FOLDERS, own_files
 from facemill.storage.people.leaks import likely_leaks
 from facemill.storage.people.splitting import is_closed_set
 from facemill.storage.records import Record
@@ -17,6 +20,7 @@ from facemill.storage.steward.erased import unfinished
 from facemill.storage.verify import verify
 
 LISTED_FAULTS = 100
+HAS_TERMS = "Every source has a licence or consent"
 _LEDGER = ["source_id", "origin", "outcome", "reason", "split", "copy_of", "samples", "details"]
 _SETTLING = (
     "`facemill link DIR` moves people whose split was drawn. For a split that you gave, confirm with "
@@ -28,9 +32,17 @@ _TERMS = ["licence", "consent_reference"]
 class Check(Record):
     name: str
     faults: list[str] = []
+    count: int = 0
+    """How many faults there are. Only the first are listed."""
     remedy: str = ""
     notes: list[str] = []
     """Things for a steward to judge, which do not fail the check."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _counted(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        faults = fields.get("faults", [])
+        return {"count": len(faults)} | fields | {"faults": _listed(faults, fields.get("count"))}
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -45,11 +57,16 @@ def run_checks(
     hashes: bool = True,
     unstored: pa.Table | None = None,
 ) -> list[Check]:
-    """Without `hashes`, only tables are read. `unstored` has vectors of people for whom the snapshot has none."""
+    """Without `hashes`, only tables and the sizes of files are read.
+
+    `unstored` has vectors of people for whom the snapshot has none.
+    """
     checks = []
     if hashes:
-        faults = _listed(verify(snapshot, threads, progress))
+        faults = verify(snapshot, threads, progress)
         checks.append(Check(name="Files match their hashes", faults=faults, remedy="Restore them from a backup."))
+    else:
+        checks.append(_present(snapshot))
     try:
         ledger = snapshot.ledger(_LEDGER + _TERMS)
         used = ledger.filter(pc.greater(ledger["samples"], 0))
@@ -68,6 +85,16 @@ def without_terms(ledger: pa.Table) -> pa.Table:
 def ids_without_terms(snapshot: Snapshot) -> list[str]:
     ledger = snapshot.ledger(["source_id", "samples", "licence", "consent_reference"])
     return list(without_terms(ledger)["source_id"].to_pylist())
+
+
+def _present(snapshot: Snapshot) -> Check:
+    sizes = own_files(snapshot.dataset.store, *DATA_FOLDERS)
+    faults = [
+        f"{file.path}: {'its size is not the one recorded' if file.path in sizes else 'missing'}"
+        for file in snapshot.manifest.files
+        if sizes.get(file.path) != file.size_bytes
+    ]
+    return Check(name="Every file is there, at its size", faults=faults, remedy="Restore them from a backup.")
 
 
 def _people(snapshot: Snapshot, used: pa.Table, unstored: pa.Table | None) -> Check:
@@ -96,7 +123,7 @@ def _people(snapshot: Snapshot, used: pa.Table, unstored: pa.Table | None) -> Ch
         )
     if exempt:
         notes.append(f"People in several splits by design, under the closed-set protocol: {exempt:,}")
-    return Check(name="No person is in two splits", faults=_listed(faults), remedy=_SETTLING, notes=notes)
+    return Check(name="No person is in two splits", faults=faults, remedy=_SETTLING, notes=notes)
 
 
 def _copies(used: pa.Table) -> Check:
@@ -108,14 +135,15 @@ def _copies(used: pa.Table) -> Check:
         for other in copies
         if splits.get(other, split) != split
     ]
-    return Check(name="No re-upload is in two splits", faults=_listed(faults), remedy="Reject one of each pair.")
+    return Check(name="No re-upload is in two splits", faults=faults, remedy="Reject one of each pair.")
 
 
 def _terms(used: pa.Table) -> Check:
-    gone = used.filter(is_in(used, "outcome", ["gone"]))
+    gone, bare = used.filter(is_in(used, "outcome", ["gone"])), without_terms(used)
     return Check(
-        name="Every source has a licence or consent",
-        faults=_sources(without_terms(used), "has neither"),
+        name=HAS_TERMS,
+        faults=_sources(bare, "has neither"),
+        count=bare.num_rows,
         remedy='Record the terms under which you use them: facemill licence DIR "TERMS"',
         notes=_sources(gone, "has been taken down where it was published; erase it or keep it"),
     )
@@ -126,6 +154,7 @@ def _consent(snapshot: Snapshot, used: pa.Table) -> Check:
     return Check(
         name="No consent has expired",
         faults=_sources(lacking, "is past the end of its consent, has withdrawn it, or is outside its scope"),
+        count=lacking.num_rows,
         remedy="Ingest the renewed consent, or run `facemill enforce-retention`.",
     )
 
@@ -136,7 +165,7 @@ def _settled(snapshot: Snapshot) -> Check:
     faults = [] if snapshot.manifest.samples else ["it has no samples"]
     faults += [f"decision {entry.number} is not applied; apply or undo it in `facemill review`" for entry in waiting]
     faults += [f"erasure {order.erasure_id} is unfinished; run it again" for order in unfinished(dataset)]
-    return Check(name="It has samples, and no decision or erasure is pending", faults=_listed(faults))
+    return Check(name="It has samples, and no decision or erasure is pending", faults=faults)
 
 
 def _sources(rows: pa.Table, fault: str) -> list[str]:

@@ -46,6 +46,12 @@ class ErasurePlan:
     """Erasures that already cover a part of the request."""
     notes: Sequence[str] = ()
 
+    def extent(self, source_id: str) -> str:
+        """How much of a source goes."""
+        if source_id in self.scope.trimmed:
+            return "the stretch that it repeats" if source_id in self.scope.copies else "this person only"
+        return "whole, as a copy" if source_id in self.scope.copies else "whole"
+
 
 def plan_erasure(
     dataset: Dataset,
