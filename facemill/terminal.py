@@ -84,6 +84,8 @@ def close_with(report: "Report") -> None:
     show_problems(report.problems)
     for note in report.notes:
         say(note)
+    if report.contact_sheet:
+        say(f"Contact sheet: {report.contact_sheet}")
     say(report.headline(), "bold")
     if report.failures:
         raise typer.Exit(1)

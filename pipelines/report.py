@@ -26,6 +26,8 @@ class Report(BaseModel):
     problems: list[Problem] = []
     """Inputs that failed, were refused or were built in part, in this run or an earlier one."""
     notes: list[str] = []
+    contact_sheet: str = ""
+    """Where a build keeps its picture of the people who were added last."""
 
     @property
     def failures(self) -> list[Problem]:

@@ -27,7 +27,7 @@ from facemill.api.options import (
     settings_of,
 )
 from facemill.api.running import Runner, local_runner, watching
-from facemill.common.errors import UsageError
+from facemill.common.errors import DamagedError, UsageError
 from facemill.common.progress import Progress
 
 if TYPE_CHECKING:
@@ -121,15 +121,23 @@ def build(
         if other := next((source for source in named if "://" in source and not is_url(source)), None):
             raise UsageError(f"{other} is neither a path nor a URL that starts with https:// or http://.")
         urls, paths = list(filter(is_url, named)), [Path(source) for source in named if not is_url(source)]
-        if not urls:
-            return build_files(paths, target, chosen, executor, progress, rebuild)
+        if urls:
+            from facemill.pipelines.crawl.crawler import download_and_build
+            from facemill.pipelines.crawl.targets import targets_of_urls
 
-        from facemill.pipelines.crawl.crawler import download_and_build
-        from facemill.pipelines.crawl.targets import targets_of_urls
+            targets = targets_of_urls(urls, chosen, chosen.crawl)  # a wrong URL is refused before the files are built
+            local = [build_files(paths, target, chosen, executor, progress, rebuild)] if paths else []
+            report = combined([*local, *download_and_build(targets, target, chosen, executor, progress, rebuild)])
+        else:
+            report = build_files(paths, target, chosen, executor, progress, rebuild)
 
-        targets = targets_of_urls(urls, chosen, chosen.crawl)  # a wrong URL is refused before the files are built
-        local = [build_files(paths, target, chosen, executor, progress, rebuild)] if paths else []
-        return combined([*local, *download_and_build(targets, target, chosen, executor, progress, rebuild)])
+        from facemill.api.contact_sheet import store_contact_sheet
+
+        try:
+            report.contact_sheet = store_contact_sheet(target, replace=report.changed) if report.snapshot else ""
+        except (DamagedError, OSError) as error:  # the build itself is committed
+            report.notes.append(f"No contact sheet was written: {error}")
+        return report
 
 
 def crawl(

@@ -8,11 +8,16 @@ import pyarrow.compute as pc
 from PIL import Image, ImageDraw, ImageOps
 
 from facemill.common.plurals import counted
-from facemill.storage.schema import is_in
+from facemill.storage.consent import Permission
+from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.layout import CONTACT_SHEET
+from facemill.storage.schema import LOCATED, is_in, read_table, stack
 from facemill.storage.shards import read_images
 from facemill.storage.store import Store
 
 PEOPLE, _COLUMNS = 20, 8
+_SHARDS_READ = 2
+_READ = ["source_id", "identity_id", "crop", "variant", "file", "offset", "size"]
 _CELL_PX, _LABEL_PX = 112, 190
 
 
@@ -37,3 +42,32 @@ def contact_sheet(store: Store, samples: pa.Table) -> Image.Image:
 def as_jpeg(sheet: Image.Image) -> bytes:
     sheet.save(file := io.BytesIO(), "JPEG", quality=92)
     return file.getvalue()
+
+
+def store_contact_sheet(dataset: Dataset, *, replace: bool) -> str:
+    """Keep a sheet of the people who were added last in the dataset's cache. Returns its place, if there is one."""
+    store = dataset.store
+    if replace or CONTACT_SHEET not in store.sizes("cache"):
+        shown, sheet = dataset.on_head(lambda head: (head, _latest(head)))
+        if sheet:
+            store.write(CONTACT_SHEET, sheet)
+        # An erasure clears the cache after it has removed the shards, so one that missed this file shows here.
+        if not sheet or shown.removed_files():
+            store.delete([CONTACT_SHEET])
+            return ""
+    return store.url(CONTACT_SHEET)
+
+
+def _latest(snapshot: Snapshot) -> bytes:
+    """A face that rests on consent is never shown, since the file would outlast it."""
+    dataset = snapshot.dataset
+    shards = [shard for shard in snapshot.manifest.shards if "original" in shard.counts["variant"]][-_SHARDS_READ:]
+    rows = stack([read_table(dataset.store, shard.table.path, _READ) for shard in shards], LOCATED, _READ)
+    ledger = snapshot.ledger(["source_id", "consent_reference", "consent_expires"])
+    consented = pc.or_(pc.not_equal(ledger["consent_reference"], ""), ledger["consent_expires"].is_valid())
+    rows = rows.filter(pc.invert(pc.is_in(rows["source_id"], ledger["source_id"].filter(consented))))
+    if not len(rows := Permission(dataset).filter(rows.filter(pc.equal(rows["variant"], "original")))):
+        return b""
+    rows = rows.filter(pc.equal(rows["crop"], pc.min(rows["crop"])))  # `aligned`, where it is stored
+    last = pc.unique(rows["identity_id"])[-PEOPLE:].to_pylist()
+    return as_jpeg(contact_sheet(dataset.store, rows.filter(is_in(rows, "identity_id", last))))

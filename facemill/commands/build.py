@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from facemill.api import adding, reading
+from facemill.api import adding
 from facemill.api.options import WorkersOption
 from facemill.commands.binding import command
 from facemill.common.errors import UsageError
@@ -27,10 +27,8 @@ def demo(
     workers: WorkersOption = None,
 ) -> None:
     """Render a synthetic interview, build it, and write a contact sheet. Needs no input."""
-    from facemill.api.contact_sheet import as_jpeg
     from facemill.demo import render_interview
     from facemill.storage.dataset import Dataset
-    from facemill.storage.layout import CONTACT_SHEET
 
     dataset, video = Dataset(folder), folder.expanduser() / "interview.mp4"
     say("Rendering a synthetic interview from two public-domain portraits (NASA, US Navy).")
@@ -40,5 +38,4 @@ def demo(
     if not dataset.store.create(video.name, rendered) and video.read_bytes() != rendered:
         raise UsageError(f"{video} exists and is not this demo's. Name another folder.")
     close_with(adding.build(video, folder, licence="public domain", workers=workers, config=False, progress=True))
-    dataset.store.write(CONTACT_SHEET, as_jpeg(reading.open(folder).contact_sheet()))
-    say(f"Contact sheet: {dataset.store.url(CONTACT_SHEET)}. Next: facemill review {shlex.quote(str(folder))}")
+    say(f"Next: facemill review {shlex.quote(str(folder))}")

@@ -8,8 +8,9 @@ from facemill.storage.dataset import Snapshot
 from facemill.storage.records import Manifest, Record
 from facemill.storage.schema import LEDGER, read_table, stack
 from facemill.storage.shards import COUNTED
+from facemill.storage.steward.changes import SOURCE_VALUES, Change, State, people_changes, source_changes
 
-_COMPARED = ["source_id", "outcome", "recipe", "split", "samples", "identities", "licence", "consent_expires"]
+_COMPARED = ["source_id", "recipe", "identities", *SOURCE_VALUES]
 
 
 class Diff(Record):
@@ -31,9 +32,12 @@ class Diff(Record):
     sources_changed: list[str] = []
     identities_added: list[str] = []
     identities_removed: list[str] = []
+    sources: list[Change] = []
+    people: list[Change] = []
+    """With `sources`, only where names and values were asked for."""
 
 
-def diff(old: Snapshot, new: Snapshot) -> Diff:
+def diff(old: Snapshot, new: Snapshot, *, named: bool = False) -> Diff:
     before, after = old.manifest, new.manifest
     counts = {}
     for column in COUNTED:
@@ -55,7 +59,8 @@ def diff(old: Snapshot, new: Snapshot) -> Diff:
         ],
     )
     try:
-        return totals.model_copy(update={"detailed": True, **_details(old, new)})
+        ids = _details(old, new)
+        return totals.model_copy(update={"detailed": True, **ids, **(_named(old, new, ids) if named else {})})
     except FileNotFoundError:
         return totals
 
@@ -75,6 +80,12 @@ def _details(old: Snapshot, new: Snapshot) -> dict[str, list[str]]:
         "identities_added": sorted(now - was),
         "identities_removed": sorted(was - now),
     }
+
+
+def _named(old: Snapshot, new: Snapshot, ids: dict[str, list[str]]) -> dict[str, list[Change]]:
+    kinds: dict[str, State] = {"sources_added": "new", "sources_removed": "gone", "sources_changed": "changed"}
+    states = {id_: state for kind, state in kinds.items() for id_ in ids[kind]}
+    return {"sources": source_changes(old, new, states), "people": people_changes(old, new)}
 
 
 def _rows(snapshot: Snapshot, other: Snapshot) -> dict[str, dict[str, Any]]:
