@@ -139,7 +139,8 @@ class Snapshot:
             tables = [read_table(self.dataset.store, page.path, columns) for page in self.manifest.tracklets]
         else:
             pages = [page for page in self.manifest.tracklets if wanted & self.dataset.source_ids(page)]
-            tables = [read_table(self.dataset.store, page.path) for page in pages]
+            read = columns and list(dict.fromkeys([*columns, "source_id"]))
+            tables = [read_table(self.dataset.store, page.path, read) for page in pages]
             tables = [table.filter(is_in(table, "source_id", wanted)) for table in tables]
         return stack([table.select(columns or TRACKLETS.names) for table in tables], TRACKLETS, columns)
 

@@ -45,6 +45,8 @@ class Source(Record):
     codec: str = ""
     width: Int32 = 0
     height: Int32 = 0
+    fps: float = 0
+    """The nominal frame rate. Format 1 did not record it."""
     duration_s: float = 0
     decoded_s: float = 0
 

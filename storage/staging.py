@@ -161,6 +161,20 @@ class Stage:
         return staged
 
 
+class DryStage(Stage):
+    """For a job that is run only to see what it does. Nothing reaches the store."""
+
+    def finish(
+        self,
+        sources: Sequence[Source],
+        rows: Sequence[Row] = (),
+        funnel: Funnel | None = None,
+        tracklets: Sequence[Tracklet] = (),
+    ) -> Staged:
+        nothing = {"folder": "", "funnel": Funnel(), "samples": 0, "size_bytes": 0, "files": []}
+        return Staged(job_id=self._job_id, provenance=self._provenance, sources=list(sources), **nothing)
+
+
 def waiting(dataset: Dataset) -> list[Staged]:
     """Sealed work that no commit has taken yet, whichever run made it."""
     found = []

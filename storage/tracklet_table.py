@@ -9,6 +9,7 @@ SAMPLE_COLUMNS = ["tracklet_id", "source_id", "shot", "time_s", "identity_id", "
 _UNOBSERVED = {
     "screen_s": 0.0,
     "tracked": False,
+    "track": b"",
     "placed": True,
     "vector": b"",
     "embedder": "",

@@ -21,9 +21,10 @@ from facemill.settings import Settings
 from facemill.storage import consent, purposes
 from facemill.storage.dataset import Snapshot, manifest_path
 from facemill.storage.query import check_columns, rows_where
-from facemill.storage.schema import LEDGER, LOCATED
+from facemill.storage.schema import LEDGER, LOCATED, stack
 from facemill.storage.selection.select import select
 from facemill.storage.shards import read_images
+from facemill.storage.tracks import TRACKS, packed_tracks, track_tables
 
 if TYPE_CHECKING:
     from facemill.training.torch_dataset import FaceDataset
@@ -70,6 +71,13 @@ class DatasetView:
         with self._reading():
             rows = self._snapshot.ledger([name for name in LEDGER.names if name not in _INTERNAL])
         return rows_where(rows, where, "sources") if where else rows
+
+    def tracks(self, where: str | None = None) -> pa.Table:
+        """A row for each tracklet of a video, with lists of its times, boxes and landmarks at every sampled frame."""
+        with self._reading():
+            packed = packed_tracks(self._snapshot, self._permission())
+            rows = stack(list(track_tables(self._snapshot, packed)), TRACKS)
+        return rows_where(rows, where, "tracks") if where else rows
 
     def image(self, key: str) -> NDArray[np.uint8]:
         """A sample's picture: RGB, height x width x 3."""

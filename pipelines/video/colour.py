@@ -21,7 +21,7 @@ _RED_AND_BLUE_WEIGHTS = {
     9: (0.2627, 0.0593),
     10: (0.2627, 0.0593),
 }
-_PQ, _HLG = 16, 18
+HDR = _PQ, _HLG = 16, 18
 _BT2020_TO_709_BGR = np.array([[1.1187, -0.1006, -0.0182], [-0.0083, 1.1329, -0.1246], [-0.0728, -0.5876, 1.6605]])
 _REFERENCE_WHITE_NITS = 203  # ITU-R BT.2408
 _KNEE = 0.6
@@ -43,10 +43,10 @@ def yuv_matrix(colorspace: int, height: int, full_range: bool, bits: int) -> Flo
 
 
 def to_bgr(yuv: npt.NDArray[np.integer], matrix: Floats, transfer: int) -> Image:
-    if yuv.dtype == np.uint8 and transfer not in (_PQ, _HLG):
+    if yuv.dtype == np.uint8 and transfer not in HDR:
         return cast(Image, cv2.transform(yuv, matrix))
     signal = cv2.transform(yuv.astype(np.float32), matrix).clip(0, 255)
-    if transfer in (_PQ, _HLG):
+    if transfer in HDR:
         light = cv2.transform(_light(transfer)[(signal * 4).astype(np.uint16)], _BT2020_TO_709_BGR)
         return cast(Image, _tone_curve()[(np.sqrt(light.clip(0, 16)) * 1023).astype(np.uint16)])
     return cast(Image, cv2.convertScaleAbs(signal))

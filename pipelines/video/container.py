@@ -18,14 +18,18 @@ Packet: TypeAlias = "av.Packet[VideoStream]"
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
+def open_media(path: Path) -> InputContainer:
+    try:
+        options = {"protocol_whitelist": "file"}
+        return cast(InputContainer, av.open(f"file:{path}", container_options=options, **_LENIENT_TAGS))
+    except av.FFmpegError as error:
+        raise BadVideoError(f"it cannot be opened as a video: {error.strerror}") from error
+
+
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     """The file and its main picture stream, set to decode on one thread."""
-    try:
-        container = av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}, **_LENIENT_TAGS)
-    except av.FFmpegError as error:
-        raise BadVideoError(f"it cannot be opened as a video: {error.strerror}") from error
-    with container:
+    with open_media(path) as container:
         if container.format.name in ("concat", "hls", "dash"):
             raise BadVideoError("it is a playlist, not a video")
         stream = container.streams.best("video")

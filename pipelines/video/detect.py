@@ -33,9 +33,9 @@ def detect(
         if thorough or time_s - searched_s >= thresholds.SEARCH_EVERY_S or len(faces) < max(len(known), 1):
             searched_s, thorough_s = frame.time_s, frame.time_s if thorough else thorough_s
             new = [face for face in search(detector, frame, settings, thorough=thorough) if _is_apart(face, faces)]
-            refined = (
-                refine(detector, frame.picture, f, settings.min_confidence) for f in large(new, settings, funnel)
-            )
+            kept = large(new, settings, funnel)
+            frame.too_small = [face for face in new if face not in kept]
+            refined = (refine(detector, frame.picture, face, settings.min_confidence) for face in kept)
             faces = nms(faces + [face for face in refined if face])
         lost = {face: at for face, at in known.items() if _is_apart(face, faces)}
         known = lost | {face: (time_s, known[face][1] if face in known else frame) for face in faces}

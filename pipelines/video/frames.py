@@ -12,7 +12,7 @@ import numpy.typing as npt
 
 from facemill.pipelines.faces.face import Floats, Image
 from facemill.pipelines.faces.picture import clip_box, reduced_size, shrink
-from facemill.pipelines.video.colour import to_bgr, yuv_matrix
+from facemill.pipelines.video.colour import HDR, to_bgr, yuv_matrix
 from facemill.pipelines.video.errors import BadVideoError
 from facemill.pipelines.video.records import Display
 
@@ -85,6 +85,11 @@ class Frame:
         yuv = cv2.merge([self._shrink(part, size) for part in (self.luma_plane[y0:y1, x0:x1], *chroma)])
         placed = self._forward @ [[(x1 - x0) / size[0], 0, x0], [0, (y1 - y0) / size[1], y0], [0, 0, 1]]
         return to_bgr(cast(Image, yuv), self._matrix, self._transfer), placed
+
+    def stored(self) -> tuple[list[npt.NDArray[Any]], Floats, Floats] | None:
+        """If it is 8-bit 4:2:0 and not HDR: the planes, and the matrices from luma to display and from YUV to BGR."""
+        plain = self._bits == 8 and self._chroma_step == (2, 2) and self._transfer not in HDR
+        return (self._planes, self._forward, self._matrix) if plain else None
 
     def luma(self, box_xyxy: Floats, side_px: int) -> Image:
         """The brightness in a box, as a small square. The frame's edge is repeated beyond it."""

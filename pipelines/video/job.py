@@ -14,7 +14,7 @@ from facemill.pipelines.video.in_worker import call
 from facemill.pipelines.video.people import People
 from facemill.pipelines.video.plan import CHUNK_S, SURVEY_CHUNK_S, chunks, is_worth_a_survey, plan
 from facemill.pipelines.video.recipe import Recipe
-from facemill.pipelines.video.records import TOO_SMALL, Chunk, Scan
+from facemill.pipelines.video.records import TOO_SMALL, Chunk, Scan, Trace
 from facemill.pipelines.video.tracklets import TrackletJoiner
 from facemill.storage.funnel import Funnel
 from facemill.storage.records import Source
@@ -26,6 +26,7 @@ class VideoJob(Job):
     path: Path
     source: Source
     recipe: Recipe
+    trace: Trace | None = None  # is filled in, for a preview
 
     @property
     def job_id(self) -> str:
@@ -70,10 +71,14 @@ class VideoJob(Job):
             chosen = plan(gops, surveys, recipe.video, threshold)
         for chunk, scan in scans("scan", chunks(gops, chosen, CHUNK_S), 0.6 if surveys else 1):
             joiner.add(chunk, scan)
+            if self.trace:
+                self.trace.scans.append(scan)
         skipped = {gop.start_s: gop.duration_s for index, gop in enumerate(gops) if index not in chosen}
         unseen = [(skipped[at_s], face) for scan in surveys for at_s, _, face in scan.surveyed if at_s in skipped]
         people = People(joiner.finish(), recipe.video, threshold, funnel := joiner.funnel)
         rows, tracklets = people.results(source_id, recipe.models.uses["embedder"].sha256, unseen)
+        if self.trace:
+            self.trace.tracklets, self.trace.undecoded = joiner.tracklets, skipped
 
         skipped_s, damaged_s = sum(skipped.values()), joiner.damaged_s
         funnel.drop("seconds", "not needed, and left undecoded", "video.enough_samples", math.ceil(skipped_s))
@@ -88,6 +93,7 @@ class VideoJob(Job):
             "codec": video.codec,
             "width": video.width,
             "height": video.height,
+            "fps": video.rate,
             "duration_s": round(video.duration_s, 3),
             "decoded_s": round(readable_s - skipped_s, 3),
             **fingerprint_fields(joiner.fingerprint),

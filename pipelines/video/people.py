@@ -14,7 +14,7 @@ from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.tracklets import non_face_scores
 from facemill.storage.funnel import Funnel
 from facemill.storage.staging import Row
-from facemill.storage.tracklet import VECTOR_TYPE, Tracklet
+from facemill.storage.tracklet import VECTOR_TYPE, Tracklet, pack_track
 
 _VARIETY = {"yaw_deg": 5, "pitch_deg": 5, "exposure": 0.03, "time_s": 1}  # with the spread that is only noise
 
@@ -45,6 +45,7 @@ class People:
                 name, (start_s, end_s) = f"{source_id}-t{len(records):04d}", tracklet.span_s
                 record = Tracklet(tracklet_id=name, start_s=start_s, end_s=end_s, placed=tracklet.placed)
                 record.screen_s = (end_s - start_s) * screen_s / (_seconds(kept) or 1)
+                record.track = pack_track(tracklet.trajectory)
                 if self._threshold:
                     record.vector = mean_vector(descriptors[tracklet]).astype(VECTOR_TYPE).tobytes()
                     record.embedder, record.same_person_cosine = sha256, self._threshold
@@ -70,8 +71,9 @@ class People:
             members.setdefault(first, []).append(tracklet)
         best = [max(quality_of(frame.descriptor) for frame in _frames(person)) for person in members.values()]
         self._people = list(compress(members.values(), np.greater_equal(best, thresholds.RECOGNISABLE)))
-        lost = len(tracklets) - sum(map(len, self._people))
-        self._funnel.drop("tracklets", "too dark, blurred or turned to be recognised", number=lost)
+        for tracklet in set(tracklets).difference(*self._people):
+            tracklet.dropped = "too dark, blurred or turned to be recognised", ""
+            self._funnel.drop("tracklets", *tracklet.dropped)
 
     def _screen_s(self, unseen: list[tuple[float, Floats]]) -> list[float]:
         totals = [_seconds(person) for person in self._people]
@@ -122,6 +124,7 @@ class People:
         self._funnel.drop("frames", reason, setting, len(frames) - most)
         for number, tracklet in enumerate(tracklets):
             tracklet.frames = list(compress(tracklet.frames, kept[owners == number]))
+            tracklet.dropped = None if tracklet.frames else (reason, setting)
 
 
 def _frames(tracklets: list[TrackSegment]) -> list[SelectedFrame]:

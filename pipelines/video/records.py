@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.face import Face, Floats, Image
 from facemill.pipelines.video.fingerprint import FrameHash
 from facemill.storage.funnel import Funnel
 from facemill.storage.sample import Sample
@@ -81,6 +81,7 @@ class TrackSegment:
     motions: list[float]
     rejection: tuple[str, str] | None  # the reason and setting for which a filter last dropped a frame
     placed: bool = True
+    dropped: tuple[str, str] | None = None  # the reason and setting for which the whole of it was
 
     @property
     def span_s(self) -> tuple[float, float]:
@@ -95,6 +96,17 @@ class Scan:
     unread_s: list[float] = field(default_factory=list)  # the starts of GOPs that are damaged
     segments: list[TrackSegment] = field(default_factory=list)
     last_shot: int = 0  # shots count from 0 in each chunk
+    cuts_s: list[float] = field(default_factory=list)
+    too_small: list[tuple[float, Face]] = field(default_factory=list)
     damaged_s: float = 0
     fingerprint: list[FrameHash] = field(default_factory=list)
     funnel: Funnel = field(default_factory=Funnel)
+
+
+@dataclass
+class Trace:
+    """What a build saw, with all that it dropped."""
+
+    scans: list[Scan] = field(default_factory=list)
+    tracklets: list[TrackSegment] = field(default_factory=list)
+    undecoded: dict[float, float] = field(default_factory=dict)  # the seconds from each start

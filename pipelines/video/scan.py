@@ -56,6 +56,8 @@ def scan(video: Video, recipe: Recipe, source_id: str, chunk: Chunk) -> Scan:
     decoder, fingerprinter, result = ChunkDecoder(video, chunk), Fingerprinter(), Scan()
 
     def noted(around: Neighbourhood, faces: list[Face]) -> tuple[Neighbourhood, list[Face]]:
+        result.cuts_s += [around.frame.time_s] if around.frame.shot != result.last_shot else []
+        result.too_small += [(around.frame.time_s, face) for face in around.frame.too_small]
         result.last_shot = around.frame.shot
         if not around.frame.blank:
             fingerprinter.add(around.frame.time_s, around.frame.overview, faces)

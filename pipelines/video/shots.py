@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from facemill.pipelines import thresholds
-from facemill.pipelines.faces.face import Image
+from facemill.pipelines.faces.face import Face, Image
 from facemill.pipelines.faces.picture import ArrayPicture, shrink
 from facemill.pipelines.faces.search import coarse_scale, scaled
 from facemill.pipelines.video.frames import Frame
@@ -29,6 +29,7 @@ class SampledFrame:
     shot: int = 0
     cut: bool = True
     """Nothing may be tracked into this frame from the one before."""
+    too_small: list[Face] = field(default_factory=list)
     _heads: dict[Region, Head] = field(default_factory=dict)
 
     @classmethod

@@ -22,7 +22,7 @@ class TrackletJoiner:
 
     def __init__(self, settings: VideoSettings, threshold: float, keep: Callable[[list[Sample]], list[Row]]) -> None:
         self._settings, self._threshold, self._keep = settings, threshold, keep
-        self._tracklets, self._open, self._shots = list[TrackSegment](), list[TrackSegment](), 0
+        self.tracklets, self._open, self._shots = list[TrackSegment](), list[TrackSegment](), 0
         self.funnel, self.fingerprint, self.damaged_s = Funnel(), list[FrameHash](), 0.0
 
     def note(self, scan: Scan) -> None:
@@ -43,19 +43,20 @@ class TrackletJoiner:
                 tracklet.frames += segment.frames
                 tracklet.motions += segment.motions
             else:
-                self._tracklets.append(tracklet := segment)
+                self.tracklets.append(tracklet := segment)
             self._open.append(tracklet)
         self._shots += scan.last_shot + (not chunk.continued)
 
     def finish(self) -> list[TrackSegment]:
         kept = []
-        for tracklet in sorted(self._tracklets, key=lambda each: tuple(each.trajectory[0])):
+        for tracklet in sorted(self.tracklets, key=lambda each: tuple(each.trajectory[0])):
             if drop := self._fault(tracklet):
                 self.funnel.drop("tracklets", *drop)
+                tracklet.dropped = drop
             else:
                 kept.append(self._without_copies(tracklet))
         self.funnel.count("shots", self._shots)
-        empty = self._shots - len({tracklet.shot for tracklet in self._tracklets})
+        empty = self._shots - len({tracklet.shot for tracklet in self.tracklets})
         self.funnel.drop("shots", "showing no face that is large and clear enough", "video.min_face_px", empty)
         return kept
 

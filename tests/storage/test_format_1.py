@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import facemill
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.approvals import approvals
 from facemill.storage.steward.erase import receipts
@@ -35,3 +36,13 @@ def test_it_can_be_added_to_and_still_refuses_what_was_erased(dataset):
     staged = [stage_source(dataset, "d" * 16), stage_source(dataset, "c" * 16, recipe="new")]
     head = commit_staged(dataset, staged)
     assert (head.manifest.samples, verify(head, 1)) == (18, [])
+
+
+def test_its_tracks_are_the_span_of_their_samples_and_say_so(dataset):
+    (track,) = facemill.open(dataset.location).tracks("source_id LIKE 'a%'").to_pylist()
+    times = sorted({row["time_s"] for row, _ in contents(dataset).values() if row["source_id"] == "a" * 16})
+    assert (track["tracked"], track["times_s"], [track["start_s"], track["end_s"]]) == (
+        False,
+        times,
+        [times[0], times[-1]],
+    )
