@@ -72,6 +72,9 @@ ValuesOption = Annotated[
     ),
 ]
 RebuildOption = Annotated[bool, Option("Build stored sources again, as after an upgrade, though no setting differs.")]
+KeepSoundOption = Annotated[
+    bool | None, Option("Keep downloads, and fetch their sound too, for clips.", setting="crawl.keep_sound")
+]
 KeepVideosOption = Annotated[
     bool | None, Option("Keep downloads in the dataset once built.", setting="crawl.keep_videos")
 ]
@@ -98,6 +101,7 @@ def build(
     embedder: EmbedderOption = None,
     licences: LicencesOption = None,
     keep_videos: KeepVideosOption = None,
+    keep_sound: KeepSoundOption = None,
     device: DeviceOption = None,
     workers: WorkersOption = None,
     config: ConfigOption = None,
@@ -151,6 +155,7 @@ def crawl(
     ] = None,
     licences: LicencesOption = None,
     keep_videos: KeepVideosOption = None,
+    keep_sound: KeepSoundOption = None,
     filters: FiltersOption = None,
     values: ValuesOption = None,
     rebuild: RebuildOption = False,

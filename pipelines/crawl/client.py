@@ -110,6 +110,16 @@ class YtDlpClient(YoutubeDL):  # type: ignore[misc]
             defaults = {"extractor": "generic", "extractor_key": "Generic", "webpage_url": url}
             return dict(self.process_ie_result(defaults | record | {"additional_urls": None}, download=False))
 
+    def sound_of(self, record: Info) -> Info | None:
+        """From `with_format`'s record, that of the best sound. None if the video holds its own, or there is none."""
+        if record.get("acodec") != "none":
+            return None
+        sound = self._select_formats(
+            record.get("formats") or [], self.build_format_selector(f"ba{_USABLE}/wa*{_USABLE}")
+        )
+        own = {key for each in record.get("formats") or () for key in each}
+        return {key: value for key, value in record.items() if key not in own} | sound[0] if sound else None
+
     def fetch(self, url: str, record: Info, file: Path, room_bytes: float) -> None:
         """Download the chosen format, resuming after a cut. `NoRoomError` comes before `room_bytes` are passed."""
         if (record.get("filesize") or 0) > room_bytes:

@@ -86,7 +86,7 @@ def download_and_build(
         lambda result: result.provenance == provenance and all(map(targets.lead_to, result.sources))
     )
     with _discovering(targets, dataset, progress, resumed) as discovery, scratch_folder(dataset.store) as scratch:
-        cache = DownloadCache(dataset.store, scratch, targets.rules.settings.keep_videos)
+        cache = DownloadCache(dataset.store, scratch, targets.rules.settings.keeps_videos)
         for source_id in discovery.ledger.erased_ids & cache.kept.keys():  # left by a run that was killed
             cache.remove_kept(source_id)
         discovery.kept = frozenset(cache.kept)
@@ -167,7 +167,11 @@ class _Downloader:
                     self._client.fetch(candidate.url, record, file, room_bytes)
                     self._reporter.record_response(candidate.url, None, "downloads")
                     source = candidate.row_of(file)
+                    if rules.settings.keep_sound and (sound := self._client.sound_of(record)):
+                        self._client.fetch(candidate.url, sound, file.with_name("sound"), room_bytes)
                     path = self._cache.put(file, source, record["ext"]) if self._is_new(candidate, source) else None
+                    if path and file.with_name("sound").exists():
+                        self._cache.put_sound(file.with_name("sound"), source)
                 break
             except FileNotFoundError:
                 raise FetchError("transient", "its download was removed as it arrived") from None

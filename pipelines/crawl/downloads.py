@@ -20,6 +20,13 @@ from facemill.storage.store import LocalStore, Store
 
 KEPT, _SENT = "downloads/kept", "downloads/sent"
 _ABANDONED_AFTER_S = 2 * 86400  # a bucket has no locks that would tell
+_SOUND = ".sound"
+
+
+def kept_files(store: Store, *, sound: bool = False) -> dict[str, str]:
+    """The path of each kept video, or of each sound track that was fetched apart from one, by source."""
+    paths = map(PurePosixPath, own_files(store, KEPT))
+    return {path.stem.rpartition("-")[2]: str(path) for path in paths if (path.suffix == _SOUND) == sound}
 
 
 class DownloadCache:
@@ -27,7 +34,7 @@ class DownloadCache:
 
     def __init__(self, store: Store, scratch: Path, keep: bool) -> None:
         self._store, self._scratch, self._keep = store, scratch, keep
-        self.kept = {PurePosixPath(path).stem.rpartition("-")[2]: path for path in own_files(store, KEPT)}
+        self.kept, self.sounds = kept_files(store), kept_files(store, sound=True)
         self._waiting: dict[str, tuple[str, int]] = {}
         if not isinstance(store, LocalStore):
             store.delete(filter(_is_abandoned, store.sizes(_SENT)))
@@ -65,6 +72,11 @@ class DownloadCache:
             self._waiting[source.source_id] = path, source.size_bytes
         return path
 
+    def put_sound(self, file: Path, source: Source) -> None:
+        """Keep the sound of a video, under the same name, by which an erasure finds both."""
+        self.sounds[source.source_id] = path = f"{KEPT}/{file.parent.name}-{source.source_id}{_SOUND}"
+        self._store.upload(path, file)
+
     def release(self, source_id: str) -> None:
         """The video has been built, or never will be."""
         if waiting := self._waiting.pop(source_id, None):
@@ -76,8 +88,8 @@ class DownloadCache:
 
     def remove_kept(self, source_id: str) -> None:
         """Remove a video that was to be kept."""
-        if path := self.kept.pop(source_id, None):
-            self._store.delete([path])
+        if paths := [kept.pop(source_id) for kept in (self.kept, self.sounds) if source_id in kept]:
+            self._store.delete(paths)
 
 
 def _is_abandoned(path: str) -> bool:

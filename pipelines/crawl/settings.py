@@ -51,6 +51,8 @@ class CrawlSettings(Section):
     """Most space that videos waiting to be built may take, and so the largest video."""
     keep_videos: bool = False
     """Keep built videos in the dataset's `downloads/kept/`, outside the budget, to build again with new settings."""
+    keep_sound: bool = False
+    """Keep videos, and fetch their sound too, for face clips."""
 
     request_pause_s: float = Field(0.75, ge=0)
     """Least time between two requests for a site's pages."""
@@ -114,3 +116,7 @@ class CrawlSettings(Section):
         if not (re.fullmatch(r"[a-z]+", search) or (is_url(search) and "{query}" in search)):
             raise ValueError("give youtube, a yt-dlp search prefix, or a URL with {query} in it")
         return search
+
+    @property
+    def keeps_videos(self) -> bool:
+        return self.keep_videos or self.keep_sound
