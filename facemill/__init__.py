@@ -11,6 +11,7 @@ from facemill.api.models import evaluate, train
 from facemill.api.people import audit, link
 from facemill.api.reading import open
 from facemill.api.steward import approve, enforce_retention, erase, gc, licence, verify
+from facemill.api.tracks import preview, tracks
 from facemill.common.errors import DamagedError, FacemillError, NoDatasetError, UsageError
 from facemill.common.progress import Progress
 
@@ -36,6 +37,8 @@ __all__ = [
     "licence",
     "link",
     "open",
+    "preview",
+    "tracks",
     "train",
     "verify",
 ]

@@ -22,6 +22,7 @@ from facemill.commands import (
     review,
     serve,
     steward,
+    tracks,
     train,
 )
 from facemill.common.errors import FacemillError, UsageError
@@ -48,6 +49,7 @@ _GROUPS = (
     history,
     erasure,
     export,
+    tracks,
     train,
     evaluate,
     models,

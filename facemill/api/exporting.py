@@ -1,7 +1,8 @@
 """Exporting a dataset, or its table of samples."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from facemill.api.options import (
     ConfigOption,
@@ -16,10 +17,12 @@ from facemill.api.options import (
     Several,
     SnapshotOption,
     WhereOption,
+    WorkersOption,
     listed,
     settings_of,
 )
 from facemill.api.running import watching
+from facemill.api.tracks import VideosOption
 from facemill.common.errors import UsageError
 from facemill.common.progress import Progress
 
@@ -33,8 +36,8 @@ def export(
     out: Annotated[Location, Option("A new or empty folder.", "OUT", positional=True)],
     *,
     format: Annotated[
-        Literal["webdataset", "parquet", "imagefolder", "recordio"],
-        Option("recordio is for insightface's arcface_torch."),
+        Literal["webdataset", "parquet", "imagefolder", "recordio", "clips"],
+        Option("recordio is for insightface's arcface_torch. clips is a video of each tracklet, with its sound."),
     ] = "webdataset",
     split: Annotated[Several, Option("Keep only these, such as train,validation.", "LIST")] = None,
     crop: Annotated[Several, Option("Keep only these, such as aligned.", "LIST", flags=("--crop", "--crops"))] = None,
@@ -52,6 +55,16 @@ def export(
     ] = None,
     shard_mb: Annotated[float, Option("Size of a shard.", "MB", min=0.001, max=1000)] = 128,
     seed: Annotated[int, Option("Decides the shuffle and the pairs.", "N", min=0)] = 0,
+    size: Annotated[int | None, Option("Of clips, the side. Default: 224.", "PX", min=32, max=1024)] = None,
+    margin: Annotated[
+        float | None, Option("Of clips, the space on each side, in face sizes. Default: 0.25.", "SHARE", min=0, max=2)
+    ] = None,
+    fps: Annotated[
+        float | None, Option("Of clips, the frame rate. Default: each video's.", "N", min=1, max=120)
+    ] = None,
+    min_length: Annotated[float | None, Option("Of clips, the least length. Default: 1.", "S", min=0)] = None,
+    videos: VideosOption = None,
+    workers: WorkersOption = None,
     snapshot: SnapshotOption = None,
     config: ConfigOption = None,
     settings: SettingsOption = None,
@@ -59,18 +72,33 @@ def export(
 ) -> "Exported":
     """Write a copy for other programs, with verification pairs, Croissant metadata, a datasheet and credits."""
     chosen = settings_of(export, locals())
-    if "://" in str(out):
-        raise UsageError(f"{out} is not a folder on this machine. Export to one, and upload that.")
+    given = {"size_px": size, "margin": margin, "fps": fps, "min_length_s": min_length}
+    of_clips: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if format != "clips" and (of_clips or videos):
+        raise UsageError("--size, --margin, --fps, --min-length and --videos are options of --format clips.")
 
     from facemill.storage.dataset import Dataset
     from facemill.storage.export.export import export as write_export
+    from facemill.storage.export.folder import outside
     from facemill.storage.export.request import Request
 
     lists = {"split": split, "crop": crop, "variant": variant, "spectrum": spectrum}
-    filters = {column: ",".join(listed(given)).strip(", ").split(",") for column, given in lists.items() if given}
+    filters = {column: ",".join(listed(kept)).strip(", ").split(",") for column, kept in lists.items() if kept}
     request = Request(format, filters, shard_mb, seed, pairs, pairs_split or "", chosen.selection)
+    folder = outside((opened := Dataset(dataset)).location, out)
     with watching(progress) as progress:
-        return write_export(Dataset(dataset).snapshot(snapshot), Path(out), request, progress)
+        if format != "clips":
+            return write_export(opened.snapshot(snapshot), folder, request, progress)
+
+        from facemill.pipelines.clips.in_worker import PRELOAD
+        from facemill.pipelines.workers import Processes
+
+        with Processes(workers, PRELOAD) as processes:
+            from facemill.pipelines.clips.export import export_clips
+            from facemill.pipelines.clips.records import ClipSettings
+
+            asked = replace(request, pairs=0), ClipSettings(**of_clips), listed(videos)
+            return export_clips(opened.snapshot(snapshot), folder, *asked, processes, progress)
 
 
 def write_samples(

@@ -29,7 +29,7 @@ class Terms:
     first_expiry: date | None = None
 
 
-def write_attribution(folder: Path, selection: Selection) -> Terms:
+def write_attribution(folder: Path, selection: Selection, changes: str = _CHANGES) -> Terms:
     """One line for each work, with no id, so that the credits cannot be joined to the labels to name a person."""
     terms, credits = Terms(), set()
     for page in selection.snapshot.manifest.ledger:
@@ -54,7 +54,7 @@ def write_attribution(folder: Path, selection: Selection) -> Terms:
                 url = row["origin"] if row["origin"].startswith(("https://", "http://")) else ""
                 # facemill 0.1 recorded the e-mail address of an archive.org item's uploader as its author.
                 author = "" if "archive.org/" in url and re.fullmatch(r"\S+@\S+", row["author"]) else row["author"]
-                credits.add((author, url, title, str(row["published"] or ""), row["licence"], deed, _CHANGES))
+                credits.add((author, url, title, str(row["published"] or ""), row["licence"], deed, changes))
     with (folder / "ATTRIBUTION.csv").open("w", newline="", encoding="utf-8-sig") as file:
         sheet = csv.writer(file)
         sheet.writerow(["author", "url", "title", "published", "licence", "licence_url", "changes"])

@@ -27,6 +27,7 @@ def write_pages(
     manifest = selection.snapshot.manifest
     facts = {
         "name": name,
+        "unit": "clips" if request.format == "clips" else "samples",
         "snapshot": selection.snapshot,
         "selection": selection,
         "request": request,

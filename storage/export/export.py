@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from facemill.common.errors import FacemillError, UsageError
+from facemill.common.errors import FacemillError
 from facemill.common.progress import Progress
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.export.attribution import write_attribution
 from facemill.storage.export.croissant import TABLE, croissant
 from facemill.storage.export.datasheet import write_pages
-from facemill.storage.export.folder import LAST, export_folder
+from facemill.storage.export.folder import LAST, export_folder, outside
 from facemill.storage.export.formats import write_imagefolder, write_parquet, write_webdataset
 from facemill.storage.export.pairs import write_pairs
 from facemill.storage.export.parts import LISTED, ExportShard, parts
@@ -35,9 +35,7 @@ _WRITERS: dict[str, Writer] = {
 
 
 def export(snapshot: Snapshot, out: Path, request: Request, progress: Progress) -> Exported:
-    out = out.expanduser().resolve()
-    if out.is_relative_to(Path(snapshot.dataset.location).resolve()):
-        raise UsageError(f"{out} is inside the dataset. Export to a folder of its own.")
+    out = outside(snapshot.dataset.location, out)
     try:
         return _export(snapshot, out, request, progress)
     except FileNotFoundError:
@@ -69,7 +67,7 @@ def _export(snapshot: Snapshot, out: Path, request: Request, progress: Progress)
             pair_lists=write_pairs(folder, selection, request) if request.pairs else [],
         )
         terms = write_attribution(folder, selection)
-        approved = any(approval.sha256 == snapshot.sha256 for approval in approvals(snapshot.dataset))
+        approved = is_approved(snapshot)
         write_pages(folder, out.name, selection, request, terms, exported, approved)
         description = f"{len(selection.labels):,} face crops with pseudonymous labels. DATASHEET.md describes them."
         licences = [*terms.licences, *(f"consent: {scope}" for scope in terms.consent_scopes)]
@@ -79,7 +77,11 @@ def _export(snapshot: Snapshot, out: Path, request: Request, progress: Progress)
         # one shows here.
         if not Permission(snapshot.dataset).erased.isdisjoint(selection.counts["source_id"]):
             raise FacemillError("A source was erased during the export, so nothing was kept. Run it again.")
-    return replace(exported, notes=_notes(snapshot, request, exported, permission.without_consent, approved))
+    return replace(exported, notes=export_notes(snapshot, request, exported, permission.without_consent, approved))
+
+
+def is_approved(snapshot: Snapshot) -> bool:
+    return any(approval.sha256 == snapshot.sha256 for approval in approvals(snapshot.dataset))
 
 
 def _filters(snapshot: Snapshot, request: Request) -> dict[str, list[str]]:
@@ -89,7 +91,9 @@ def _filters(snapshot: Snapshot, request: Request) -> dict[str, list[str]]:
     return request.filters
 
 
-def _notes(snapshot: Snapshot, request: Request, exported: Exported, expired: set[str], approved: bool) -> list[str]:
+def export_notes(
+    snapshot: Snapshot, request: Request, exported: Exported, expired: set[str], approved: bool
+) -> list[str]:
     notes = []
     if left_out := sum(bool(source.samples) for source in snapshot.sources(expired).values()):
         notes.append(f"Sources left out because their consent has ended or does not cover this: {left_out:,}.")

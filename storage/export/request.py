@@ -32,11 +32,21 @@ class PairList:
     """Same-person pairs whose two pictures are of one shot, and so are easy."""
 
 
+@dataclass(frozen=True)
+class MissingVideo:
+    source_id: str
+    origin: str
+    reason: str
+    tracklets: int
+
+
 @dataclass
 class Exported:
     samples: dict[str, int]
-    """By split."""
+    """By split. In an export of clips, it counts those."""
     people: dict[str, int]
     selection: SelectionReport
     pair_lists: list[PairList] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    missing: list[MissingVideo] = field(default_factory=list)
+    """The videos whose clips could not be made."""

@@ -33,10 +33,10 @@ class SelectionReport(Record):
     sha256: str
     """Of which of the snapshot's samples are left."""
 
-    def lines(self) -> list[str]:
+    def lines(self, unit: str = "samples") -> list[str]:
         """Nothing, where no selection was asked for."""
-        lines = [f"{part.option} removed {_both(part.samples, part.people, 'and')}." for part in self.removed]
-        return [*lines, f"The selection holds {_both(self.samples, self.people, 'of')}."] if lines else []
+        lines = [f"{part.option} removed {_both(part.samples, unit, part.people, 'and')}." for part in self.removed]
+        return [*lines, f"The selection holds {_both(self.samples, unit, self.people, 'of')}."] if lines else []
 
 
 @dataclass(frozen=True)
@@ -74,5 +74,5 @@ def digest(kept: Mask) -> str:
     return hashlib.sha256(np.packbits(kept).tobytes()).hexdigest()
 
 
-def _both(samples: int, people: int, word: str) -> str:
-    return f"{counted(samples, 'samples')} {word} {counted(people, 'people')}"
+def _both(samples: int, unit: str, people: int, word: str) -> str:
+    return f"{counted(samples, unit)} {word} {counted(people, 'people')}"

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from facemill.pipelines.clips.videos import VideoFinder
 from facemill.pipelines.crawl.downloads import DownloadedVideoJob
 from facemill.pipelines.crawl.scratch import clear_abandoned_downloads, scratch_folder
 from facemill.storage.dataset import Dataset
@@ -191,3 +192,17 @@ def test_the_crawl_removes_only_files_that_it_made(site, operator, request, in_b
         store.write(f"downloads/{path}", b"video")
     operator.build(site.video("b"))
     assert set(operator.downloads()) == {f"downloads/{path}" for path in own}
+
+
+def test_sound_is_fetched_when_asked_for_and_is_erased_with_its_video(site, operator):
+    for name in ("silent", "heard"):
+        url = site.video(name)
+        sound = {"format_id": "140", "url": site.file(f"{name}-sound", b"sound"), "vcodec": "none", "acodec": "mp4a"}
+        site.records[name]["formats"].append(sound)
+        operator.build(url, keep_videos=name == "silent", keep_sound=name == "heard")
+    assert site.asked("media") == ["heard", "heard-sound"]
+    source = operator.ledger()["heard"]
+    with VideoFinder(operator.dataset.store, ()).media(source) as media:
+        assert (media.video.read_bytes(), media.sound.read_bytes()) == (clip("heard"), b"sound")
+    erase(plan_erasure(operator.dataset, sources=[url]), "steward")
+    assert len(operator.downloads()) == 1

@@ -1,0 +1,1 @@
+"""Tracklets as video: face clips, and previews of what a build saw."""
