@@ -127,7 +127,9 @@ class _Auditor:
         numbers, thresholds = np.arange(len(self._labels)), self._thresholds
         least = thresholds.join(len(numbers)) - thresholds.likely_gap / 2
         first, second, cosines = similar_pairs(self._means, numbers, numbers, least)
-        sources = self._faces["source_id"].take([self._members.of(number)[0] for number in numbers]).to_pylist()
+        sources = (
+            self._faces["source_id"].take([self._members.of(number)[0] for number in numbers.tolist()]).to_pylist()
+        )
         strangers = background(
             self._means, numbers, folders_of(pa.chunked_array([[self._sources[id_]["details"] for id_ in sources]]))
         )

@@ -24,7 +24,6 @@ class Clusters:
     ) -> None:
         self._views, self._corrected = views, corrected
         self._start_s, self._end_s = tracklets["start_s"].to_numpy(), tracklets["end_s"].to_numpy()
-        self._placed = tracklets["placed"].to_numpy()
         self._own_tracklets, self._own_views = Members(views.tracklet_labels), Members(views.label)
         self._parent: dict[int, int] = {}
         self._joined: dict[int, list[int]] = {}
@@ -84,7 +83,7 @@ class Clusters:
         these, those = (rows[np.isin(sources[rows], list(shared))] for rows in (these, those))
         if self._corrected[these].any():  # a steward has seen both labels in one video, and left them apart
             return True
-        these, those = these[self._placed[these], None], those[self._placed[those]]
+        these = these[:, None]
         overlap_s = np.minimum(self._end_s[these], self._end_s[those]) - np.maximum(
             self._start_s[these], self._start_s[those]
         )

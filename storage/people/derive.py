@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from facemill.storage.commit import Draft
 from facemill.storage.dataset import Snapshot
-from facemill.storage.people.linking import Links, find_links
+from facemill.storage.people import linking
+from facemill.storage.people.linking import Links, candidates, find_links
 from facemill.storage.people.splitting import Splitter, videos_in
 from facemill.storage.people.subjects import main_subjects
 from facemill.storage.records import Source
@@ -16,8 +17,8 @@ from facemill.storage.schema import SUGGESTIONS, TRACKLETS, is_in, mapped, with_
 from facemill.storage.settings import DatasetSettings
 
 LEDGER_COLUMNS = ["source_id", "kind", "pinned", "settings", "details", "group", "split", "copy_of", "main_subject"]
-TRACKLET_COLUMNS = ["tracklet_id", "source_id", "local_id", "identity_id", "split", "samples", "turn_deg", "placed"]
-TRACKLET_COLUMNS += ["start_s", "end_s", "screen_s", "vector", "embedder", "same_person_cosine"]
+_SPLIT_COLUMNS = ["source_id", "identity_id", "split", "samples", "placed", "start_s", "end_s", "screen_s"]
+_SPLIT_COLUMNS += ["same_person_cosine"]
 _REWRITTEN_AT_ONCE = 100_000
 
 
@@ -54,17 +55,19 @@ def derive(
     """
     snapshot, ids = draft.snapshot, {source.source_id for source in arriving}
     new_tracklets = TRACKLETS.empty_table() if new_tracklets is None else new_tracklets
-    compare = compare and (not arriving or any(new_tracklets["embedder"].unique().to_pylist()))
-    columns = [name for name in TRACKLET_COLUMNS if compare or name != "vector"]
-    stored = snapshot.tracklets(columns)
-    tracklets = pa.concat_tables([stored, new_tracklets.select(columns)])
     ledger = snapshot.ledger(LEDGER_COLUMNS)
     added = pa.table({name: [getattr(s, name) for s in arriving] for name in LEDGER_COLUMNS}, ledger.schema)
     ledger = pa.concat_tables([ledger.filter(pc.invert(is_in(ledger, "source_id", ids))), added]).combine_chunks()
 
     corrections = snapshot.manifest.corrections
-    links = find_links(tracklets, ledger, focus, corrections.distinct, settings.link_people) if compare else Links()
-    tracklets = tracklets.select([name for name in columns if name != "vector"])
+    links, distinct, join = Links(), corrections.distinct, settings.link_people
+    if compare and focus is None:
+        links = find_links(snapshot.tracklets(linking.COLUMNS), ledger, None, distinct, join)
+    elif compare and any(pc.unique(new_tracklets["embedder"]).to_pylist()):
+        near, faces = candidates(snapshot, ledger, new_tracklets)
+        links = find_links(near, ledger, focus, distinct, join, faces)
+    stored = snapshot.tracklets(_SPLIT_COLUMNS)
+    tracklets = pa.concat_tables([stored, new_tracklets.select(_SPLIT_COLUMNS)])
     tracklets = with_column(
         tracklets, "identity_id", mapped(tracklets["identity_id"], links.merges, tracklets["identity_id"])
     )
@@ -87,8 +90,6 @@ def derive(
         sources.setdefault(id_, {})["main_subject"] = subject
     derived = Derived(links.merges, splits, sources)
 
-    stored = stored.select(["source_id", "identity_id", "split", "samples"])
-    del tracklets
     for batch in _changing(stored, derived):
         draft.rewrite(batch, derived.relabelled)
     draft.set_fields(_differing(ledger, {id_: fields for id_, fields in sources.items() if id_ not in ids}))

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.storage.dataset import Snapshot
-from facemill.storage.people.derive import LEDGER_COLUMNS, TRACKLET_COLUMNS
-from facemill.storage.people.linking import find_links
+from facemill.storage.people.derive import LEDGER_COLUMNS
+from facemill.storage.people.linking import COLUMNS, find_links
 from facemill.storage.people.splitting import is_closed_set
 from facemill.storage.schema import is_in
 from facemill.storage.tracklet_table import with_vectors
@@ -34,7 +34,7 @@ def likely_leaks(snapshot: Snapshot, unstored: pa.Table | None = None) -> Leaks:
     if unstored is None or not unstored.num_rows:
         tracklets = snapshot.tracklets(["source_id", "identity_id", "split", "embedder"])
     else:
-        tracklets = with_vectors(snapshot.tracklets(TRACKLET_COLUMNS), unstored)
+        tracklets = with_vectors(snapshot.tracklets([*COLUMNS, "tracklet_id", "split"]), unstored)
         focus = set(
             tracklets["source_id"]
             .filter(pc.is_in(tracklets["tracklet_id"], unstored["tracklet_id"].combine_chunks()))

@@ -3,7 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,17 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from facemill.storage.dataset import Snapshot
 from facemill.storage.kinds import KINDS
 from facemill.storage.people.clusters import Clusters
-from facemill.storage.people.neighbours import Indices, similar_pairs, unit
+from facemill.storage.people.neighbours import Indices, similar_pairs
 from facemill.storage.people.thresholds import Thresholds
 from facemill.storage.people.views import Members, Views, background, coded, folders_of, vector_batches
-from facemill.storage.schema import SUGGESTIONS, is_in
+from facemill.storage.records import File
+from facemill.storage.schema import SUGGESTIONS, is_in, read_table
 
+COLUMNS = ["source_id", "local_id", "identity_id", "samples", "turn_deg", "placed", "start_s", "end_s"]
+COLUMNS += ["vector", "embedder", "same_person_cosine"]
 _SUGGESTED_A_LABEL = 3
 
 
@@ -34,39 +40,39 @@ def find_links(
     focus: Collection[str] | None,
     distinct: Sequence[tuple[str, str]],
     join: bool,
+    faces: int = 0,
 ) -> Links:
     """Compare the labels of the sources in `focus`, or of all, with every other. Without `join`, only suggest."""
-    tracklets, faces = _comparable(tracklets, ledger, focus)
-    if not tracklets.num_rows:
+    if not (tracklets := _of_one_embedder(tracklets)).num_rows:
         return Links()
+    faces = faces or len(pc.unique(tracklets["local_id"]))
     thresholds = Thresholds(tracklets["same_person_cosine"][0].as_py())
-    sources = ledger.take(pc.index_in(tracklets["source_id"], ledger["source_id"].combine_chunks()))
-    stated = is_in(sources, "kind", [name for name, kind in KINDS.items() if kind.stated_labels])
-    views = Views(tracklets, stated)
+    sources = _traits(ledger).take(pc.index_in(tracklets["source_id"], ledger["source_id"].combine_chunks()))
+    views = Views(tracklets, sources["stated"])
+    tracklets = tracklets.drop_columns(["vector", "embedder", "local_id"])  # the largest, and no longer needed
+    pa.default_memory_pool().release_unused()
     queries = np.ones(len(views), bool) if focus is None else views.having(is_in(tracklets, "source_id", focus))
-    names = pc.if_else(pc.or_(stated, pc.equal(sources["group"], "")), sources["source_id"], sources["group"])
-    strangers = background(views.vectors, views.label, folders_of(sources["details"].take(views.first_tracklet)))
-    first, second, cosines, margins = _matches(
-        views, queries, coded(names)[0][views.first_tracklet], strangers, faces, thresholds
-    )
+    own = sources.take(views.first_tracklet)
+    strangers = background(views.vectors, views.label, own["folder"].cast(pa.string()))
+    first, second, cosines, margins = _matches(views, queries, own["name"].to_numpy(), strangers, faces, thresholds)
 
-    unlinked = [text for text in pc.unique(sources["settings"]).to_pylist() if not _links_people(text)]
-    fixed = views.having(pc.or_(stated, is_in(sources, "settings", unlinked))) | (not join)
+    fixed = views.having(sources["fixed"]) | (not join)
     clusters = Clusters(views, tracklets, sources["pinned"].to_numpy(), distinct)
     clusters.join(first, second, cosines, margins, fixed, thresholds)
 
     fragments = _nearest_to_fragments(views, queries & ~views.having(tracklets["placed"]), tracklets)
+    unplaced = {fragment[0] for fragment in fragments}  # as a mirror image, one is on screen with its own person
     best: dict[tuple[int, int], tuple[float, bool]] = {}
     counts: dict[int, int] = defaultdict(int)
     matches = zip(first.tolist(), second.tolist(), cosines.tolist(), (margins >= 0).tolist(), strict=True)
-    for a, b, cosine, sure in [*matches, *fragments]:
+    for a, b, cosine, sure in chain(fragments, matches):
         pair = clusters.of_view(a), clusters.of_view(b)
         key = min(pair), max(pair)
         if (
             pair[0] != pair[1]
             and key not in best
             and counts[pair[0]] < _SUGGESTED_A_LABEL
-            and not clusters.differ(*pair)
+            and (a in unplaced or not clusters.differ(*pair))
         ):
             best[key] = round(cosine, 3), sure
             counts[pair[0]] += 1
@@ -76,30 +82,66 @@ def find_links(
     return Links({labels[old]: labels[new] for old, new in clusters.merges().items()}, suggestions)
 
 
-def _comparable(tracklets: pa.Table, ledger: pa.Table, focus: Collection[str] | None) -> tuple[pa.Table, int]:
-    """The tracklets of every label that may match one in focus, and among how many faces the search was."""
-    own = tracklets if focus is None else tracklets.filter(is_in(tracklets, "source_id", focus))
-    if not len(embedders := pc.unique(own["embedder"].filter(pc.not_equal(own["embedder"], "")))):
-        return own.slice(0, 0), 0
-    comparable = pc.equal(tracklets["embedder"], embedders[-1])  # two models' vectors say nothing of each other
-    if pc.unique(tracklets["embedder"]) != embedders[-1:]:
-        tracklets = tracklets.filter(comparable)
-        own = own.filter(pc.equal(own["embedder"], embedders[-1]))
-    faces = len(pc.unique(tracklets["local_id"]))
-    if focus is None:
-        return tracklets, faces
-    thresholds = Thresholds(own["same_person_cosine"][0].as_py())
-    # A tracklet is less like a person than their mean is, so this first pass asks for less.
-    least = thresholds.join(faces) - 2 * thresholds.likely_gap
+def _traits(ledger: pa.Table) -> pa.Table:
+    """What linking needs of each ledger row, in few bytes, since every tracklet gets a copy."""
+    stated = is_in(ledger, "kind", [name for name, kind in KINDS.items() if kind.stated_labels])
+    unlinked = [text for text in pc.unique(ledger["settings"]).to_pylist() if not _links_people(text)]
+    names = pc.if_else(pc.or_(stated, pc.equal(ledger["group"], "")), ledger["source_id"], ledger["group"])
+    return pa.table(
+        {
+            "stated": stated,
+            "fixed": pc.or_(stated, is_in(ledger, "settings", unlinked)),
+            "pinned": ledger["pinned"],
+            "name": coded(names)[0],
+            "folder": pc.dictionary_encode(folders_of(ledger["details"]).combine_chunks()),
+        }
+    )
+
+
+def candidates(snapshot: Snapshot, ledger: pa.Table, new: pa.Table) -> tuple[pa.Table, int]:
+    """The stored tracklets of every label that `new` ones may match, then those; and how many faces were searched.
+
+    It reads a page at a time, since a large dataset's vectors take more memory than all else in a build.
+    """
+    store, pages = snapshot.dataset.store, snapshot.manifest.tracklets
+    own = _of_one_embedder(new)
+    embedder, thresholds = own["embedder"][0], Thresholds(own["same_person_cosine"][0].as_py())
     queries = Views(own, pa.chunked_array([np.zeros(own.num_rows, bool)])).vectors
-    near = np.zeros(tracklets.num_rows, bool)
-    for rows, vectors in vector_batches(tracklets):
-        for start in range(0, len(queries), 256):
-            near[rows] |= (queries[start : start + 256] @ unit(vectors).T).max(axis=0) >= least
-    names = set(ledger["group"].filter(is_in(ledger, "source_id", focus)).to_pylist()) - {""}
-    related = {*focus, *ledger["source_id"].filter(is_in(ledger, "group", names)).to_pylist()}
-    labels = pc.unique(tracklets["identity_id"].filter(pc.or_(is_in(tracklets, "source_id", related), pa.array(near))))
-    return tracklets.filter(pc.is_in(tracklets["identity_id"], labels)), faces
+    # A tracklet is less like a person than their mean is, and a person has about ten, so this first pass asks for less.
+    least = thresholds.join(sum(page.rows for page in pages) // 10) - 2 * thresholds.likely_gap
+    names = set(ledger["group"].filter(is_in(ledger, "source_id", own["source_id"].to_pylist())).to_pylist()) - {""}
+    related = ledger["source_id"].filter(is_in(ledger, "group", names)).combine_chunks()
+
+    def search(page: File) -> tuple[list[str], int, pa.Array]:
+        rows = read_table(store, page.path, ["source_id", "identity_id", "local_id", "embedder", "vector"])
+        if not pc.all(comparable := pc.equal(rows["embedder"], embedder)).as_py():
+            rows = rows.filter(comparable)
+        near = pc.is_in(rows["source_id"], related).to_numpy().copy()
+        for places, vectors in vector_batches(rows):
+            needed = least * np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+            for start in range(0, len(queries), 256):
+                near[places] |= (queries[start : start + 256] @ vectors.T).max(axis=0) >= needed
+        return (
+            rows["identity_id"].filter(near).to_pylist(),
+            len(pc.unique(rows["local_id"])),
+            pc.unique(rows["identity_id"]),
+        )
+
+    with ThreadPoolExecutor(2) as threads:
+        found = list(threads.map(search, pages))
+    labels = pa.array([*{*own["identity_id"].to_pylist(), *(label for near, _, _ in found for label in near)}])
+    holding = [page for page, (_, _, held) in zip(pages, found, strict=True) if pc.any(pc.is_in(held, labels)).as_py()]
+    tables = (read_table(store, page.path, COLUMNS) for page in holding)
+    stored = [rows.filter(pc.is_in(rows["identity_id"], labels)) for rows in tables]
+    faces = sum(count for _, count, _ in found) + len(pc.unique(own["local_id"]))
+    return pa.concat_tables([*stored, own.select(COLUMNS)]), faces
+
+
+def _of_one_embedder(tracklets: pa.Table) -> pa.Table:
+    """Two models' vectors say nothing of each other, so this takes the latest's."""
+    embedders = pc.unique(tracklets["embedder"]).to_pylist()
+    latest = next(filter(None, reversed(embedders)), None)
+    return tracklets if embedders == [latest] else tracklets.filter(pc.equal(tracklets["embedder"], latest or "none"))
 
 
 def _matches(

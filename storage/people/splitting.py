@@ -14,7 +14,7 @@ from facemill.storage.schema import is_in
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.splits import families, nearest_train, split_of
 
-_COLUMNS = ["identity_id", "source_id", "split", "embedder"]
+_COLUMNS = ["identity_id", "source_id", "split", "same_person_cosine"]
 
 
 @dataclass(slots=True)
@@ -76,11 +76,11 @@ class Splitter:
             pc.index_in(rows["source_id"], self._ledger["source_id"].combine_chunks())
         )
         stills = set()
-        for label, id_, split, embedder, kind, details in zip(
+        for label, id_, split, threshold, kind, details in zip(
             *rows.to_pydict().values(), *sources.to_pydict().values(), strict=True
         ):
             held = self._held.setdefault(label, _Held())
-            held.split, held.compared = nearest_train([held.split, split]), held.compared or bool(embedder)
+            held.split, held.compared = nearest_train([held.split, split]), held.compared or bool(threshold)
             held.stored.add(split)
             held.sources.add(id_)
             if KINDS[kind].stated_labels:
