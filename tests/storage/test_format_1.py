@@ -39,10 +39,9 @@ def test_it_can_be_added_to_and_still_refuses_what_was_erased(dataset):
 
 
 def test_its_tracks_are_the_span_of_their_samples_and_say_so(dataset):
-    (track,) = facemill.open(dataset.location).tracks("source_id LIKE 'a%'").to_pylist()
-    times = sorted({row["time_s"] for row, _ in contents(dataset).values() if row["source_id"] == "a" * 16})
-    assert (track["tracked"], track["times_s"], [track["start_s"], track["end_s"]]) == (
-        False,
-        times,
-        [times[0], times[-1]],
-    )
+    tracks, rows = facemill.open(dataset.location).tracks().to_pylist(), [row for row, _ in contents(dataset).values()]
+    assert [track["source_id"] for track in tracks] == ["a" * 16] * 2  # the capture has none
+    for track in tracks:
+        times = sorted({row["time_s"] for row in rows if row["tracklet_id"] == track["tracklet_id"]})
+        assert (track["tracked"], track["times_s"]) == (False, times)
+        assert (track["start_s"], track["end_s"]) == (times[0], times[-1])
