@@ -6,6 +6,7 @@
 from typing import TYPE_CHECKING
 
 from facemill.api.adding import augment, build, crawl, import_photos, ingest_captures
+from facemill.api.changing import reject, resplit, restore, revert
 from facemill.api.exporting import export
 from facemill.api.models import evaluate, train
 from facemill.api.people import audit, link
@@ -38,6 +39,10 @@ __all__ = [
     "link",
     "open",
     "preview",
+    "reject",
+    "resplit",
+    "restore",
+    "revert",
     "tracks",
     "train",
     "verify",

@@ -10,6 +10,7 @@ import typer
 from facemill.commands import (
     build,
     capture,
+    changing,
     crawl,
     erasure,
     evaluate,
@@ -46,6 +47,7 @@ _GROUPS = (
     inspect,
     review,
     steward,
+    changing,
     history,
     erasure,
     export,

@@ -24,6 +24,7 @@ from facemill.storage.records import Provenance, Source
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.staging import Staged, discard, waiting
 from facemill.storage.steward.erased import load_erased
+from facemill.storage.steward.recovery import recoverable, unpin
 
 _MAX_WAIT_S = 900  # slow runs show their progress in the dataset even before a shard is full
 _ASKED_FOR = {"source_id", "recipe", "origin", "person", "licence", "consent_reference", "consent_scope"}
@@ -39,8 +40,11 @@ class Intake:
         self.base, self.stored = dataset.on_head(lambda head: (head, stored_sources(head)))
         if not self.base.number:
             require_room(dataset.store)
+        self._recoverable = recoverable(self.base, [id_ for id_, row in self.stored.items() if row.pinned]).keys()
+        self.stored |= {id_: self.stored[id_]._replace(pinned=False) for id_ in self._recoverable}
         self.settings = recalled(settings, self.base.manifest.settings.get("dataset"))
         self.tally = Tally(self.base)
+        self.tally.compare_shares(self.settings)
         self.asked: set[str] = set()
         """The sources that this run was given."""
         self._hashed = {row.file_stamp: row.content_sha256 for row in self.stored.values()}
@@ -61,7 +65,8 @@ class Intake:
         for file in files:
             with suppress(OSError):  # `identify` reports it
                 row = self.stored.get(self._hashed.get(stamp_of(os.stat(file)), "")[:16])  # noqa: PTH116
-                if row and row.origin == file and row.outcome in ("built", "empty") and not outdate(row.settings):
+                done = row and row.origin == file and row.outcome in ("built", "empty") and not row.retry
+                if row and done and not outdate(row.settings):
                     self._paths.see(row.origin, row.source_id, row.file_stamp)
                     self.asked.add(row.source_id)
                     self.report.unchanged += 1
@@ -87,7 +92,7 @@ class Intake:
         if self._erased.denies(source):
             self.tally.add_problem(id_, source.origin, "erased", self._erased.redact(source).reason)
             return False
-        if row and (row.pinned or row.outcome == "erased" or not (outdated or row.retry)):
+        if row and (row.is_frozen or row.outcome == "erased" or not (outdated or row.retry)):
             self.tally.leave(row, source.origin, outdated)
             return False
         return True
@@ -136,6 +141,7 @@ class Intake:
 
         def change(draft: Draft) -> None:
             nonlocal admission, notes
+            unpin(draft, self._recoverable & {source.source_id for result in results for source in result.sources})
             admission = admit(draft, results, self.settings) if results else Admission()
             if last:
                 notes = self._paths.record(draft, self.tally.built | admission.sources.keys())

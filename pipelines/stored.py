@@ -11,7 +11,7 @@ from facemill.storage.admit import retire
 from facemill.storage.commit import Draft
 from facemill.storage.dataset import Snapshot
 from facemill.storage.migration import presumed_settings
-from facemill.storage.records import Source
+from facemill.storage.records import Source, is_frozen
 from facemill.storage.steward.erased import has_scheme
 
 
@@ -29,6 +29,10 @@ class StoredSource(NamedTuple):
     file_stamp: str
     size_bytes: int
     samples: int
+
+    @property
+    def is_frozen(self) -> bool:
+        return is_frozen(self.pinned, self.outcome, self.reason)
 
 
 def stored_sources(snapshot: Snapshot) -> dict[str, StoredSource]:
@@ -100,7 +104,7 @@ class PathChanges:
 def _is_unfinished_copy(old: StoredSource, new: Source, just_built: bool) -> bool:
     if old.outcome == "failed":
         return True
-    if old.pinned or new.outcome not in ("built", "partial", "empty"):
+    if old.is_frozen or new.outcome not in ("built", "partial", "empty"):
         return False
     if old.outcome == "partial" and new.outcome != "partial" and old.source_id in new.copy_of:
         return True

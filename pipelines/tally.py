@@ -1,5 +1,6 @@
 """Counting what a run does, for its report."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 
 from pydantic_core import from_json, to_json
@@ -10,10 +11,16 @@ from facemill.pipelines.stored import StoredSource
 from facemill.storage.admit import Admission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.funnel import total
+from facemill.storage.people.derive import recorded_settings_of
+from facemill.storage.settings import DatasetSettings
 from facemill.storage.staging import Staged
 from facemill.storage.status import Problem
 
 _PROBLEMS = ("failed", "partial", "refused", "gone", "erased")
+_PINNED = (
+    "Sources left as they are, despite new settings, because an erasure trimmed them, or because facemill 0.1 "
+    "corrected them in a snapshot that has been freed"
+)
 _REPORTED = "staging/failures.json"
 """Hashes of the problems that runs have reported and that have no ledger row."""
 
@@ -30,6 +37,19 @@ class Tally:
     def add_problem(self, source_id: str, origin: str, outcome: str, reason: str) -> None:
         """One that the ledger will not record."""
         self.report.problems.append(Problem(source_id=source_id, origin=origin, outcome=outcome, reason=reason))
+
+    def compare_shares(self, settings: DatasetSettings) -> None:
+        """A run's shares place only the people whom it adds."""
+        before = recorded_settings_of(self._base)
+        names = [
+            name for name in ("validation_share", "test_share") if getattr(settings, name) != getattr(before, name)
+        ]
+        if names and self._base.manifest.samples:
+            options = " ".join(f"--{name.replace('_', '-')} {getattr(settings, name):g}" for name in names)
+            self.report.notes.append(
+                "The new shares apply only to people who are added from now on. To move those who are stored, run "
+                f"`facemill resplit {shlex.quote(self.report.dataset)} {options}`."
+            )
 
     def leave(self, row: StoredSource, origin: str, outdated: bool) -> None:
         """A stored source stays as it is."""
@@ -77,7 +97,7 @@ class Tally:
         standing = sum(problem.standing and problem.is_failure for problem in report.problems)
         for count, note in (
             (self._rebuilt, "Sources built again, as their settings, models or labels changed or you asked for it"),
-            (self._pinned, "Sources left as they are, despite new settings, because a steward has corrected them"),
+            (self._pinned, _PINNED),
             (self._copies, "Videos recognised as re-uploads, and kept in the split of the video that they repeat"),
             (standing, "Inputs that an earlier run already reported as failed, and that do not fail this one"),
         ):

@@ -7,16 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.storage.commit import Draft
+from facemill.storage.decided import each_once, having, rejected_keys, with_rejections
 from facemill.storage.funnel import Funnel
 from facemill.storage.kinds import KINDS
-from facemill.storage.people.continuity import carry_labels
+from facemill.storage.people.continuity import Faces
 from facemill.storage.people.derive import derive
-from facemill.storage.records import Source
+from facemill.storage.rebuild import carry_over
+from facemill.storage.records import Source, is_frozen
 from facemill.storage.schema import LOCATED, TRACKLETS, is_in, mapped, read_table, stack, with_column
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.splits import link_copies, nearest_train
 from facemill.storage.staging import Staged
-from facemill.storage.steward.erased import Erased, has_scheme, load_erased
+from facemill.storage.steward.erased import has_scheme, load_erased
 from facemill.storage.steward.repeats import screen
 from facemill.storage.tracklet_table import tracklets_of
 
@@ -68,22 +70,30 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     rows = stack(originals, LOCATED)
     rows = rows.filter(is_in(rows, "source_id", {s.source_id for s in sources if s.outcome != "erased"}))
     rows = rows.filter(pc.invert(is_in(rows, "tracklet_id", repeated)))
-    merged = draft.base.manifest.corrections.merged
-    rows = with_column(rows, "identity_id", mapped(rows["identity_id"], merged, rows["identity_id"]))
-    replaced = [id_ for id_ in arriving if id_ in known and known[id_].samples]
-    rows = _with_earlier_labels(draft, rows, [id_ for id_ in replaced if KINDS[known[id_].kind].has_time], erased)
+    seen = tracklets_of(rows, stack(observed, TRACKLETS))
+    rebuilt = {id_: known[id_] for id_ in arriving.keys() & known.keys() if arriving[id_].outcome not in UNFINISHED}
+    carried = carry_over(draft, Faces(rows, seen), arriving, rebuilt, erased.scope.identities)
+    rows = carried.samples
     rows = rows.filter(pc.invert(is_in(rows, "identity_id", erased.scope.identities)))
+    replaced = [id_ for id_ in arriving if id_ in known and known[id_].samples]
     draft.rewrite(replaced, lambda rows: rows.slice(0, 0))
 
-    tracklets = tracklets_of(rows, stack(observed, TRACKLETS))
+    tracklets = tracklets_of(carried.kept(rows), seen)
     if sources:
-        sources = [_emptied(source, known.get(source.source_id)) for source in sources]
+        rejected = carried.rejected_by_source()
+        sources = [_emptied(source, known.get(source.source_id), rejected[source.source_id]) for source in sources]
         derived = derive(draft, settings, arriving.keys(), sources, tracklets)
-        sources = [source.model_copy(update=derived.sources.get(source.source_id, {})) for source in sources]
+        updates = {id_: {"person": ""} for id_ in carried.misfiled}
+        sources = [
+            s.model_copy(update=derived.sources.get(s.source_id, {}) | updates.get(s.source_id, {})) for s in sources
+        ]
         rows = derived.relabelled(rows)
         # Under the closed-set protocol a split is each source's own.
         by_source = mapped(rows["source_id"], {source.source_id: source.split for source in sources}, rows["split"])
         rows = with_column(rows, "split", pc.if_else(pc.equal(rows["split"], ""), by_source, rows["split"]))
+        if carried.source_ids:
+            carried.store(draft, rows, derived.relabelled(carried.placeholders.samples), seen)
+        rows = carried.kept(rows)
     rows = pa.concat_tables([rows, _follow_parents(draft, stack(variants, LOCATED))])
     draft.append(rows, round(settings.shard_mb * 1e6), sources, tracklets)
 
@@ -100,7 +110,9 @@ def _replaces(new: Source, old: Source | None, rebuild: bool) -> bool:
         return True
     if new.outcome in UNFINISHED and old.samples:  # a failed attempt never costs the samples of an earlier one
         return False
-    return not old.pinned and old.outcome != "erased" and (rebuild or old.retry or old.recipe != new.recipe)
+    if is_frozen(old.pinned, old.outcome, old.reason) or old.outcome == "erased":
+        return False
+    return rebuild or old.retry or old.recipe != new.recipe
 
 
 def _inherit(new: Source, old: Source | None) -> Source:
@@ -123,21 +135,11 @@ def retire(draft: Draft, successors: Mapping[str, str]) -> None:
     )
 
 
-def _emptied(new: Source, old: Source | None) -> Source:
+def _emptied(new: Source, old: Source | None, rejected: int) -> Source:
     """Ready for `Draft.append` to count its samples. A stored source keeps its split, unless it is given a lower."""
     split = nearest_train([new.split, old.split if old else ""])
-    return new.model_copy(update={"split": split, "samples": 0, "identities": []})
-
-
-def _with_earlier_labels(draft: Draft, rows: pa.Table, rebuilt: Sequence[str], erased: Erased) -> pa.Table:
-    if not rebuilt:
-        return rows
-    snapshot, corrections = draft.snapshot, draft.snapshot.manifest.corrections
-    taken = set(pc.list_flatten(snapshot.ledger(["identities"])["identities"]).to_pylist())
-    taken = taken.union(erased.scope.identities, corrections.merged, *corrections.distinct)
-    return carry_labels(
-        rows, snapshot.samples_of(rebuilt), snapshot.tracklets(None, rebuilt), taken, snapshot.number + 1
-    )
+    funnel = with_rejections(new.funnel, rejected) if rejected else new.funnel
+    return new.model_copy(update={"split": split, "samples": 0, "identities": [], "funnel": funnel})
 
 
 def _follow_parents(draft: Draft, variants: pa.Table) -> pa.Table:
@@ -146,9 +148,9 @@ def _follow_parents(draft: Draft, variants: pa.Table) -> pa.Table:
         return variants
     stored = draft.snapshot.samples_of(pc.unique(variants["source_id"]).to_pylist())
     keys = stored["key"].combine_chunks()
-    variants = variants.take(pc.index_in(pc.unique(variants["key"]), variants["key"].combine_chunks()))
+    variants = each_once(variants)
     variants = variants.filter(pc.and_not(pc.is_in(variants["parent_key"], keys), pc.is_in(variants["key"], keys)))
-    variants = variants.filter(pc.invert(is_in(variants, "key", draft.base.manifest.corrections.rejected_variants)))
+    variants = variants.filter(pc.invert(having(variants, "key", rejected_keys(draft.snapshot))))
     parents = pc.index_in(variants["parent_key"], keys)
     for column in ("tracklet_id", "identity_id", "split"):
         variants = with_column(variants, column, stored[column].take(parents))

@@ -18,13 +18,14 @@ from facemill.storage.dataset import Dataset, Snapshot, manifest_path
 from facemill.storage.funnel import total
 from facemill.storage.layout import DATA_FILE, DATA_FOLDERS, own_files
 from facemill.storage.migration import presumed_settings, recorded_settings
-from facemill.storage.records import FORMAT_VERSION, Corrections, File, ModelUse, Shard, Source
-from facemill.storage.schema import LEDGER, is_in, read_file, read_table, stack, with_column, write_table
+from facemill.storage.records import FORMAT_VERSION, Corrections, File, Manifest, ModelUse, Shard, Source
+from facemill.storage.schema import LEDGER, is_in, read_file, read_table, stack, with_column, write_file, write_table
 from facemill.storage.shards import packed_size, thin_shard, write_shard
 from facemill.storage.tracklet_table import tracklets_of
 
 SOURCES_PER_PAGE = 5000
-TRACKLETS_PER_PAGE = 20_000
+TRACKLETS_PER_PAGE = DECIDED_PER_PAGE = 20_000
+_SET_ASIDE_BYTES = 64_000_000
 
 
 class Draft:
@@ -36,6 +37,7 @@ class Draft:
         self._token = token
         self.sources: dict[str, Source] = {}
         """The ledger rows that have been put. `set_fields` does not change them here."""
+        self.aside: list[Shard] = []
         self._serial = count()
         if base.manifest.format_version == 1:
             self._migrate()
@@ -83,6 +85,52 @@ class Draft:
         if source_ids and not tracklets.equals(self.snapshot.tracklets(source_ids=source_ids)):
             pages = self.snapshot.manifest.tracklets
             self._update(tracklets=self._repage("tracklets", pages, TRACKLETS_PER_PAGE, source_ids, tracklets))
+
+    def put_decided(self, source_ids: Collection[str], rows: pa.Table, observed: pa.Table | None = None) -> None:
+        """Replace all the decided faces of some sources. `observed` has the tracklets that are new among them."""
+        manifest, before = self.snapshot.manifest, self.snapshot.decided(source_ids=source_ids)
+        if rows.equals(before):
+            return
+        known = [*filter(None, [observed]), self.snapshot.decided_tracklets(source_ids)]
+        tracklets = tracklets_of(rows, pa.concat_tables(known))
+        self._update(
+            decided=self._repage("decided", manifest.decided, DECIDED_PER_PAGE, source_ids, rows),
+            decided_tracklets=self._repage(
+                "tracklets", manifest.decided_tracklets, TRACKLETS_PER_PAGE, source_ids, tracklets
+            ),
+        )
+
+    def set_aside(self, rows: pa.Table) -> pa.Table:
+        """Copy located samples to tars that are not among the snapshot's shards. Returns where they are now."""
+        shards = [write_shard(self.store, self._stem("shards"), part) for part in _batches(rows, _SET_ASIDE_BYTES, 0)]
+        self.aside += shards
+        return pa.concat_tables([read_table(self.store, shard.table.path) for shard in shards])
+
+    def reset(self, earlier: Manifest) -> None:
+        """Start again from an earlier snapshot. Its own files are copied, as `gc` may be about to free them."""
+        current = {file.path for file in self.base.manifest.files}
+
+        def page(file: File) -> File:
+            if file.path in current:
+                return file
+            path = f"{self._stem(file.path.partition('/')[0])}.parquet"
+            return write_file(self.store, path, read_file(self.store, file), file.rows)
+
+        def shard(old: Shard) -> Shard:
+            if old.tar.path in current:
+                return old
+            rows = read_table(self.store, old.table.path)
+            return thin_shard(self.store, self._stem("shards"), old, rows, pc.is_valid(rows["key"]))
+
+        self.snapshot = Snapshot(self.base.dataset, earlier.model_copy(update={"number": self.base.number}), "")
+        paged = ("ledger", "tracklets", "decided", "decided_tracklets")
+        self._update(
+            shards=list(map(shard, earlier.shards)),
+            suggestions=earlier.suggestions and page(earlier.suggestions),
+            **{name: list(map(page, getattr(earlier, name))) for name in paged},
+        )
+        if earlier.format_version == 1:
+            self._migrate()
 
     def put_suggestions(self, suggestions: pa.Table) -> None:
         if not suggestions.equals(self.snapshot.suggestions()):
@@ -213,6 +261,7 @@ def commit(dataset: Dataset, operation: str, change: Callable[[Draft], None], *,
                 "parent_sha256": base.sha256 or None,
                 "created": datetime.now(UTC),
                 "operation": operation,
+                "set_aside": draft.aside,
             }
         )
         landed = dataset.store.create(manifest_path(number), manifest.model_dump_json(indent=1).encode())

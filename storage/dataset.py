@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from facemill.common.errors import DamagedError, FacemillError, NoDatasetError, UsageError
 from facemill.storage.layout import DATA_FOLDERS, own_files
 from facemill.storage.records import FORMAT_VERSION, File, Manifest, Shard, Source
-from facemill.storage.schema import LEDGER, LOCATED, SUGGESTIONS, TRACKLETS, is_in, read_table, stack
+from facemill.storage.schema import DECIDED, LEDGER, LOCATED, SUGGESTIONS, TRACKLETS, is_in, read_table, stack
 from facemill.storage.store import open_store
 from facemill.storage.tracklet_table import SAMPLE_COLUMNS, tracklets_of
 
@@ -132,17 +132,28 @@ class Snapshot:
 
     def tracklets(self, columns: Sequence[str] | None = None, source_ids: Collection[str] | None = None) -> pa.Table:
         """A row for each tracklet that has samples, of all sources or of some. It holds their vectors."""
-        wanted = None if source_ids is None else frozenset(source_ids)
-        if self.manifest.format_version == 1:
-            tables = [tracklets_of(self.samples(SAMPLE_COLUMNS) if wanted is None else self.samples_of(wanted))]
-        elif wanted is None:
-            tables = [read_table(self.dataset.store, page.path, columns) for page in self.manifest.tracklets]
-        else:
-            pages = [page for page in self.manifest.tracklets if wanted & self.dataset.source_ids(page)]
-            read = columns and list(dict.fromkeys([*columns, "source_id"]))
-            tables = [read_table(self.dataset.store, page.path, read) for page in pages]
-            tables = [table.filter(is_in(table, "source_id", wanted)) for table in tables]
-        return stack([table.select(columns or TRACKLETS.names) for table in tables], TRACKLETS, columns)
+        if self.manifest.format_version > 1:
+            return self._paged(self.manifest.tracklets, TRACKLETS, columns, source_ids)
+        samples = self.samples(SAMPLE_COLUMNS) if source_ids is None else self.samples_of(source_ids)
+        return tracklets_of(samples).select(columns or TRACKLETS.names)
+
+    def decided(self, columns: Sequence[str] | None = None, source_ids: Collection[str] | None = None) -> pa.Table:
+        """The rejected samples, and the other faces that applied decisions are about."""
+        return self._paged(self.manifest.decided, DECIDED, columns, source_ids)
+
+    def decided_tracklets(self, source_ids: Collection[str]) -> pa.Table:
+        return self._paged(self.manifest.decided_tracklets, TRACKLETS, None, source_ids)
+
+    def _paged(
+        self, pages: list[File], schema: pa.Schema, columns: Sequence[str] | None, source_ids: Collection[str] | None
+    ) -> pa.Table:
+        store = self.dataset.store
+        if source_ids is None:
+            return stack([read_table(store, page.path, columns) for page in pages], schema, columns)
+        wanted, read = frozenset(source_ids), columns and list({"source_id", *columns})
+        tables = [read_table(store, p.path, read) for p in pages if wanted and wanted & self.dataset.source_ids(p)]
+        tables = [table.filter(is_in(table, "source_id", wanted)).select(columns or schema.names) for table in tables]
+        return stack(tables, schema, columns)
 
     def suggestions(self) -> pa.Table:
         """Pairs of labels that are probably one person, the surest first."""

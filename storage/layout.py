@@ -6,7 +6,7 @@ import uuid
 from facemill.common.errors import UsageError
 from facemill.storage.store import Store
 
-DATA_FOLDERS = ("shards", "ledger", "tracklets", "suggestions")
+DATA_FOLDERS = ("shards", "ledger", "tracklets", "suggestions", "decided")
 """Their files are immutable, and are listed by manifests."""
 CONTACT_SHEET = "cache/contact-sheet.jpg"
 
@@ -18,7 +18,7 @@ STAGED_FILE = re.compile(
 _DOWNLOAD = r"(?:[0-9a-f]{16}-){1,2}[0-9a-f]{16}\.\w+"
 _OTHERS = {
     "snapshots": r"\d{6,}\.json",
-    "decisions": r"\d{6,}\.json",
+    "decisions": r"\d{6,}\.json|faces-[0-9a-f]{16}\.parquet",
     "approvals": r"\d{6,}\.(?:json|parquet|sent)",
     "checked": r"[0-9a-f]{16}\.json",
     "uses": r"[0-9a-f]{16}\.(?:json|parquet)",

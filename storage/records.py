@@ -12,7 +12,8 @@ from facemill.storage.kinds import KindName
 FORMAT_VERSION = 2
 
 Int32 = Annotated[int, "int32"]
-Outcome = Literal["built", "partial", "empty", "failed", "refused", "gone", "replaced", "erased"]
+Outcome = Literal["built", "partial", "empty", "failed", "refused", "gone", "replaced", "reverted", "erased"]
+REJECTED = "rejected by a steward"
 
 
 class Record(BaseModel):
@@ -32,7 +33,7 @@ class Source(Record):
     retry: bool = False
     """The failure may pass, so the next run tries again."""
     pinned: bool = False
-    """A steward has changed its samples, so no later run builds it again."""
+    """No run builds it again: an erasure has trimmed it, or it was corrected in format 1 and nothing says where."""
     recipe: str = ""
     """A hash of the settings and models that made its samples."""
     settings: str = ""
@@ -82,6 +83,15 @@ class Source(Record):
     identities: list[str] = Field(default_factory=list)
     funnel: Funnel = Field(default_factory=Funnel)
 
+    @property
+    def is_rejected(self) -> bool:
+        return is_frozen(False, self.outcome, self.reason)
+
+
+def is_frozen(pinned: bool, outcome: str, reason: str) -> bool:
+    """Whether a source is never built again, as it is pinned or a steward has rejected all of it."""
+    return pinned or (outcome, reason) == ("refused", REJECTED)
+
 
 class File(Record):
     path: str
@@ -116,17 +126,32 @@ class Provenance(Record):
     """The work replaces stored sources even where the recipe is the same."""
 
 
+class Shortfall(Record):
+    """What Apply could not do of a decision."""
+
+    state: Literal["partly applied", "skipped", "undone"]
+    note: str
+
+
 class Corrections(Record):
     """What stewards have decided that later work must respect."""
 
     applied: int = 0
     """The last entry of the decision log that this snapshot reflects."""
+    waiting: list[int] = []
+    """The decisions before that one which were left for a later Apply."""
+    shortfalls: dict[int, Shortfall] = {}
+    taken_back: dict[int, str] = {}
+    """Applied decisions that no longer hold, each with what took it back."""
     merged: dict[str, str] = {}
     """Labels that were merged away, each with the label that took its place."""
     distinct: list[tuple[str, str]] = []
     """Pairs of labels that are two people, and so are never joined or suggested."""
     rejected_variants: list[str] = []
-    """Keys that are not made again, though their parents remain."""
+    """Keys that are not made again, as format 1 recorded them. Later ones are among the decided faces."""
+
+    def reflects(self, decision: int) -> bool:
+        return decision <= self.applied and decision not in self.waiting
 
     def renamed(self, labels: Mapping[str, str]) -> "Corrections":
         """After some labels have given way to others."""
@@ -156,6 +181,10 @@ class Manifest(Record):
     ledger: list[File] = []
     tracklets: list[File] = []
     suggestions: File | None = None
+    decided: list[File] = []
+    decided_tracklets: list[File] = []
+    set_aside: list[Shard] = []
+    """Rejected samples that no older shard holds. Only the snapshot that wrote them lists them, so `gc` frees them."""
 
     @property
     def samples(self) -> int:
@@ -163,9 +192,15 @@ class Manifest(Record):
 
     @property
     def files(self) -> list[File]:
-        return [file for shard in self.shards for file in (shard.tar, shard.table)] + self.pages
+        return [file for shard in (*self.shards, *self.set_aside) for file in (shard.tar, shard.table)] + self.pages
 
     @property
     def pages(self) -> list[File]:
         """The files that are not shards."""
-        return [*self.ledger, *self.tracklets, *filter(None, [self.suggestions])]
+        return [
+            *self.ledger,
+            *self.tracklets,
+            *self.decided,
+            *self.decided_tracklets,
+            *filter(None, [self.suggestions]),
+        ]

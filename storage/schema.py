@@ -53,6 +53,8 @@ LOCATED = _schema(
     _columns_of(Sample) | {"phash": pa.int64(), "file": pa.string(), "offset": pa.int64(), "size": pa.int64()}
 )
 """Samples with the pHash and the place of each one's JPEG: the rows of a shard's table, and of staged work."""
+DECIDED = LOCATED.append(pa.field("decision", pa.int64())).append(pa.field("extent", pa.string()))
+"""Faces that are not samples, but that a decision is about. `facemill.storage.decided` says more."""
 LEDGER = _schema(_columns_of(Source))
 TRACKLETS = _schema(_columns_of(Tracklet))
 SUGGESTIONS = _schema({"first": pa.string(), "second": pa.string(), "cosine": pa.float64(), "sure": pa.bool_()})
@@ -101,6 +103,7 @@ def read_table(store: Store, path: str, columns: Sequence[str] | None = None) ->
 def _schema_at(path: str) -> pa.Schema | None:
     folder, name = path.partition("/")[0], path.rpartition("/")[2]
     schemas = {"shards": LOCATED, "samples.parquet": LOCATED, "ledger": LEDGER, "tracklets": TRACKLETS}
+    schemas["decided"] = DECIDED
     return schemas.get(folder) or schemas.get(name) or schemas.get(name.removesuffix(".parquet"))
 
 

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from facemill.storage.steward.erase import Receipt
     from facemill.storage.steward.gc import Freed
     from facemill.storage.steward.plan import ErasurePlan
+    from facemill.storage.steward.requests import DecisionPlan
+    from facemill.storage.steward.resplit import ResplitPlan
+    from facemill.storage.steward.revert import RevertPlan
 
 
 class CrawlPreview(Report):
@@ -35,6 +38,34 @@ class ErasureReport:
     receipts: list["Receipt"]
     """One for each erasure that was carried out. A dry run has none."""
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class DecisionReport:
+    plan: "DecisionPlan"
+    """The faces that the request reaches."""
+    snapshot: int
+    decisions: list[int]
+    """The numbers in the log of those that were applied. A dry run has none."""
+    removed: int
+    restored: int
+    """Samples."""
+    notes: list[str]
+    """What could not be done, and why."""
+
+
+@dataclass(frozen=True)
+class RevertReport:
+    plan: "RevertPlan"
+    snapshot: int
+    samples: int
+
+
+@dataclass(frozen=True)
+class ResplitReport:
+    plan: "ResplitPlan"
+    """Who moves, and the size of each split before and after."""
+    snapshot: int
 
 
 @dataclass(frozen=True)

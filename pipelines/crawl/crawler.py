@@ -90,7 +90,9 @@ def download_and_build(
         for source_id in discovery.ledger.erased_ids & cache.kept.keys():  # left by a run that was killed
             cache.remove_kept(source_id)
         discovery.kept = frozenset(cache.kept)
-        discovery.is_outdated = lambda id_: id_ in intake.stored and recipes.outdate(intake.settings_of(id_))
+        discovery.is_outdated = lambda id_: (
+            id_ in intake.stored and not intake.stored[id_].is_frozen and recipes.outdate(intake.settings_of(id_))
+        )
         downloader = _Downloader(discovery, cache, intake, recipes, executor)
         try:
             jobs = downloader.jobs(discovery.candidates(targets.names, checked(targets.urls), progress))

@@ -17,6 +17,7 @@ from facemill.pipelines.crawl.sites import Info
 from facemill.pipelines.crawl.urls import host_of, is_within, search_url, without_password
 from facemill.pipelines.files import id_of
 from facemill.storage.dataset import Dataset
+from facemill.storage.records import is_frozen
 from facemill.storage.steward.erased import load_erased
 
 _UNAPPROVED = Refusal("on a site that is not approved", "crawl.sites", transient=True)
@@ -198,8 +199,10 @@ class Discovery:
         return False
 
     def _should_retry(self, candidate: Candidate, known: UrlRow) -> bool:
-        if known.pinned:
+        if not known.is_built and is_frozen(known.pinned, known.outcome, known.reason):
             return False
+        if known.outcome == "reverted":
+            return True
         if known.is_built:
             if known.outcome == "gone" or not self.is_outdated(known.source_id):
                 return False

@@ -16,6 +16,7 @@ from facemill.pipelines.variants.kinds import VariantKind, kinds_of
 from facemill.pipelines.variants.settings import VariantSettings
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.decided import rejected_keys
 from facemill.storage.records import Provenance
 from facemill.storage.schema import read_table
 from facemill.storage.selection.select import require_samples, select
@@ -56,7 +57,7 @@ def _wanted(
     originals, samples = selected.samples([*subset.COLUMNS, "width"]), snapshot.samples(["key", "variant"])
     made = {
         *samples["key"].filter(pc.not_equal(samples["variant"], "original")).to_pylist(),
-        *snapshot.manifest.corrections.rejected_variants,
+        *rejected_keys(snapshot).to_pylist(),
     }
     widths = dict(zip(originals["key"].to_pylist(), originals["width"].to_pylist(), strict=True))
     if settings.people or settings.images_each:

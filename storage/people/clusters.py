@@ -12,7 +12,7 @@ from facemill.storage.people.neighbours import Indices
 from facemill.storage.people.thresholds import PROFILE_DEG, Thresholds
 from facemill.storage.people.views import Members, Views
 
-_TOGETHER_S = 0.5
+TOGETHER_S = 0.5
 """Two faces share the screen for a moment in a dissolve, too."""
 
 
@@ -87,7 +87,7 @@ class Clusters:
         overlap_s = np.minimum(self._end_s[these], self._end_s[those]) - np.maximum(
             self._start_s[these], self._start_s[those]
         )
-        return bool(((overlap_s >= _TOGETHER_S) & (sources[these] == sources[those])).any())
+        return bool(((overlap_s >= TOGETHER_S) & (sources[these] == sources[those])).any())
 
     def _average_linkage(self, a: int, b: int) -> float:
         """The mean cosine between two clusters' views. Where both have frontal ones, between those."""

@@ -17,8 +17,8 @@ from facemill.storage.schema import SUGGESTIONS, TRACKLETS, is_in, mapped, with_
 from facemill.storage.settings import DatasetSettings
 
 LEDGER_COLUMNS = ["source_id", "kind", "pinned", "settings", "details", "group", "split", "copy_of", "main_subject"]
-_SPLIT_COLUMNS = ["source_id", "identity_id", "split", "samples", "placed", "start_s", "end_s", "screen_s"]
-_SPLIT_COLUMNS += ["same_person_cosine"]
+SPLIT_COLUMNS = ["source_id", "identity_id", "split", "samples", "placed", "start_s", "end_s", "screen_s"]
+SPLIT_COLUMNS += ["same_person_cosine"]
 _REWRITTEN_AT_ONCE = 100_000
 
 
@@ -66,8 +66,8 @@ def derive(
     elif compare and any(pc.unique(new_tracklets["embedder"]).to_pylist()):
         near, faces = candidates(snapshot, ledger, new_tracklets)
         links = find_links(near, ledger, focus, distinct, join, faces)
-    stored = snapshot.tracklets(_SPLIT_COLUMNS)
-    tracklets = pa.concat_tables([stored, new_tracklets.select(_SPLIT_COLUMNS)])
+    stored = snapshot.tracklets(SPLIT_COLUMNS)
+    tracklets = pa.concat_tables([stored, new_tracklets.select(SPLIT_COLUMNS)])
     tracklets = with_column(
         tracklets, "identity_id", mapped(tracklets["identity_id"], links.merges, tracklets["identity_id"])
     )
@@ -90,10 +90,24 @@ def derive(
         sources.setdefault(id_, {})["main_subject"] = subject
     derived = Derived(links.merges, splits, sources)
 
-    for batch in _changing(stored, derived):
-        draft.rewrite(batch, derived.relabelled)
+    rewrite_stored(draft, stored, derived)
     draft.set_fields(_differing(ledger, {id_: fields for id_, fields in sources.items() if id_ not in ids}))
     return derived
+
+
+def rewrite_stored(draft: Draft, tracklets: pa.Table, derived: Derived) -> None:
+    """Relabel the samples of those of these tracklets that change."""
+    for batch in _changing(tracklets, derived):
+        draft.rewrite(batch, derived.relabelled)
+    relabel_decided(draft, derived)
+
+
+def relabel_decided(draft: Draft, derived: Derived) -> None:
+    """Rejected faces follow their person, so that they return under the right label and are erased with it."""
+    if changing := derived.merges.keys() | derived.splits.keys():
+        rows = draft.snapshot.decided(["source_id", "identity_id"])
+        if ids := set(pc.unique(rows["source_id"].filter(is_in(rows, "identity_id", changing))).to_pylist()):
+            draft.put_decided(ids, derived.relabelled(draft.snapshot.decided(source_ids=ids)))
 
 
 def recorded_settings_of(snapshot: Snapshot) -> DatasetSettings:

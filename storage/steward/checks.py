@@ -15,7 +15,7 @@ from facemill.storage.people.leaks import likely_leaks
 from facemill.storage.people.splitting import is_closed_set
 from facemill.storage.records import Record
 from facemill.storage.schema import LOCATED, is_in, stack
-from facemill.storage.steward.decisions import entries, standing
+from facemill.storage.steward.decisions import pending
 from facemill.storage.steward.erased import unfinished
 from facemill.storage.verify import verify
 
@@ -161,7 +161,7 @@ def _consent(snapshot: Snapshot, used: pa.Table) -> Check:
 
 def _settled(snapshot: Snapshot) -> Check:
     dataset = snapshot.dataset
-    waiting = standing(entries(dataset, snapshot.manifest.corrections.applied))
+    waiting = pending(dataset, snapshot)
     faults = [] if snapshot.manifest.samples else ["it has no samples"]
     faults += [f"decision {entry.number} is not applied; apply or undo it in `facemill review`" for entry in waiting]
     faults += [f"erasure {order.erasure_id} is unfinished; run it again" for order in unfinished(dataset)]

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from facemill.common.progress import UNWATCHED, Progress
 from facemill.storage.commit import Draft, commit
 from facemill.storage.dataset import Dataset, Snapshot
+from facemill.storage.decided import forget
 from facemill.storage.layout import DATA_FOLDERS, is_own, own_files
 from facemill.storage.people.derive import of_present
 from facemill.storage.steward.erased import (
@@ -28,6 +29,7 @@ from facemill.storage.steward.names import RECORD_FOLDERS, ErasedNames
 from facemill.storage.steward.plan import ErasurePlan
 from facemill.storage.steward.purge import purge_data, purge_downloads, purge_names, purge_returned, purge_staging
 from facemill.storage.steward.scope import delete_mask, grow, live_entries, staged_sources
+from facemill.storage.steward.seen import purge_seen
 from facemill.storage.steward.uses import Use, uses_of
 
 
@@ -99,6 +101,7 @@ def _finish(dataset: Dataset, erasure_id: str, progress: Progress) -> Receipt:
     progress.start("Removing older copies", None)
     purge_data(clean, ids)
     purge_names(clean, scope)
+    purge_seen(dataset, scope)
     staged = purge_staging(dataset.head(), scope)
     purge_downloads(dataset, ids | scope.denylist | staged)
     store.delete(own_files(store, "cache"))
@@ -133,6 +136,7 @@ def _commit_without(dataset: Dataset, erasure_id: str) -> Snapshot:
             draft.store.write(order_path(erasure_id), encode(order.model_copy(update={"scope": scope})))
         names.strike_from_records(draft.store, ids)
         draft.rewrite(ids, lambda rows: rows.filter(pc.invert(delete_mask(rows, scope))))
+        forget(draft, ids)
         staged = [source for id_, source in staged_sources(draft.base).items() if id_ in scope.sources]
         draft.put_sources(map(Erased(scope).redact, [*draft.snapshot.sources(ids).values(), *staged]))
         draft.put_suggestions(of_present(draft.snapshot.suggestions(), draft.snapshot))

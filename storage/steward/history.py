@@ -8,11 +8,12 @@ from facemill.storage.dataset import Dataset
 from facemill.storage.layout import DATA_FOLDERS, own_files
 from facemill.storage.records import Record
 from facemill.storage.steward.approvals import approvals
-from facemill.storage.steward.decisions import Decision, entries, standing
+from facemill.storage.steward.decisions import Decision, entries, states
 from facemill.storage.steward.erased import orders, unfinished
 from facemill.storage.steward.uses import uses
 
 _SHOWN_TARGETS = 3
+_WORDS = {"restore": "restore from decision", "revert": "revert to snapshot"}
 
 
 class Event(Record):
@@ -54,14 +55,22 @@ def _snapshots(dataset: Dataset, which: slice) -> Iterator[Event]:
 
 
 def _decisions(dataset: Dataset) -> Iterator[Event]:
-    log, applied = entries(dataset), dataset.head().manifest.corrections.applied
-    waiting = {decision.number for decision in standing(log) if decision.number > applied}
+    log = entries(dataset)
+    by_number = {status.decision.number: status for status in states(dataset, log)}
     for entry in log:
-        what = f"{entry.number}: {_describe(entry)}{' (pending)' * (entry.number in waiting)}"
+        what = f"{entry.number}: {describe(entry)}"
+        if (status := by_number.get(entry.number)) and status.state != "applied":
+            state = "pending" if status.state == "waiting" else status.state
+            what += f" ({state}. {status.note})" if status.note else f" ({state})"
+        elif entry.action == "apply" and any(by_number[int(n)].state == "waiting" for n in entry.targets):
+            what += " (unfinished)"
         yield Event(when=entry.when, kind="decision", what=what, who=entry.who, why=entry.why)
 
 
-def _describe(entry: Decision) -> str:
+def describe(entry: Decision) -> str:
     more = len(entry.targets) - _SHOWN_TARGETS
     targets = ", ".join(entry.targets[:_SHOWN_TARGETS]) + (f" and {more:,} more" if more > 0 else "")
-    return " ".join(filter(None, [entry.action.replace("_", " "), entry.licence and f"'{entry.licence}' for", targets]))
+    action = _WORDS.get(entry.action, entry.action.replace("_", " "))
+    text = " ".join(filter(None, [action, entry.licence and f"'{entry.licence}' for", targets]))
+    text += f" where {entry.where}" * bool(entry.where)
+    return text + f", {counted(entry.samples, 'samples')}" * bool(entry.samples and entry.action != "licence")

@@ -56,8 +56,9 @@ class ErasedNames:
         for path in (path for path in paths if path.endswith(".json")):
             record = json.loads(store.read(path))
             about, struck = record.get("recipes", {}).keys(), {}
-            if why := record["why"]:
-                struck["why"] = STRUCK if about & source_ids else self.strike(why)
+            for name in ("why", "where"):
+                if text := record.get(name):
+                    struck[name] = STRUCK if about & source_ids else self.strike(text)
             if licence := record.get("licence"):
                 struck["licence"] = STRUCK if about <= source_ids else self.strike_from_terms(licence)
             if not struck.items() <= record.items():

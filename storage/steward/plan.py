@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.common.errors import DamagedError, UsageError
@@ -99,7 +100,46 @@ def plan_retention(dataset: Dataset) -> ErasurePlan:
     finder, day = _Finder(dataset.snapshot()), today()
     ended = [entry for entry in finder.open.values() if entry.consent_withdrawn or (entry.consent_expires or day) < day]
     # A capture that was refused at ingest left no faces, and may come again under a renewed consent.
-    return finder.plan("expired consent", _whole(e for e in ended if e.outcome != "refused" or e.pinned))
+    return finder.plan("expired consent", _whole(e for e in ended if e.outcome != "refused" or e.is_frozen))
+
+
+def find_sources(snapshot: Snapshot, terms: Sequence[str]) -> list[str]:
+    """The ids of sources that are named as for an erasure."""
+    ledger, found = snapshot.ledger(["source_id", "outcome"]), list[str]()
+    ids = ledger["source_id"].filter(is_in(ledger, "source_id", terms)).to_pylist()
+    erased = load_erased(snapshot.dataset).scope.sources
+    finder = cache(lambda: _Finder(snapshot))
+    for term in terms:
+        own = [term] if term in ids and term not in erased else sorted(finder().source(term).sources)
+        if not own and (term in erased or _content_id(term) in erased):
+            raise UsageError(f"The source '{term}' was erased, and nothing erased ever returns.")
+        if not own:
+            raise UsageError(f"{snapshot.dataset.location} has no source '{term}'. {finder().hint(term)}")
+        found += own
+    return found
+
+
+def find_people(snapshot: Snapshot, terms: Sequence[str]) -> list[str]:
+    """The present labels of people who are named by a label, a photo folder or a capture subject."""
+    if not terms:
+        return []
+    columns, merged, found = ["source_id", "identity_id"], snapshot.manifest.corrections.merged, list[str]()
+    rows = pa.concat_tables([snapshot.tracklets(columns), snapshot.decided(columns)])
+    finder = cache(lambda: _Finder(snapshot))
+    for term in terms:
+        if not len(own := rows.filter(is_in(rows, "identity_id", [merged.get(term, term)]))):
+            own = rows.filter(is_in(rows, "source_id", [i for i, e in finder().open.items() if _same(e.person, term)]))
+        labels = sorted(pc.unique(own["identity_id"]).to_pylist())
+        if len(labels) > 1:
+            raise UsageError(
+                f"'{term}' is the name of {len(labels)} people. Give the label of each: {', '.join(labels)}"
+            )
+        if not labels and _covers(load_erased(snapshot.dataset).scope, "person", term):
+            raise UsageError(f"The person '{term}' was erased, and nothing erased ever returns.")
+        if not labels:
+            raise UsageError(f"{snapshot.dataset.location} has no person '{term}'. {finder().hint(term)}")
+        found += labels
+    return found
 
 
 class _Finder:
@@ -208,6 +248,8 @@ class _Finder:
                 with suppress(FileNotFoundError, DamagedError):  # such a shard is removed whatever it holds
                     rows = read_table(store, path, ["source_id", "identity_id"])
                     found.update(pc.unique(rows["source_id"].filter(is_in(rows, "identity_id", labels))).to_pylist())
+        decided = self._snapshot.decided(["source_id", "identity_id"])
+        found.update(pc.unique(decided["source_id"].filter(is_in(decided, "identity_id", labels))).to_pylist())
         # A label starts with its video's id, which still leads to the download when those shards have been freed.
         merged = self._snapshot.manifest.corrections.merged
         starts = {label.partition("-")[0] for label in labels.intersection([*merged, *merged.values()])}

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from facemill.storage.dataset import Snapshot
 from facemill.storage.kinds import KINDS
-from facemill.storage.records import Source
+from facemill.storage.records import Source, is_frozen
 from facemill.storage.schema import is_in
 from facemill.storage.staging import waiting
 from facemill.storage.steward.erased import WHOLE, ErasureScope, Span, has_scheme, hashes_of, name_hash, url_hash
@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     kind: str
     origin: str
     outcome: str
+    reason: str
     pinned: bool
     title: str
     searched_name: str
@@ -36,6 +37,10 @@ class Entry(NamedTuple):
     copy_of: list[str]
     replaced_by: str
     identities: list[str]
+
+    @property
+    def is_frozen(self) -> bool:
+        return is_frozen(self.pinned, self.outcome, self.reason)
 
 
 def staged_sources(snapshot: Snapshot) -> dict[str, Source]:

@@ -79,7 +79,7 @@ def add_still(dataset, source_id, person, identity, kind="photo", **fields):
 
 def stage_variants(dataset, planned=None):
     parents = (planned or dataset.head().samples()).select(
-        ["key", "source_id", "tracklet_id", "identity_id", "variant"]
+        ["key", "source_id", "tracklet_id", "identity_id", "variant", "time_s", "box_xyxy"]
     )
     work = Stage(dataset, "variants", Provenance(operation="augment"))
     made = [

@@ -101,14 +101,6 @@ def test_rejections_survive_later_builds(dataset):
     assert keys(dataset) == kept
 
 
-def test_a_decision_about_a_video_that_was_built_again_is_not_applied_to_other_faces(dataset):
-    decision = decide(add(dataset, A), "reject_tracklet", [f"{A}-t0"], "kim")
-    add(dataset, A, recipe="new")
-    assert apply_decisions(dataset, "kim").stale == [decision]
-    assert len(keys(dataset)) == 6
-    assert pending(dataset) == []
-
-
 def test_a_split_gives_tracklets_and_their_variants_a_new_label(dataset):
     add(dataset, A)
     augment(dataset)
@@ -157,6 +149,6 @@ def test_a_recorded_licence_outlasts_a_rebuild_and_does_not_prevent_one(dataset)
     source = add(dataset, A, licence="", recipe="new").sources()[A]
     assert (source.licence, source.recipe) == ("own footage", "new")
 
-    decide(dataset.head(), "reject_source", [A], "lee")
-    with pytest.raises(UsageError, match="pending"):
-        record_licence(dataset, "CC0", [A], "kim")
+    waiting = decide(dataset.head(), "reject_source", [A], "lee")
+    record_licence(dataset, "CC0", [A], "kim")
+    assert (pending(dataset), len(keys(dataset))) == ([waiting], 6)

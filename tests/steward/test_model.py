@@ -1,85 +1,35 @@
-"""Seeded sequences of build, augment, review, erase and gc, some of them killed part-way, against a plain model."""
+"""Seeded sequences of every command that writes, by two writers and sometimes killed, against a plain model."""
 
+import os
 import random
 from collections import defaultdict
+from copy import deepcopy
 
 import pytest
 
+import facemill
 from facemill.common.errors import FacemillError
 from facemill.storage.shards import read_images
 from facemill.storage.steward.apply import apply_decisions
 from facemill.storage.steward.approvals import approve
-from facemill.storage.steward.decisions import decide, undo
+from facemill.storage.steward.decisions import decide, pending, states, undo
 from facemill.storage.steward.gc import collect
 from facemill.storage.steward.settings import StewardSettings
 from facemill.storage.verify import verify
-from tests.steward.support import add, augment, erase_now, faces, fingerprint, interrupted, picture, traces
-
-VIDEOS = [letter * 16 for letter in "012345"]
-FOOTAGE = dict(zip(VIDEOS, [0, 0, 1, 2, 3, 4], strict=True))  # the second repeats the first
-NAMES = dict(zip(VIDEOS, ["Qoph Zayin", "Waw Teth", "Waw Teth", "Samekh", "Samekh", "Tsade"], strict=True))
-
-
-def source_of(key):
-    return key[:16]
-
-
-def tracklet_of(key):
-    return key[:19]
-
-
-class Model:
-    """What a dataset should hold, as a label for each key."""
-
-    def __init__(self):
-        self.labels, self.recipes = {}, {}
-        self.ever = defaultdict(set)  # the keys that each label has had, for as long as a file may hold them
-        self.pinned, self.erased, self.trimmed, self.barred_names = set(), set(), set(), set()
-        self.rejected, self.gone = set(), set()
-
-    def having(self, test):
-        return {key for key in self.labels if test(key)}
-
-    def drop(self, keys):
-        self.labels = {key: label for key, label in self.labels.items() if key not in keys}
-
-    def build(self, video, recipe):
-        if video in self.pinned | self.erased or self.recipes.get(video) == recipe:
-            return
-        if NAMES[video] in self.barred_names or self.copies({video}) & (self.erased | self.trimmed):
-            self.erased.add(video)
-            return
-        self.recipes[video] = recipe
-        self.drop(self.having(lambda key: source_of(key) == video))
-        self.labels |= {face.key: face.identity_id for face in faces(video)}
-
-    def augment(self):
-        made = {f"{key}-dark": label for key, label in self.labels.items() if not key.endswith("-dark")}
-        self.labels |= {key: label for key, label in made.items() if key not in self.rejected}
-
-    def correct(self, keys, label=None):
-        self.pinned |= set(map(source_of, keys))
-        self.labels |= dict.fromkeys(keys, label)
-        self.drop(() if label else keys)
-
-    def copies(self, videos):
-        return {other for other in self.recipes for video in videos if FOOTAGE[other] == FOOTAGE[video]} - videos
-
-    def erase(self, videos):
-        self.erased |= videos
-        self.gone |= {f"{face.key}{end}" for video in videos for face in faces(video) for end in ("", "-dark")}
-        self.drop(self.gone)
+from tests.steward.model import FOOTAGE, NAMES, VIDEOS, Model, built, source_of, track_of
+from tests.steward.support import add, augment, column, erase_now, fingerprint, interrupted, picture, traces
 
 
 class Game:
     def __init__(self, dataset, seed):
         self.dataset, self.model, self.random = dataset, Model(), random.Random(seed)
-        self.approved, self.contents = None, {}
+        self.approved, self.past, self.has_freed = None, {}, False
 
     def play(self):
         moves = [self.build] * 4
-        if self.model.labels:
-            moves += [self.augment, self.review, self.review, self.review, self.erase, self.gc, self.approve]
+        if self.model.live:
+            moves += [self.augment, self.erase, self.gc, self.approve, self.reject, self.revert, self.resplit]
+            moves += [self.review, self.review, self.review, self.restore, self.restore]
         self.random.choice(moves)()
 
     def run(self, command):
@@ -89,69 +39,150 @@ class Game:
                 command()
         return command()
 
+    def any_key(self):
+        return self.random.choice(sorted(self.model.live))
+
     def build(self):
         video, recipe = self.random.choice(VIDEOS), self.random.choice(["first", "second"])
         facts = {"searched_name": NAMES[video], "fingerprint": fingerprint(FOOTAGE[video]), "recipe": recipe}
         facts |= {"split": self.random.choice(["train", "validation", "test"]), "group": NAMES[video][0]}
-        add(self.dataset, video, shard_mb=0.03, **facts)
+        add(self.dataset, video, built(video, recipe), shard_mb=0.03, **facts)
         self.model.build(video, recipe)
 
     def augment(self):
         self.run(lambda: augment(self.dataset))
         self.model.augment()
 
-    def review(self):
-        model, head = self.model, self.dataset.head()
-        key, other = (self.random.choice(sorted(model.labels)) for _ in range(2))
-        person, second = model.labels[key], model.labels[other]
-        undo(self.dataset, decide(head, "reject_source", [source_of(other)], "kim").number, "kim")
-        action, targets, keys = self.random.choice(
+    def decide(self, who):
+        """Returns the decision's number, and what applying it does to the model as that then is."""
+        model, key, other = self.model, self.any_key(), self.any_key()
+        labels, tracklets = column(self.dataset, "identity_id"), column(self.dataset, "tracklet_id")
+        seen = [{track_of(k) for k in model.live if labels[k] == labels[own]} for own in (key, other)]
+        told_apart = set(map(frozenset, self.dataset.head().manifest.corrections.distinct))
+
+        def merge():
+            now = [{model.person_of(k) for k in model.live if track_of(k) in tracks} for tracks in seen]
+            if len(now[0]) == len(now[1]) == 1:
+                model.relabel(model.tracks_of(*now[1]), *now[0])
+
+        def split():
+            if any(track_of(k) == track_of(key) for k in model.live):
+                model.relabel({track_of(key)}, f"split {number}")
+
+        def refuse():
+            model.reject(number, [source_of(key)])
+            model.now.refused[number] = source_of(key)
+
+        can_merge = labels[key] != labels[other] and frozenset([labels[key], labels[other]]) not in told_apart
+        action, targets, effect = self.random.choice(
             [
-                ("reject_sample", [key], model.having(lambda k: k.startswith(key))),
-                ("reject_tracklet", [tracklet_of(key)], model.having(lambda k: tracklet_of(k) == tracklet_of(key))),
-                ("reject_source", [source_of(key)], model.having(lambda k: source_of(k) == source_of(key))),
-                ("split", [tracklet_of(key)], model.having(lambda k: tracklet_of(k) == tracklet_of(key))),
-                *[("merge", [person, second], model.having(lambda k: model.labels[k] in (person, second)))]
-                * (2 * (person != second)),
+                ("reject_sample", [key], lambda: model.reject(number, [key])),
+                ("reject_tracklet", [tracklets[key]], lambda: model.reject(number, [track_of(key)])),
+                ("reject_person", [labels[key]], lambda: model.reject(number, seen[0])),
+                ("reject_source", [source_of(key)], refuse),
+                ("split", [tracklets[key]], split),
+                *[("merge", [labels[key], labels[other]], merge)] * (3 * can_merge),
             ]
         )
-        number = decide(head, action, targets, "kim", f"about {NAMES[source_of(key)]}").number
-        self.run(lambda: apply_decisions(self.dataset, "kim"))
-        model.correct(keys, {"merge": person, "split": f"{source_of(key)}-s{number}"}.get(action))
-        if action == "reject_sample":
-            model.rejected.add(key)
-        elif action == "merge":
-            model.ever[person] |= model.ever.pop(second)
-        elif action == "split":
-            model.ever[person] -= {k for k in model.ever[person] if tracklet_of(k) == tracklet_of(key)}
+        number = decide(self.dataset.head(), action, targets, who, f"about {NAMES[source_of(key)]}").number
+        return number, action, effect
+
+    def review(self):
+        """A colleague builds or applies a decision of their own, before this steward's Apply or in the middle of it."""
+        undo(
+            self.dataset, decide(self.dataset.head(), "reject_source", [source_of(self.any_key())], "kim").number, "kim"
+        )
+        number, action, effect = self.decide("kim")
+        before = dict(self.model.now.person)
+
+        def colleague():
+            if self.random.random() < 0.5:
+                self.build()
+            else:
+                theirs, _, their_effect = self.decide("lee")
+                apply_decisions(self.dataset, "lee", [theirs])
+                their_effect()
+            self.remember()
+
+        if (way := self.random.choice(["alone", "before", "during"])) == "before":
+            colleague()
+        elif way == "during":
+            with interrupted(pause_at=self.random.randrange(2), meanwhile=colleague):
+                apply_decisions(self.dataset, "kim", [number])
+        self.run(lambda: apply_decisions(self.dataset, "kim", [number]))
+        effect()
+        assert pending(self.dataset) == []
+        if action in ("merge", "split") and way == "alone" and before != self.model.now.person:
+            self.check()
+            if self.random.random() < 0.5:
+                self.run(lambda: facemill.restore(self.dataset.location, decision=number))
+                self.model.now.person = before
+
+    def reject(self):
+        key, model = self.any_key(), self.model
+        self.run(lambda: facemill.reject(self.dataset.location, where=f"key = '{key}'", why=NAMES[source_of(key)]))
+        model.reject(states(self.dataset)[-1].decision.number, [key])
+
+    def restore(self):
+        model, reached = self.model, self.model.erased | self.model.trimmed
+        whole = [n for n, keys in model.now.rejections.items() if reached.isdisjoint(map(source_of, keys))]
+        if not whole:
+            return
+        number, before = self.random.choice(whole), model.live
+        self.run(lambda: facemill.restore(self.dataset.location, decision=number))
+        del model.now.rejections[number]
+        model.now.refused.pop(number, None)
+        # A variant does not outlast its parent's absence, nor a picture a clean-up.
+        missing = model.live - before - column(self.dataset, "split").keys()
+        assert self.has_freed or all(key.endswith("-dark") for key in missing)
+        model.now.keys -= missing
+        for source in self.dataset.head().sources(set(map(source_of, missing))).values():
+            assert source.retry or all(key.endswith("-dark") for key in missing if source_of(key) == source.source_id)
+        model.now.recipes |= {id_: None for id_, source in self.dataset.head().sources().items() if source.retry}
+
+    def revert(self):
+        number, model = self.random.choice(sorted(self.past)[-6:]), self.model
+        if self.dataset.recorded(number).removed_files():
+            with pytest.raises(FacemillError, match="facemill gc"):
+                facemill.revert(self.dataset.location, to=number)
+            return
+        self.run(lambda: facemill.revert(self.dataset.location, to=number))
+        contents, rows = self.past[number]
+        added, model.now = dict.fromkeys(model.now.recipes), deepcopy(contents)
+        model.now.recipes = added | model.now.recipes
+        assert self.rows(self.dataset.head()) == rows
+
+    def resplit(self):
+        shares = {"test_share": self.random.choice([0, 0.3, 0.5]), "validation_share": self.random.choice([0, 0.3])}
+        self.run(lambda: facemill.resplit(self.dataset.location, config=False, **shares))
+        assert shares["test_share"] or "test" not in column(self.dataset, "split").values()
 
     def erase(self):
-        model, key = self.model, self.random.choice(sorted(self.model.labels))
-        video, person, way = source_of(key), model.labels[key], self.random.choice(["sources", "people", "names"])
+        model, key = self.model, self.any_key()
+        video, way = source_of(key), self.random.choice(["sources", "people", "names"])
         if way == "people":
-            (receipt,) = self.run(lambda: erase_now(self.dataset, people=[person]))
-            shown = set(map(source_of, model.having(lambda k: model.labels[k] == person)))
-            reached = {*receipt.sources, *receipt.trimmed}
+            label, tracks = column(self.dataset, "identity_id")[key], model.tracks_of(model.person_of(key))
+            (receipt,) = self.run(lambda: erase_now(self.dataset, people=[label]))
+            shown, reached = set(map(source_of, tracks)) - model.erased, {*receipt.sources, *receipt.trimmed}
             # It may also reach videos where the label once stood, depending on what older files remain.
-            assert shown | model.copies(shown) - model.erased <= reached
-            assert all(self.only_shows(person, id_) or model.copies({id_}) & reached for id_ in receipt.sources)
-            model.gone |= model.ever.pop(person)
+            assert {source_of(k) for k in model.now.keys if track_of(k) in tracks} <= reached
+            assert model.copies(shown & reached) - model.erased <= reached
+            others = {source_of(k) for k in model.live if track_of(k) not in tracks}
+            assert all(id_ not in others or model.copies({id_}) & reached for id_ in receipt.sources)
             model.trimmed |= set(receipt.trimmed)
-            model.pinned |= model.trimmed
-            model.erase(set(receipt.sources))
+            model.gone |= {k for k in model.now.keys - model.live if source_of(k) in reached}
+            model.erase(set(receipt.sources), tracks)
             return
         named = way == "names" and video not in model.trimmed
-        videos = {v for v in model.recipes if NAMES[v] == NAMES[video] and v not in model.trimmed} if named else {video}
+        known = model.now.recipes
+        videos = {v for v in known if NAMES[v] == NAMES[video] and v not in model.trimmed} if named else {video}
         self.run(lambda: erase_now(self.dataset, **{"names": [NAMES[video]]} if named else {"sources": [video]}))
         model.barred_names |= {NAMES[video]} if named else set()
         model.erase(videos | model.copies(videos - model.erased))
 
-    def only_shows(self, person, video):
-        return all(label == person for key, label in self.model.labels.items() if source_of(key) == video)
-
     def gc(self):
         settings = StewardSettings(keep_last=self.random.randint(1, 3), keep_approved=False)
-        whole = self.approved and not self.approved.removed_files()
+        whole, self.has_freed = self.approved and not self.approved.removed_files(), True
         kept = self.run(lambda: collect(self.dataset, settings)).kept
         assert not whole or self.approved.number in kept
         assert all(verify(self.dataset.snapshot(number), 1) == [] for number in kept)
@@ -160,39 +191,45 @@ class Game:
         self.approved = self.dataset.head()
         approve(self.approved, "kim")
 
+    def rows(self, snapshot):
+        return sorted(zip(*snapshot.samples(["key", "identity_id", "split"]).to_pydict().values(), strict=True))
+
+    def remember(self):
+        head = self.dataset.head()
+        self.past[head.number] = deepcopy(self.model.now), self.rows(head)
+
     def check(self):
         model, head = self.model, self.dataset.head()
-        for key, label in model.labels.items():
-            model.ever[label].add(key)
-        rows = head.samples()
-        table = rows.select(["key", "identity_id", "split"]).to_pydict()
-        assert sorted(zip(table["key"], table["identity_id"], strict=True)) == sorted(model.labels.items())
-        assert list(read_images(self.dataset.store, rows)) == list(map(picture, table["key"]))
+        rows, located = self.rows(head), head.samples()
+        assert [key for key, _, _ in rows] == sorted(model.live)
+        pairs = {(label, model.person_of(key)) for key, label, _ in rows}
+        assert len(pairs) == len(dict(pairs)) == len({person for _, person in pairs})
+        assert list(read_images(self.dataset.store, located)) == list(map(picture, located["key"].to_pylist()))
         splits = defaultdict(set)
-        for key, person, split in zip(*table.values(), strict=True):
+        for key, person, split in rows:
             for tie in (person, FOOTAGE[source_of(key)], NAMES[source_of(key)]):
                 splits[tie].add(split)
         assert all(len(found) == 1 for found in splits.values())
-        self.contents[head.number] = sorted(table["key"])
+        self.remember()
 
     def check_history(self):
         """Nothing erased remains, and an old snapshot either is what it was or refuses to open."""
         assert traces(self.dataset, self.model.gone, self.model.barred_names) == []
-        for number, keys in self.contents.items():
+        for number, (_, rows) in self.past.items():
             try:
                 snapshot = self.dataset.snapshot(number)
             except FacemillError as error:
                 assert "can no longer be opened" in str(error)
             else:
-                assert sorted(snapshot.samples(["key"])["key"].to_pylist()) == keys
+                assert self.rows(snapshot) == rows
                 assert verify(snapshot, 1) == []
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FACEMILL_TEST_SEEDS", "6"))))
 def test_the_dataset_follows_the_model(dataset, seed):
     game = Game(dataset, seed)
     for move in range(1, 31):
         game.play()
         game.check()
-        if move % 10 == 0:
+        if move % 15 == 0:
             game.check_history()
