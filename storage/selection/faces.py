@@ -18,6 +18,7 @@ from facemill.storage.shards import COUNTED, read_images
 
 _CROPS = ("aligned", "tight", "square", "wide")
 """The first of these that a face has stands for it."""
+_GROUPING = ("tracklet_id", "time_s", "crop", "variant")
 _FULL_SIZE_PX = 112
 
 
@@ -28,6 +29,11 @@ class Faces:
         self.snapshot, self._count = snapshot, snapshot.manifest.samples
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._codes: dict[str, pa.DictionaryArray] = {}
+
+    def read_ahead(self, names: Collection[str], *, grouping: bool) -> None:
+        """Read these columns in one pass over the shards, with those that group samples into faces."""
+        is_plain = self.is_uniform("crop") and self.is_uniform("variant")
+        self.table([*names, *(_GROUPING if grouping and not is_plain else ())])
 
     def table(self, names: Collection[str]) -> pa.Table:
         if unread := [name for name in dict.fromkeys(names) if name not in self._columns]:
@@ -60,25 +66,15 @@ class Faces:
     @cached_property
     def leads(self) -> Indices:
         """The sample that stands for each one's face: the original of its closest crop."""
-        if self.is_uniform("crop"):
-            return self.parents
-        faces = combined(self.codes("tracklet_id"), self.codes("time_s"))
-        crop = np.asarray(pc.index_in(self.column("crop"), pa.array(_CROPS)).fill_null(len(_CROPS)), np.int64)
-        originals = np.flatnonzero(self.parents == np.arange(self._count))
-        best = np.full(faces.max() + 1, np.iinfo(np.int64).max)
-        np.minimum.at(best, faces[originals], crop[originals] << 32 | originals)
-        return best[faces[self.parents]] & 0xFFFFFFFF
+        if self.is_uniform("crop") and self.is_uniform("variant"):
+            return np.arange(self._count)
+        crop = np.asarray(pc.index_in(self.column("crop"), pa.array(_CROPS)).fill_null(len(_CROPS)))
+        return _first_of(self._faces, self._is_variant * (len(_CROPS) + 1) + crop)
 
     @cached_property
     def parents(self) -> Indices:
         """Of a variant, its original. Of an original, itself."""
-        parents = np.arange(self._count)
-        if not self.is_uniform("variant"):
-            rows = self.table(["key", "parent_key"])
-            originals = np.flatnonzero(rows["parent_key"].is_null())
-            found = np.asarray(pc.index_in(rows["parent_key"], rows["key"].take(originals)).fill_null(-1))
-            parents = np.where(found < 0, parents, originals[found])
-        return parents
+        return _first_of(combined(self._faces, self.codes("crop")), self._is_variant)
 
     def hashes(self, places: Indices) -> Hashes:
         """Samples from before there was a stored hash are hashed now, which reads their pictures."""
@@ -100,6 +96,15 @@ class Faces:
         merit = np.square(np.square(self.numbers("confidence"))) * np.sqrt(self.numbers("sharpness") * size)
         return np.asarray(np.clip(merit, 1e-4, 1), np.float32)
 
+    @cached_property
+    def _faces(self) -> Indices:
+        """Crops and variants carry their face's tracklet and time, which are cheaper to match than keys."""
+        return combined(self.codes("tracklet_id"), self.codes("time_s"))
+
+    @cached_property
+    def _is_variant(self) -> npt.NDArray[np.bool_]:
+        return np.asarray(pc.not_equal(self.column("variant"), "original"))
+
 
 def combined(first: npt.NDArray[Any], *others: npt.NDArray[Any]) -> Indices:
     """A number from 0 for each combination of codes."""
@@ -107,3 +112,10 @@ def combined(first: npt.NDArray[Any], *others: npt.NDArray[Any]) -> Indices:
         if top := int(other.max(initial=0)):
             first = pa.array(first.astype(np.int64) * (top + 1) + other).dictionary_encode().indices.to_numpy()
     return first.astype(np.int64)
+
+
+def _first_of(groups: Indices, ranks: npt.NDArray[Any]) -> Indices:
+    """For each row, the row of its group with the lowest rank."""
+    best = np.full(groups.max(initial=0) + 1, np.iinfo(np.int64).max)
+    np.minimum.at(best, groups, ranks.astype(np.int64) << 32 | np.arange(len(groups)))
+    return best[groups] & 0xFFFFFFFF

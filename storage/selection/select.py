@@ -41,7 +41,8 @@ def select(
     whole = Snapshot(snapshot.dataset, snapshot.manifest, snapshot.sha256)
     faces, options, within = Faces(whole), selection.options(), within or {}
     needed = [name for part in options for name in _READS.get(part, ())]
-    faces.table(["source_id", "identity_id", *within, *needed, *columns_in(selection.where)])  # in one pass
+    needed += ["source_id", "identity_id", *within, *columns_in(selection.where)]
+    faces.read_ahead(needed, grouping=bool(options.keys() - {"main_subject"}))
     kept = snapshot.kept.copy() if isinstance(snapshot, Selected) else np.ones(whole.manifest.samples, bool)
     if permission:
         kept &= ~np.asarray(permission.barred(faces.table(["source_id", "identity_id"])))

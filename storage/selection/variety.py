@@ -17,7 +17,7 @@ Mask = npt.NDArray[np.bool_]
 Hashes = npt.NDArray[np.uint64]
 
 NEAR_COPY_BITS = 8
-"""Hashes that differ in no more bits show one pose in one setting. Those of two people differ in 10 or more."""
+"""Hashes that differ in no more bits show one pose in one setting, as do 0.2% of LFW's pairs of one person."""
 _BLOCK_CELLS = 2**16  # a block's hashes stay in the processor's cache
 
 

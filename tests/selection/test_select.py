@@ -9,11 +9,13 @@ import pytest
 import facemill
 from facemill.common.errors import UsageError
 from facemill.storage.dataset import Dataset
+from facemill.storage.records import Provenance
 from facemill.storage.selection.select import select
 from facemill.storage.selection.settings import SelectionSettings
 from facemill.storage.selection.variety import NEAR_COPY_BITS, Looks, most_varied, without_near_copies
+from facemill.storage.staging import Stage
 from tests.export.support import mixed_dataset, stage_subject
-from tests.steward.support import A, B, add, add_still, augment, faces
+from tests.steward.support import A, B, add, add_still, faces
 from tests.support import commit_staged, make_dataset
 
 
@@ -26,8 +28,11 @@ def varied(tmp_path_factory):
     """Six faces in two crops, each with a dark variant whose measurements differ. Only the wide crops are padded."""
     dataset = Dataset(tmp_path_factory.mktemp("varied"))
     samples = faces(A, crops=("wide", "aligned"))
-    add(dataset, A, [replace(s, exposure=s.time_s / 2, padded_share=float(s.crop == "wide")) for s in samples])
-    augment(dataset)
+    samples = [replace(s, exposure=s.time_s / 2, padded_share=float(s.crop == "wide")) for s in samples]
+    add(dataset, A, samples)
+    dark = [replace(s, key=f"{s.key}-dark", parent_key=s.key, variant="dark", exposure=0.1) for s in samples]
+    stage = Stage(dataset, "variants", Provenance(operation="augment"))
+    commit_staged(dataset, [stage.finish([], stage.keep(dark))])
     return dataset
 
 
