@@ -15,7 +15,9 @@ def test_photos_are_imported_and_then_varied(tmp_path):
     again = photos.import_photos(dataset, str(folder), rebuild=True)
     assert (again.samples, again.removed) == (3, 3)
     settings = Settings.model_validate({"variants": {"low_light": True, "low_res": [16]}})
-    assert variants.synthesize_variants(dataset, settings).samples == 6
+    one_each = Settings(variants=settings.variants, selection={"max_per_person": 1})
+    assert variants.synthesize_variants(dataset, one_each).samples == 4
+    assert variants.synthesize_variants(dataset, settings).samples == 2
 
 
 def test_a_subject_without_consent_fails_the_ingest_but_the_rest_is_committed(client, tmp_path, monkeypatch):
