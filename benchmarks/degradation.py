@@ -15,11 +15,13 @@ from facemill.pipelines.faces.detectors import load_detector
 from facemill.pipelines.faces.embedder import load_embedder
 from facemill.pipelines.faces.face import Floats, Image
 from facemill.pipelines.faces.quality import measure
+from facemill.pipelines.faces.settings import ModelSettings
 from facemill.pipelines.photos.central import central_face
-from facemill.pipelines.photos.cropper import whole_face
+from facemill.pipelines.photos.framing import fit_framing, whole_face
 from facemill.pipelines.photos.still import Still
 from facemill.pipelines.variants.kinds import kinds_of
 from facemill.pipelines.variants.settings import VariantSettings
+from facemill.storage.records import Manifest
 from facemill.training.evaluation.metrics import cosines, verification
 
 FACES = Path(__file__).parents[2] / "shared" / "faces"
@@ -74,7 +76,8 @@ def yale(limit: int) -> None:
         azimuth, elevation = (math.radians(int(angle)) for angle in re.findall(r"[AE]([+-]\d+)", path.stem))
         angles.append(math.degrees(math.acos(math.cos(azimuth) * math.cos(elevation))))
     people, angle = np.array([path.parent.name for path in paths]), np.array(angles)
-    crops = [stored(align(still, whole_face(still))) for still in map(Still, paths)]
+    framing = fit_framing(paths, ModelSettings(), Manifest())
+    crops = [stored(align(still, whole_face(still, framing))) for still in map(Still, paths)]
     vectors, rng, front = embed(crops), np.random.default_rng(0), angle <= 12.5
     for label, (low, high) in {"up to 12": (-1, 12.5), **LIGHT_ANGLES}.items():
         band = (angle > low) & (angle <= high)

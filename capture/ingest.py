@@ -19,7 +19,7 @@ from facemill.pipelines.jobs import Executor
 from facemill.pipelines.photos.cropper import FACE_SETTINGS, PhotoCropper
 from facemill.pipelines.photos.folder import Folder
 from facemill.pipelines.photos.job import stills_jobs
-from facemill.pipelines.photos.people import People
+from facemill.pipelines.photos.people import FolderPeople
 from facemill.pipelines.photos.plan import LabelledPhoto, PhotoPlan
 from facemill.pipelines.photos.settings import PhotoSettings
 from facemill.pipelines.recipes import Recipes, all_but, recalled
@@ -62,7 +62,7 @@ def ingest(
         commit(dataset, OPERATION, lambda draft: split_by_people(draft, intake.settings))
     as_paper = settings.split == "paper" or (closed and settings.split == "auto")
     place = {"folder": folder.location, "collection": settings.collection}
-    plan = PhotoPlan(intake, dataset.on_head(People), captures.photos, "capture", place)
+    plan = PhotoPlan(intake, dataset.on_head(FolderPeople), captures.photos, "capture", place)
     _record_withdrawals(captures, plan, intake.report)
     counts = Counter(photo.person for photo in captures.photos)
     refusals = {f"subject {subject} ({counts[subject]} shots)": subject for subject in captures.refused}

@@ -3,17 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
-from facemill.pipelines.faces.crops import TEMPLATE, TEMPLATE_PX
 from facemill.pipelines.faces.detectors import load_detector
-from facemill.pipelines.faces.face import Face
 from facemill.pipelines.faces.filters import NO_PLUGINS, Filter, Plugins, min_size
 from facemill.pipelines.faces.models import Models
 from facemill.pipelines.faces.picture import Picture
 from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.settings import CropSettings
 from facemill.pipelines.photos.central import Central, central_face
+from facemill.pipelines.photos.framing import whole_face
 from facemill.pipelines.photos.job import DroppedError
 from facemill.pipelines.photos.plan import LabelledPhoto
 from facemill.pipelines.photos.settings import PhotoSettings
@@ -48,7 +45,7 @@ class PhotoCropper:
 
     def find(self, picture: Picture) -> Central:
         if self.models is None:
-            return Central(whole_face(picture), 0)
+            return Central(whole_face(picture, self.photos.aligned_landmarks), 0)
         detector = load_detector(self.models.detector, self.models.device)
         if not (central := central_face(detector, picture, self.photos.min_confidence)):
             raise DroppedError(NO_FACE, "photos.min_confidence")
@@ -64,10 +61,3 @@ class PhotoCropper:
         if drop := self.plugins.first_drop(face, self.checks):
             raise DroppedError(*drop)
         return self.plugins.samples(face, details)
-
-
-def whole_face(picture: Picture) -> Face:
-    """A face that is the whole picture. Its landmarks are nominal: those that make the aligned crop show all of it."""
-    size = np.array([picture.width, picture.height], float)
-    side = size.max()
-    return Face(np.r_[0, 0, size], (TEMPLATE + 0.5) * side / TEMPLATE_PX - (side - size) / 2, 1.0)

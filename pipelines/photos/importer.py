@@ -11,13 +11,14 @@ from facemill.pipelines.intake import Intake
 from facemill.pipelines.jobs import Executor
 from facemill.pipelines.photos.cropper import FACE_SETTINGS, PhotoCropper
 from facemill.pipelines.photos.folder import Folder
+from facemill.pipelines.photos.framing import REFRAMED, fit_framing
 from facemill.pipelines.photos.job import stills_jobs
 from facemill.pipelines.photos.listing import list_photos
 from facemill.pipelines.photos.memory import FolderMemory
-from facemill.pipelines.photos.people import People
+from facemill.pipelines.photos.people import FolderPeople
 from facemill.pipelines.photos.plan import LabelledPhoto, PhotoPlan
 from facemill.pipelines.photos.settings import PhotoSettings
-from facemill.pipelines.recipes import Recipes, all_but
+from facemill.pipelines.recipes import Recipes, all_but, recalled
 from facemill.pipelines.report import Report
 from facemill.pipelines.settings import BuildSettings
 from facemill.storage.dataset import Dataset, Snapshot
@@ -38,7 +39,7 @@ def import_photos(
 ) -> Report:
     folder = Folder(root)
     intake = Intake(dataset, build.dataset, progress)
-    people = dataset.on_head(People)
+    people = dataset.on_head(FolderPeople)
     memory = FolderMemory.of(folder, people, intake)
     completed, place, unlabelled = memory.complete(settings, folder)
     listing = list_photos(folder, completed, imported_before=memory.imported)
@@ -54,8 +55,16 @@ def import_photos(
         return PhotoCropper(photos, sections["crops"], models, plugins), (models.uses if models else {}) | plugins.uses
 
     record = recorded_settings(intake.base.manifest)
-    record["photos"] = record.get("photos", {}) | {"aligned": memory.aligned}
-    shaping = {"photos": (settings, {"aligned", *FACE_SETTINGS}), "crops": all_but(build.crops)}
+    record["photos"] = record.get("photos", {}) | {
+        "aligned": memory.aligned,
+        "aligned_landmarks": memory.aligned_landmarks,
+    }
+    unfitted = (rebuild or not memory.aligned) and "aligned_landmarks" not in settings.model_fields_set
+    if unfitted and recalled(settings, record["photos"]).aligned:
+        framing = fit_framing([photo.path for photo in listing.photos], build.models, intake.base.manifest)
+        settings = settings.model_copy(update={"aligned_landmarks": framing})
+        intake.report.notes += [REFRAMED] if framing else []
+    shaping = {"photos": (settings, {"aligned", "aligned_landmarks", *FACE_SETTINGS}), "crops": all_but(build.crops)}
     recipes = Recipes(VERSION, build, shaping | {"plugins": all_but(build.plugins)}, make, record, rebuild)
 
     plan = PhotoPlan(intake, people, listing.photos, "photo", place)

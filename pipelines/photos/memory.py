@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from facemill.pipelines.files import printable
 from facemill.pipelines.intake import Intake
 from facemill.pipelines.photos.folder import Folder
-from facemill.pipelines.photos.people import People, name_in_folder
+from facemill.pipelines.photos.people import FolderPeople, name_in_folder
 from facemill.pipelines.photos.settings import PhotoSettings
 from facemill.pipelines.registry import sha256_of
 
@@ -23,20 +24,22 @@ class FolderMemory:
 
     imported: bool = False
     aligned: bool = False
+    aligned_landmarks: Sequence[float] = ()
     has_labels: bool = False
     """A sheet or a pattern said something of its photos."""
     options: dict[str, str] = field(default_factory=dict)
     """Its `pattern`, `labels` and `collection`."""
 
     @classmethod
-    def of(cls, folder: Folder, people: People, intake: Intake) -> "FolderMemory":
+    def of(cls, folder: Folder, people: FolderPeople, intake: Intake) -> "FolderMemory":
         if not (rows := _rows_of(folder, people)):
             return cls()
         stored = Counter(intake.settings_of(row["source_id"]) for row in rows).most_common(1)[0][0]
-        details = rows[-1]["details"]
+        photos, details = json.loads(stored or "{}").get("photos", {}), rows[-1]["details"]
         return cls(
             imported=True,
-            aligned=json.loads(stored or "{}").get("photos", {}).get("aligned", False),
+            aligned=photos.get("aligned", False),
+            aligned_landmarks=photos.get("aligned_landmarks", ()),
             has_labels=any(row["details"]["stated"] or row["details"].get("labels") for row in rows),
             options={name: details.get(name, "") for name in ("pattern", "labels_file", "collection")},
         )
@@ -61,7 +64,7 @@ class FolderMemory:
         return given.model_copy(update={"labels": given.labels or labels, "pattern": pattern}), place, lacking
 
 
-def _rows_of(folder: Folder, people: People) -> list[dict[str, Any]]:
+def _rows_of(folder: Folder, people: FolderPeople) -> list[dict[str, Any]]:
     """By where the folder is, or if it was moved or copied, by some of its pictures."""
     photos = [row for row in people.rows.values() if row["kind"] == "photo"]
     location, names = folder.location, list(folder.pictures)

@@ -38,7 +38,7 @@ class KnownPerson:
     known: bool
 
 
-class People:
+class FolderPeople:
     """The people that a ledger knows from photos and captures."""
 
     def __init__(self, snapshot: Snapshot) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from facemill.pipelines.files import printable
 from facemill.pipelines.intake import Intake
 from facemill.pipelines.photos.labels import Photo
-from facemill.pipelines.photos.people import TERMS, KnownPerson, People
+from facemill.pipelines.photos.people import TERMS, FolderPeople, KnownPerson
 from facemill.pipelines.recipes import Recipes
 from facemill.storage.commit import Draft, commit
 from facemill.storage.kinds import KindName
@@ -36,7 +36,7 @@ class PhotoPlan:
     """The photos of one folder, as the dataset sees them. `place` has the folder, its collection and its options."""
 
     def __init__(
-        self, intake: Intake, people: People, photos: Sequence[Photo], kind: KindName, place: dict[str, str]
+        self, intake: Intake, people: FolderPeople, photos: Sequence[Photo], kind: KindName, place: dict[str, str]
     ) -> None:
         self._intake, self._people, self._place = (
             intake,
@@ -88,7 +88,7 @@ class PhotoPlan:
             by_content[source.source_id].append((photo, source))
         people = self._people.recognise(by_person, self._place)
         erased = self._people.erased
-        # An erased name is barred, but the folder may have been renamed since.
+        # An erased name is denied, but the folder may have been renamed since.
         gone = {
             photo.person for photo, source in found if source.source_id in erased and not people[photo.person].known
         }

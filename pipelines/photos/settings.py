@@ -1,6 +1,6 @@
 """Settings of photo imports."""
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from facemill.common.settings import Section
 
@@ -11,7 +11,9 @@ class PhotoSettings(Section):
     """How `facemill import` reads a folder."""
 
     aligned: bool = False
-    """The pictures are face crops already: take each one whole, with no detector."""
+    """The pictures are face crops already: take one face from each, without detecting it."""
+    aligned_landmarks: tuple[float, ...] = ()
+    """Where their five landmarks lie: ten shares of the width and height. Default: fitted. `[]` takes each whole."""
     labels: str = ""
     """A CSV file that gives the person, spectrum, pose, lighting or split of each file or person."""
     pattern: str = ""
@@ -26,3 +28,10 @@ class PhotoSettings(Section):
     """The least longer side of a face's box."""
     max_megapixels: float = Field(MAX_MEGAPIXELS, gt=0, le=175)
     """Larger pictures, captures too, are refused before they are decoded."""
+
+    @field_validator("aligned_landmarks")
+    @classmethod
+    def _five_points(cls, values: tuple[float, ...]) -> tuple[float, ...]:
+        if len(values) not in (0, 10):
+            raise ValueError("give ten numbers, or none")
+        return values

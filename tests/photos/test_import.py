@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 from facemill.common.errors import UsageError
-from facemill.pipelines.faces.crops import decode_jpeg
+from facemill.pipelines.faces.crops import TEMPLATE, decode_jpeg
 from facemill.pipelines.workers import Inline, WorkerCrashedError
 from facemill.storage.dataset import Dataset
 from facemill.storage.shards import read_images
-from tests.photos.support import labels, photo_folder, portrait, put, rows, run_import
+from tests.photos.support import EYES, labels, photo_folder, portrait, put, rows, run_import
 from tests.support import SHARED, facemill
 
 
@@ -189,3 +189,15 @@ def test_real_awkward_files_import(dataset, name, aligned, samples):
     report = run_import(SHARED / "faces" / name, dataset, aligned=aligned)
     assert (report.samples, report.problems) == (samples, [])
     assert all(json.loads(source.details)["pseudonym"] for source in Dataset(dataset).head().sources().values())
+
+
+def test_aligned_pictures_that_are_off_the_template_are_put_on_it_by_one_transform(tmp_path, dataset):
+    folder = photo_folder(tmp_path / "in", {"a": range(5)})
+    assert "not on the ArcFace template" in " ".join(run_import(folder, dataset, aligned=True).notes)
+    put(folder / "a/dark.jpg", Image.new("RGB", (250, 250)))
+    assert (
+        run_import(folder, dataset, aligned=True).samples,
+        len({tuple(row["transform"]) for row in rows(dataset)}),
+    ) == (1, 1)
+    transform = np.reshape(rows(dataset)[0]["transform"], (2, 3))
+    assert np.abs(EYES @ transform[:, :2].T + transform[:, 2] - TEMPLATE[:2]).mean() < 3

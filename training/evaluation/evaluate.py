@@ -15,6 +15,7 @@ from facemill.common.progress import Progress
 from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.settings import ModelSettings
 from facemill.pipelines.files import walk
+from facemill.pipelines.photos.framing import REFRAMED
 from facemill.pipelines.workers import allowed_cores
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.pairs import PairPool
@@ -106,7 +107,7 @@ class Evaluation:
     def of_pairs(self, file: Path, images: Path | None = None) -> Result:
         pairs = read_pairs(file, images)
         model, embedder = self._load(mirror=isinstance(pairs.photos[0], bytes))
-        faces = PhotoFaces(pairs.photos, detect=self.detect, models=self.models)
+        (faces,) = PhotoFaces.of_one_set(pairs.photos, detect=self.detect, models=self.models)
         figures = score_pairs(embedder.vectors(faces, self.condition), pairs)
         result = self._of_photos(model, embedder, figures, [faces], people_by_folder(pairs.photos))
         return _qualified(result, figures, score_pairs(self._pixels(embedder, faces), pairs))
@@ -114,7 +115,7 @@ class Evaluation:
     def of_files(self, gallery: str, probes: str) -> Result:
         """Each is a folder with one subfolder a person, or a pattern whose first wildcard folder is the person."""
         files = [_files(gallery), _files(probes)]
-        faces = [PhotoFaces(list(side), detect=self.detect, models=self.models) for side in files]
+        faces = PhotoFaces.of_one_set(*map(list, files), detect=self.detect, models=self.models)
         model, embedder = self._load(mirror=False)
         figures = self._identify(embedder, faces, [IdentityLabels.of_files(side) for side in files])
         return self._of_photos(model, embedder, figures, faces, files[0] | files[1])
@@ -208,6 +209,7 @@ class Evaluation:
         else:
             overlap, known = None, model.run or self.trained_on
             notes = ["A .bin file names no one, so overlap with the training data was not checked."] if known else []
+        notes += [REFRAMED] if any(side.framing for side in sides) else []
         if missed := sorted({str(side.photos[place]) for side in sides for place in side.without_face}):
             notes.append(
                 f"No face was found in {len(missed):,} of {len(files):,} pictures, which were taken whole: "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Protocol, Self, cast
 
 import cv2
 import pyarrow as pa
@@ -16,7 +16,7 @@ from facemill.pipelines.faces.models import choose_models
 from facemill.pipelines.faces.plugins import Plugin
 from facemill.pipelines.faces.settings import Device, ModelSettings
 from facemill.pipelines.photos.central import central_face
-from facemill.pipelines.photos.cropper import whole_face
+from facemill.pipelines.photos.framing import Framing, fit_framing, whole_face
 from facemill.pipelines.photos.still import Still, UnreadableError
 from facemill.storage.consent import Purpose
 from facemill.storage.dataset import Snapshot
@@ -41,6 +41,19 @@ class PhotoFaces:
     def __init__(self, photos: Sequence[Photo], *, detect: bool = True, models: ModelSettings | None = None) -> None:
         self.photos, self._detect, self._models = photos, detect, models or ModelSettings()
         self.without_face: set[int] = set()
+        self.framing: Framing = ()
+
+    @classmethod
+    def of_one_set(
+        cls, *sides: Sequence[Photo], detect: bool = True, models: ModelSettings | None = None
+    ) -> list[Self]:
+        """Without `detect`, one transform puts the files of all the sides on the template."""
+        faces = [cls(side, detect=detect, models=models) for side in sides]
+        if not detect and (files := [photo for side in sides for photo in side if isinstance(photo, Path)]):
+            framing = fit_framing(files, faces[0]._models, Manifest())
+            for side in faces:
+                side.framing = framing
+        return faces
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -53,7 +66,7 @@ class PhotoFaces:
         photo = self.photos[place]
         try:
             if isinstance(photo, bytes) or not self._detect:
-                return _whole(Still(photo))
+                return _whole(Still(photo), self.framing)
             crop, found = _central_crop(photo, photo.stat().st_mtime_ns, self._detector, self._models.device)
         except UnreadableError as error:
             name = photo if isinstance(photo, Path) else f"Picture {place + 1:,} of the pairs"
@@ -94,6 +107,6 @@ def _central_crop(path: Path, _modified_ns: int, detector: str | Plugin, device:
     return _whole(still), False
 
 
-def _whole(still: Still) -> Image:
+def _whole(still: Still, framing: Framing = ()) -> Image:
     """As `facemill import --aligned` stores it."""
-    return align(still, whole_face(still))
+    return align(still, whole_face(still, framing))

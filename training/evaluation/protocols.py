@@ -111,10 +111,11 @@ def identify(
 ) -> Identification:
     """Like `verify`. Each file's folder names its person, and `condition` applies to the probes."""
     embedder = BatchEmbedder(embed, size_px)
+    known, asked = PhotoFaces.of_one_set(gallery, probes, detect=detect)
     return score_probes(
-        embedder.vectors(PhotoFaces(gallery, detect=detect)),
+        embedder.vectors(known),
         IdentityLabels.of_files(people_by_folder(gallery)),
-        embedder.vectors(PhotoFaces(probes, detect=detect), condition),
+        embedder.vectors(asked, condition),
         IdentityLabels.of_files(people_by_folder(probes)),
     )
 
