@@ -3,6 +3,7 @@
 Every test reads thumbnails of the clip's own crop, so a cut in one pane of a split screen counts for that pane alone.
 """
 
+from facemill.pipelines.video.heads import Head, is_blend
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import cast
@@ -24,13 +25,13 @@ _CUT_CHANGE, _CUT_OVER_MOTION = 0.35, 3
 """A cut takes this much from the correlation of two frames' detail, and this many times what motion does nearby."""
 _JUMP_LEVELS, _JUMP_OVER_MOTION = 3, 2.5
 """Beyond the track's end, a mean change this large, and this many times the recent ones, is enough to stop at."""
-_SAME_FACE, _SAME_PICTURE = 0.5, 0.8
-"""Frames beyond a track's end correlate with its last by the first. A slow change within the second is only motion."""
+_SAME_FACE = 0.5
+"""Frames beyond the track's end must correlate this well with its last."""
 _SEARCHED_S = 1.2
 """How far inside a track the start of a dissolve is sought."""
 _SLOWEST_DISSOLVE_S = 8
-_UNSURE_S = 0.2
-"""Given up where a track ends with no cut in sight, as whatever ended it, such as a wipe, has already begun."""
+_UNSURE_S, _LEAD_IN_S = 0.3, 0.2
+"""Given up where a track ends with no cut in sight, and before a wipe or a flash: each began before it showed."""
 
 
 def window_of(trajectory: Trajectory) -> tuple[float, float]:
@@ -45,7 +46,8 @@ class Judged:
 
     def __init__(self, frame: CropFrame, before: "Judged | None") -> None:
         self.frame, self.time_s = frame, frame.time_s
-        self.grey = shrink(frame.yuv[: frame.yuv.shape[1]], _THUMBNAIL, cv2.INTER_AREA).astype(np.float32)
+        self.luma = frame.yuv[: frame.yuv.shape[1]]
+        self.grey = shrink(self.luma, _THUMBNAIL, cv2.INTER_AREA).astype(np.float32)
         detail = (self.grey - cv2.blur(self.grey, (7, 7))).ravel()
         self.detail = detail / np.sqrt(detail @ detail + len(detail))
         self.change = float(cv2.norm(self.detail, before.detail, cv2.NORM_L2SQR)) / 2 if before else 0
@@ -128,11 +130,10 @@ def _kept(frames: Sequence[Judged], beyond_s: Sequence[float], cuts: Sequence[bo
         sure_s = np.inf if ends_video else -_UNSURE_S
     else:  # a cut is one step, and a wipe or a flash goes on
         gradual = steps[kept : kept + 1].sum() > steps[kept - 1] / _JUMP_OVER_MOTION
-        sure_s = beyond_s[kept] - _UNSURE_S if gradual else np.inf
+        sure_s = beyond_s[kept] - _LEAD_IN_S if gradual else np.inf
     kept = sum(at_s <= sure_s + _SAME_TIME_S for at_s in beyond_s[:kept])
     inner = max((count for count in range(1, tracked) if cuts[count - 1]), default=0)
-    faded = abs(np.log(greys[-1].mean() + 1) - np.log(greys[inner].mean() + 1)) > thresholds.FADE_GAIN
-    if faded or (not cut and frames[inner].detail @ frames[-1].detail < _SAME_PICTURE):
+    if _holds_blend(frames[inner:cut]):
         dissolving = _dissolving(greys[inner:], beyond_s[inner : len(greys)])
         while kept - inner > 1 and dissolving[max(kept - inner - 3, 0) : kept - inner - 1].any():
             kept -= 1
@@ -142,6 +143,14 @@ def _kept(frames: Sequence[Judged], beyond_s: Sequence[float], cuts: Sequence[bo
 def _is_jump(steps: Floats, index: int) -> bool:
     recent = steps[max(index - 2 * _NEIGHBOURS, 0) : index].max(initial=0)
     return bool(steps[index] > max(_JUMP_LEVELS, _JUMP_OVER_MOTION * recent))
+
+
+def _holds_blend(frames: Sequence[Judged]) -> bool:
+    """The build's test for a dissolve or a fade, which motion does not pass, on every third frame or so."""
+    times_s = np.abs([each.time_s - frames[0].time_s for each in frames])
+    spaced = np.unique(np.searchsorted(times_s, np.arange(0, times_s[-1], thresholds.NEIGHBOUR_S / 3)))
+    heads = [Head(shrink(frames[index].luma, (Head.SIDE_PX, Head.SIDE_PX))) for index in spaced]
+    return any(map(is_blend, heads, heads[3:], heads[6:]))
 
 
 def _dissolving(greys: Floats, times_s: Sequence[float]) -> Floats:

@@ -81,7 +81,7 @@ def test_a_wipe_is_not_in_the_clip(tmp_path):
         edge = round(np.clip((time_s - 2) / 0.5, 0, 1) * 128)
         return np.hstack([shows(1, time_s)[:, :edge], shows(0, time_s)[:, edge:]])
 
-    assert 1.7 <= times_of(*cut(film(tmp_path / "v.mp4", draw, 4, fps=FPS), track(0, 2)))[-1] <= 2.04
+    assert 1.6 <= times_of(*cut(film(tmp_path / "v.mp4", draw, 4, fps=FPS), track(0, 2)))[-1] <= 2.04
 
 
 def test_a_variable_frame_rate_becomes_the_one_asked_for(tmp_path):
