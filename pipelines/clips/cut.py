@@ -148,10 +148,13 @@ class _Clip:
     def _end_run(self, next_s: float | None) -> None:
         if run := self._writer:
             run.finish(self._last_s + 1 / self._work.video.rate if next_s is None else next_s)
-            runs = sorted(filter(None, (run, self._longest)), key=lambda each: each.duration_s)
-            self._longest, self._writer = runs.pop(), None
-            for shorter in runs:
-                shorter.path.unlink(missing_ok=True)
+            sampled_s = self.task.trajectory[:, 0]
+            seen = np.any((sampled_s > run.start_s - 1e-4) & (sampled_s < self._last_s + 1e-4))  # or it is an insert
+            if seen and not (self._longest and self._longest.duration_s >= run.duration_s):
+                run, self._longest = self._longest, run
+            if run:
+                run.path.unlink(missing_ok=True)
+            self._writer = None
 
     def _temporary(self) -> Path:
         return self.task.stem.with_suffix(f".{uuid.uuid4().hex[:8]}.tmp")

@@ -61,6 +61,11 @@ def test_a_frame_of_someone_else_between_two_sampled_frames_is_left_out(tmp_path
     assert not list(tmp_path.glob("*.tmp"))
 
 
+def test_a_long_insert_in_a_gap_of_the_track_is_not_taken_for_the_clip(tmp_path):
+    video = film(tmp_path / "v.mp4", lambda t: shows(int(15 <= round(t * FPS) < 40), t), 2, fps=FPS)
+    assert frames_of(*cut(video, np.r_[track(0, 0.4), track(1.6, 1.8)])) == list(range(15))
+
+
 def test_a_camera_flash_does_not_end_a_clip(tmp_path):
     video = film(tmp_path / "v.mp4", lambda t: cv2.convertScaleAbs(shows(0, t), beta=60 * (t == 1.48)), 3, fps=FPS)
     assert frames_of(*cut(video, track(0, 2.8))) == list(range(75))
