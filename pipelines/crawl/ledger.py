@@ -153,7 +153,9 @@ class UrlLedger:
     def save(self) -> None:
         def change(draft: Draft) -> None:
             stored = draft.snapshot.sources([*self._rows, *self._marks, *self._outdated])
-            fixed = {id_ for id_, row in stored.items() if row.samples or row.outcome == "erased"}
+            # Older snapshots may hold the faces of a source that has none now, and an erasure finds them by its row.
+            held = {id_ for id_, row in stored.items() if row.samples or row.is_rejected or row.outcome == "reverted"}
+            fixed = held | {id_ for id_, row in stored.items() if row.outcome == "erased"}
             rows = [row for id_, row in self._rows.items() if id_ not in fixed]
             marked = [
                 stored[id_].model_copy(update=mark)

@@ -25,6 +25,8 @@ class Draw:
     """The split of each person who took part."""
     fixed: dict[str, int]
     """How many of them could not be drawn, by the cause."""
+    not_compared: int
+    """How many go with the others of their video, as they have no vector."""
 
 
 def redraw(
@@ -41,7 +43,8 @@ def redraw(
 
     stills = ledger["source_id"].filter(is_in(ledger, "kind", [n for n, kind in KINDS.items() if kind.stated_labels]))
     compared = _labels(tracklets, pc.not_equal(tracklets["same_person_cosine"], 0))
-    blind = (before.keys() - compared) | _labels(tracklets, pc.is_in(tracklets["source_id"], pc.unique(stills)))
+    in_stills = _labels(tracklets, pc.is_in(tracklets["source_id"], pc.unique(stills)))
+    blind = (before.keys() - compared) | in_stills
     people = people_by_screen_time(tracklets, pc.unique(tracklets["source_id"]).to_pylist())
     ties = [[a, b] for a, b in _rows(suggestions.select(["first", "second"])) if a in before and b in before]
     leads: list[tuple[str, dict[str, str]]] = []
@@ -74,7 +77,9 @@ def redraw(
 
     sources = {id_: {"split": after[lead]} for lead, own in leads for id_, split in own.items() if split != after[lead]}
     moved = {label: split for label, split in after.items() if split != before[label]}
-    return Draw(Derived({}, moved, sources), before, dict(fixed) | ({"closed set": len(closed)} if closed else {}))
+    if closed:
+        fixed["closed set"] = len(closed)
+    return Draw(Derived({}, moved, sources), before, dict(fixed), len(before.keys() - compared - in_stills))
 
 
 def _components(labels: Iterable[str], ties: Iterable[list[str]]) -> Iterator[list[str]]:

@@ -101,7 +101,7 @@ def _finish(dataset: Dataset, erasure_id: str, progress: Progress) -> Receipt:
     progress.start("Removing older copies", None)
     purge_data(clean, ids)
     purge_names(clean, scope)
-    purge_seen(dataset, scope)
+    dataset.on_head(lambda head: purge_seen(head, scope))
     staged = purge_staging(dataset.head(), scope)
     purge_downloads(dataset, ids | scope.denylist | staged)
     store.delete(own_files(store, "cache"))

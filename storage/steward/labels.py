@@ -86,9 +86,9 @@ class Labels:
         elif earlier.action == "distinct":
             self.distinct -= self._pairs(groups)
         else:
-            stills = self._pool.where("source_id", self._pool.stills)
+            later = self._pool.where("source_id", self._pool.stills) & (found.group < 0)  # photos added since
             people = {
-                t: rows | (stills & self._first_labelled(t)) for t, rows in zip(earlier.targets, groups, strict=True)
+                t: rows | (later & self._first_labelled(t)) for t, rows in zip(earlier.targets, groups, strict=True)
             }
             if not (moved := self._separate(decision, people)):
                 raise NothingDoneError(f"The people of decision {earlier.number} no longer share a label.")

@@ -55,6 +55,11 @@ def plan_resplit(head: Snapshot, settings: DatasetSettings, hold_out_trained: bo
     )
     after = draw.before | draw.derived.splits
     notes = [f"{_CAUSES[cause]}: {count:,}." for cause, count in draw.fixed.items()]
+    if draw.not_compared:
+        notes.append(
+            f"People who go with everyone in their video, as their faces were never compared: {draw.not_compared:,}. "
+            "`facemill link` compares them."
+        )
     if leaked := sum(after.get(label, "train") != "train" for label in trained):
         notes.append(
             f"People held out though a recorded run trained on them: {leaked:,}. Its scores there will flatter."

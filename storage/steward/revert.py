@@ -18,9 +18,12 @@ from facemill.storage.steward.erased import unfinished
 from facemill.storage.steward.journal import signature
 from facemill.storage.steward.uses import uses
 
+_INSTEAD = "`facemill log` shows which snapshots are whole, and `facemill restore` takes back single decisions."
 _EMPTIED = {
     "outcome": "reverted",
     "retry": True,
+    "recipe": "",
+    "settings": "",
     "samples": 0,
     "identities": [],
     "main_subject": "",
@@ -112,7 +115,7 @@ def _require_whole(earlier: Snapshot) -> None:
             cause = (
                 f"erasure {later[0]} or `facemill gc` has removed some of its files, and nothing erased ever returns"
             )
-        raise FacemillError(f"{start}: {cause}. `facemill log` shows which snapshots are whole.")
+        raise FacemillError(f"{start}: {cause}. {_INSTEAD}")
 
 
 def _added(head: Snapshot, earlier: Snapshot) -> pa.Table:

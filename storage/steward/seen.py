@@ -7,6 +7,7 @@ targets, or 0 where it has no people, and -1 for the other faces, which keep a m
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -109,15 +110,22 @@ def save_seen(dataset: Dataset, seen: pa.Table) -> str:
     return path
 
 
-def purge_seen(dataset: Dataset, scope: ErasureScope) -> None:
-    """Take an erasure's faces out of the table of every decision."""
-    for path in own_files(dataset.store, "decisions"):
-        if path.endswith(".parquet"):
-            with suppress(FileNotFoundError, DamagedError):
-                rows = read_table(dataset.store, path, ["source_id", "identity_id"])
-                gone = pc.or_(is_in(rows, "source_id", scope.sources), is_in(rows, "identity_id", scope.identities))
-                if pc.any(gone).as_py():
-                    write_table(dataset.store, path, read_table(dataset.store, path).filter(pc.invert(gone)))
+def purge_seen(head: Snapshot, scope: ErasureScope) -> None:
+    """Take an erasure's faces out of the table of every decision. Of a trimmed source, those stay that it still has."""
+    store, ids = head.dataset.store, pa.array(list(scope.sources | scope.trimmed), pa.string())
+    left = cache(lambda: Faces(head.samples_of(scope.trimmed), head.tracklets(None, scope.trimmed)))
+    for path in (path for path in own_files(store, "decisions") if path.endswith(".parquet")):
+        with suppress(DamagedError):
+            if not pc.any(pc.is_in(read_table(store, path, ["source_id"])[0], ids)).as_py():
+                continue
+            rows = read_table(store, path)
+            gone = mask_of(
+                pc.or_(is_in(rows, "source_id", scope.sources), is_in(rows, "identity_id", scope.identities))
+            )
+            if (trimmed := mask_of(is_in(rows, "source_id", scope.trimmed))).any():
+                gone[trimmed] |= same_faces(Faces(rows.filter(trimmed), rows), left()).row < 0
+            if gone.any():
+                write_table(store, path, rows.filter(~gone))
 
 
 def rebuilt_since(recipes: Mapping[str, str], now: Mapping[str, str]) -> set[str]:
