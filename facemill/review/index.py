@@ -10,19 +10,20 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facemill.review.plots import MEASURED, Counts, count_measures
+from facemill.review.plots import Counts, count_measures
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
-from facemill.storage.schema import LOCATED, is_in, read_table, stack
+from facemill.storage.schema import LOCATED, read_table, stack
+from facemill.storage.steward import inventory
 from facemill.storage.store import Store
 
 SHOWN = ["key", "source_id", "identity_id", "tracklet_id", "parent_key", "time_s", "doubt", "split", "crop", "variant"]
 SHOWN += ["spectrum", "pose", "lighting", "file", "offset", "size"]
 _TABLES_KEPT = 128
 _READERS = 4
-_LINKS = pa.schema({"identity_id": pa.string(), "source_id": pa.string(), "samples": pa.int64(), "doubt": pa.float64()})
 
 Integers = npt.NDArray[np.int64]
+Mask = npt.NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class ShardSummary:
     """What the index needs of one shard. Shards never change, so the next snapshot's index uses it again."""
 
     links: pa.Table
-    """A row for each person and source."""
+    """A row for each person, source and split."""
     counts: Counts
 
 
@@ -44,22 +45,21 @@ class PeopleIndex:
         self.table = lru_cache(_TABLES_KEPT)(lambda path: permission.filter(read_table(store, path, SHOWN)))
 
         shard = np.repeat(np.arange(len(summaries)), [summary.links.num_rows for summary in summaries])
-        links = stack([summary.links for summary in summaries], _LINKS).append_column("shard", pa.array(shard))
-        self._links = permission.filter(links)
+        self.all_links = stack([summary.links for summary in summaries], inventory.LINKS)
+        self._links = permission.filter(self.all_links.append_column("shard", pa.array(shard)))
         self._shard = self._links["shard"].to_numpy()
         self.ids, self._person = coded(self._links["identity_id"])
         self.samples = np.bincount(self._person, self._links["samples"].to_numpy(), len(self.ids)).astype(np.int64)
-        self.doubt = _largest(self._links["doubt"], self._person, len(self.ids))
+        self.doubt, self.digests = np.zeros(len(self.ids)), np.zeros(len(self.ids), np.uint64)
+        np.fmax.at(self.doubt, self._person, self._links["doubt"].to_numpy())
+        np.add.at(self.digests, self._person, self._links["digest"].to_numpy())
 
-    def order(self, sort: str, source_ids: Collection[str] | None = None, label: str = "") -> Integers:
-        """People by number: all, or those in `source_ids` together with those whose label holds `label`."""
-        people = np.arange(len(self.ids))
-        if source_ids is not None:
-            kept = is_in(self._links, "source_id", set(source_ids))
-            kept = pc.or_(kept, pc.match_substring(self._links["identity_id"], label)) if label else kept
-            people = np.unique(self._person[kept.to_numpy()])
-        keys = {"doubt": -self.doubt, "most": -self.samples, "fewest": self.samples, "source": np.zeros(len(self.ids))}
-        return people[np.argsort(keys[sort][people], kind="stable")]
+    def is_in(self, labels: Collection[str]) -> Mask:
+        return np.asarray(pc.is_in(self.ids, pa.array(list(labels), pa.string())), bool)
+
+    def in_sources(self, source_ids: pa.ChunkedArray) -> Mask:
+        held = pc.is_in(self._links["source_id"], source_ids.combine_chunks()).to_numpy()
+        return np.bincount(self._person, held, len(self.ids)) > 0
 
     def number_of(self, identity_id: str) -> int | None:
         number: int = pc.index(self.ids, identity_id).as_py()
@@ -76,16 +76,6 @@ def coded(column: pa.ChunkedArray) -> tuple[pa.Array, Integers]:
     return encoded.dictionary, encoded.indices.to_numpy().astype(np.int64)
 
 
-def _largest(values: pa.ChunkedArray, groups: Integers, count: int) -> npt.NDArray[np.float64]:
-    largest = np.zeros(count)
-    np.fmax.at(largest, groups, values.to_numpy())
-    return largest
-
-
 def _summarise(store: Store, path: str) -> ShardSummary:
-    rows = read_table(store, path, ["identity_id", "source_id", "doubt", "variant", *MEASURED])
-    (_, person), (sources, source) = coded(rows["identity_id"]), coded(rows["source_id"])
-    _, first, link, samples = np.unique(person * len(sources) + source, True, True, True)
-    ids = rows.select(["identity_id", "source_id"]).take(first)
-    links = pa.table([*ids.columns, samples, _largest(rows["doubt"], link, len(first))], schema=_LINKS)
-    return ShardSummary(links, count_measures(rows.select(MEASURED).filter(pc.equal(rows["variant"], "original"))))
+    rows = read_table(store, path, inventory.COLUMNS)
+    return ShardSummary(inventory.summarise(rows), count_measures(rows))

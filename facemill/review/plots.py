@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
-MEASURED = ["yaw_deg", "pitch_deg", "face_px", "exposure"]
+_MEASURED = ["yaw_deg", "pitch_deg", "face_px", "exposure"]
 # The first and last bin of each plot also take all that lies beyond them.
 YAW_EDGES, PITCH_EDGES = np.arange(-75, 76, 6), np.arange(-39, 40, 6)
 SIZE_EDGES = 2 ** np.arange(4, 11.01, 0.25)
@@ -28,7 +29,8 @@ def count_measures(rows: pa.Table) -> Counts:
     def bins(values: npt.ArrayLike, edges: npt.NDArray[np.generic]) -> npt.NDArray[np.intp]:
         return np.searchsorted(edges[1:-1], np.asarray(values), side="right")
 
-    yaw, pitch, size, exposure = (rows[name].to_numpy() for name in MEASURED)
+    original = pc.equal(rows["variant"], "original").to_numpy()
+    yaw, pitch, size, exposure = (rows[name].to_numpy()[original] for name in _MEASURED)
     shape = len(PITCH_EDGES) - 1, len(YAW_EDGES) - 1
     cells = np.ravel_multi_index((bins(-pitch, PITCH_EDGES), bins(yaw, YAW_EDGES)), shape)
     return {
@@ -39,7 +41,7 @@ def count_measures(rows: pa.Table) -> Counts:
 
 
 def plots(shards: Sequence[Counts], samples_each: npt.NDArray[np.int64]) -> dict[str, object]:
-    if not shards:
+    if not len(samples_each):
         return {}
     total = {name: np.sum([counts[name] for counts in shards], axis=0) for name in shards[0]}
     doublings = np.bincount(np.log2(samples_each).astype(int), minlength=8).tolist()
@@ -52,7 +54,7 @@ def plots(shards: Sequence[Counts], samples_each: npt.NDArray[np.int64]) -> dict
             [(f"{2**n:,} to {2 ** (n + 1) - 1:,} samples" if n else "1 sample", c) for n, c in enumerate(doublings)],
             [(n / len(doublings), f"{2**n:,}") for n in range(0, len(doublings) + 1, step)],
         ),
-        "median": int(np.median(samples_each)),
+        "median": f"{np.median(samples_each):,.1f}".removesuffix(".0"),
     }
 
 

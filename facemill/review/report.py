@@ -2,10 +2,10 @@
 
 import base64
 from datetime import UTC, datetime
-from importlib.resources import files
 from pathlib import Path
 
-from facemill.common.errors import UsageError
+from facemill.common.errors import DamagedError, UsageError
+from facemill.review.requests import PeopleRequest
 from facemill.review.summary import SECTIONS, dataset_name, section, templates
 from facemill.review.view import SnapshotView
 from facemill.storage.dataset import Snapshot
@@ -22,17 +22,19 @@ def write_report(snapshot: Snapshot, out: Path, faces: bool = False, names: bool
     if out.is_dir() or (out.exists() and not _is_report(out)):
         raise UsageError(f"{out} is already there, and is not a report. Name a new file, such as report.html.")
     view = SnapshotView(snapshot)
-    people = view.people(0, LISTED_PEOPLE)["items"] if faces else []
-    shown = [face for person in people for face in person["faces"][:FACES_EACH]]
+    try:
+        people = view.people.page(PeopleRequest(count=LISTED_PEOPLE))["items"] if faces else []
+        shown = [face for person in people for face in person["faces"][:FACES_EACH]]
+        pictures = view.pictures([(face["file"], face["offset"], face["size"]) for face in shown])
+    except FileNotFoundError as error:
+        raise DamagedError(f"A file of the dataset is missing: {error.filename or error}. Restore it.") from error
     if faces or names:
         source_ids = None if names else {face["source_id"] for face in shown}
         record_use(snapshot, kind="export", where=str(out), what="report", source_ids=source_ids)
-    pictures = view.pictures([(face["file"], face["offset"], face["size"]) for face in shown])
     page = templates.get_template("report.html").render(
         name=dataset_name(view),
         snapshot=snapshot,
         written=datetime.now(UTC),
-        style=(files("facemill.review") / "static" / "summary.css").read_text(encoding="utf-8"),
         sections=[section(view, name, names) for name in SECTIONS],
         sources=view.listed_sources(0, LISTED_SOURCES),
         people=people,

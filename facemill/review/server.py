@@ -1,7 +1,6 @@
 """The page's web server: on this machine only, and only for whoever has the address with its token."""
 
 import hmac
-import json
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,12 +10,19 @@ from urllib.parse import parse_qsl
 from pydantic import ValidationError
 
 from facemill.common.errors import FacemillError, UsageError
-from facemill.review.handlers import Handlers, Response
+from facemill.review.handlers import Handlers
 from facemill.review.listener import Listener
+from facemill.review.reading import HTML, Response
 from facemill.review.routes import ROUTES
+from facemill.review.summary import templates
 
 MAX_BODY_BYTES = 16_000_000
 _HOSTS = ("127.0.0.1", "localhost")
+_NO_TOKEN = (
+    "This address is incomplete or out of date: `facemill review` makes a new one each time it starts. "
+    "Open the one that it printed last. Saved decisions and progress are there."
+)
+_ERROR_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -58,7 +64,7 @@ class _Connection(BaseHTTPRequestHandler):
             self.server.listener.tickets.discard(token)
             self._send(HTTPStatus.SEE_OTHER, Response(b""), Location=f"/{self.server.listener.token}/")
         elif not self._is_token(token):
-            self._refuse(HTTPStatus.FORBIDDEN, "Open the whole address that `facemill review` printed, with its token.")
+            self._refuse(HTTPStatus.FORBIDDEN, _NO_TOKEN)
         else:
             self._answer(path, query)
 
@@ -91,7 +97,7 @@ class _Connection(BaseHTTPRequestHandler):
             fault = error.errors()[0]
             self._refuse(HTTPStatus.BAD_REQUEST, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")
         except FileNotFoundError:
-            self._refuse(HTTPStatus.NOT_FOUND, "That is not in the dataset now. Reload the page.")
+            self._refuse(HTTPStatus.NOT_FOUND, "That is not in the dataset now. Reload the page, and see its checks.")
         except (FacemillError, OSError) as error:
             self._refuse(HTTPStatus.BAD_REQUEST if isinstance(error, UsageError) else HTTPStatus.CONFLICT, str(error))
         else:
@@ -107,7 +113,11 @@ class _Connection(BaseHTTPRequestHandler):
 
     def _refuse(self, status: HTTPStatus, message: str) -> None:
         # The request's body may be unread, so the connection cannot carry another.
-        self._send(status, Response(json.dumps({"error": message}).encode()), Connection="close")
+        headers, response = {"Connection": "close"}, Response.json({"error": message})
+        if "text/html" in self.headers.get("Accept", ""):
+            headers["Content-Security-Policy"] = _ERROR_POLICY
+            response = Response(templates.get_template("error.html").render(message=message).encode(), HTML)
+        self._send(status, response, **headers)
 
     def _send(self, status: HTTPStatus, response: Response, **headers: str) -> None:
         self.send_response(status)

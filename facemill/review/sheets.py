@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.review.index import coded
-from facemill.storage.kinds import SourceKind
+from facemill.storage.kinds import KINDS, SourceKind
 
 Row = dict[str, Any]
 
@@ -18,7 +18,8 @@ STRIP = 24
 
 def strip(rows: pa.Table, length: int = STRIP) -> list[Row]:
     """The most doubtful face of each tracklet, then faces spread over them: a stranger among them stands out."""
-    rows = rows.filter(pc.equal(rows["variant"], "original"))
+    originals = rows.filter(pc.equal(rows["variant"], "original"))
+    rows = originals if originals.num_rows else rows
     rows = rows.filter(pc.equal(rows["crop"], pc.min(rows["crop"])))
     rows = rows.take(np.argsort(-rows["doubt"].to_numpy(), kind="stable"))
     _, tracklet = coded(rows["tracklet_id"])
@@ -31,26 +32,39 @@ def strip(rows: pa.Table, length: int = STRIP) -> list[Row]:
     return chosen
 
 
-def sheet(rows: pa.Table, kinds: Mapping[str, SourceKind]) -> list[Row]:
-    """Sections, most doubtful first. Each holds groups of samples that belong side by side.
+def sheet(rows: pa.Table, sources: Mapping[str, Row]) -> list[Row]:
+    """Sections by source, most doubtful first. Each holds groups of samples that belong side by side.
 
-    A video gives a section for each tracklet and a capture one for each pose; a person's photos share one.
+    A video gives a section for each tracklet and a capture one for each pose; the photos of one folder share one.
     """
-    sections = []
-    samples = rows.to_pylist()
-    for (kind, name), members in _grouped(samples, lambda s: _section(s, kinds[s["source_id"]])).items():
+    by_source = [
+        _sections(samples, sources[samples[0]["source_id"]])
+        for samples in _grouped(rows.to_pylist(), lambda sample: _origin(sources[sample["source_id"]])).values()
+    ]
+    return [section for sections in sorted(by_source, key=lambda own: -own[0]["doubt"]) for section in sections]
+
+
+def _origin(source: Row) -> tuple[str, str]:
+    """Each photo is a source, so stills go by the name of their folder or subject."""
+    return source["kind"], source["source_id" if source["has_time"] else "person"]
+
+
+def _sections(samples: list[Row], source: Row) -> list[Row]:
+    sections, kind = [], KINDS[source["kind"]]
+    for name, members in _grouped(samples, lambda sample: _section(sample, kind)).items():
         groups = sorted(_faces(members), key=lambda face: face[0]["time_s"] if kind.has_time else -face[0]["doubt"])
         if len({sample["spectrum"] for sample in members}) > 1:
             groups = _across_spectra(groups)
         doubt = max(sample["doubt"] for sample in members)
         sections.append({"has_time": kind.has_time, "name": name, "doubt": doubt, "groups": groups})
-    return sorted(sections, key=lambda section: -section["doubt"])
+    first, *others = sorted(sections, key=lambda section: -section["doubt"])
+    return [first | {"heading": source["name"]}, *others]
 
 
-def _section(sample: Row, kind: SourceKind) -> tuple[SourceKind, str]:
+def _section(sample: Row, kind: SourceKind) -> str:
     if kind.has_spectra:
-        return kind, ", ".join(filter(None, (sample["pose"], sample["lighting"])))
-    return kind, sample["tracklet_id"] if kind.has_time else ""
+        return ", ".join(filter(None, (sample["pose"], sample["lighting"])))
+    return sample["tracklet_id"] if kind.has_time else ""
 
 
 def _faces(samples: list[Row]) -> list[list[Row]]:

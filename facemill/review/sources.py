@@ -3,17 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from functools import reduce
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from facemill.review.lazy import Lazy
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.kinds import KINDS
 from facemill.storage.schema import is_in
+from facemill.storage.steward.erased import plain_name
 
 _SEARCHED = ["source_id", "title", "person", "searched_name", "origin", "author", "licence", "outcome"]
 _OTHERS = ["kind", "reason", "samples", "consent_reference", "consent_scope", "consent_expires", "copy_of"]
@@ -45,16 +47,23 @@ class SourceList:
         urgency = np.select([held & (terms % 3 == 0), troubled, held], [0, 1, 2], 3)
         rows = rows.append_column("terms", pa.array(["expired", "consent", "licence", "none"]).take(terms))
         self.rows = rows.take(np.argsort(urgency, kind="stable"))
+        self._searched = Lazy(self._plain_text)
 
     def matching(self, text: str) -> pa.Table:
-        if not text:
-            return self.rows
-        found = (pc.match_substring(self.rows[name], text, ignore_case=True) for name in _SEARCHED)
-        return self.rows.filter(reduce(pc.or_, found))
+        """Names are compared as `facemill erase` compares them."""
+        return self.rows.filter(pc.match_substring(self._searched(), plain_name(text))) if text else self.rows
 
     def by_id(self, source_ids: Collection[str]) -> dict[str, dict[str, Any]]:
         rows = self.rows.filter(is_in(self.rows, "source_id", set(source_ids)))
-        return {row["source_id"]: row for row in rows.to_pylist()}
+        return {row["source_id"]: row for row in self.named(rows)}
+
+    @staticmethod
+    def named(rows: pa.Table) -> list[dict[str, Any]]:
+        """With the `name` that each goes by."""
+        return [
+            row | {"name": row["person"] or row["title"] or PureWindowsPath(row["origin"]).name or row["source_id"]}
+            for row in rows.to_pylist()
+        ]
 
     def terms(self, names: bool) -> list[tuple[str, str, int]]:
         """Sources with samples, counted by what permits their use and by the licence or the consent's scope."""
@@ -65,3 +74,7 @@ class SourceList:
         for (terms, text), count in found.items():
             counted[terms, shown_terms(text, terms, names)] += count
         return [(terms, name, count) for (terms, name), count in counted.most_common()]
+
+    def _plain_text(self) -> pa.Array:
+        joined = pc.binary_join_element_wise(*(self.rows[name] for name in _SEARCHED), "\0")
+        return pa.array(map(plain_name, joined.to_pylist()), pa.large_string())

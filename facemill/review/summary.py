@@ -1,17 +1,22 @@
 """The summary of a snapshot as HTML, for the page and for the report alike."""
 
 from collections.abc import Callable
+from importlib.resources import files
 from pathlib import PurePath
 from typing import Any
 
+import pyarrow.compute as pc
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from facemill.common.errors import DamagedError
+from facemill.common.plurals import counted
 from facemill.review.plots import plots
 from facemill.review.sources import shown_terms
 from facemill.review.view import SnapshotView
 from facemill.storage.status import status
-from facemill.storage.steward.approvals import approvals
-from facemill.storage.steward.checks import run_checks
+from facemill.storage.steward.approvals import approval_of
+from facemill.storage.steward.checks import HAS_TERMS, HASHES_MATCH, ONE_SPLIT_EACH, run_checks
+from facemill.storage.steward.diff import diff
 
 templates = Environment(
     loader=PackageLoader("facemill.review"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -26,6 +31,8 @@ def _size(size_bytes: int) -> str:
 
 
 templates.filters |= {"number": "{:,}".format, "signed": "{:+,}".format, "size": _size, "shown_terms": shown_terms}
+templates.filters |= {"counted": counted}
+templates.globals["style"] = lambda: (files("facemill.review") / "static" / "summary.css").read_text(encoding="utf-8")
 
 
 def _plots(view: SnapshotView) -> dict[str, Any]:
@@ -34,16 +41,27 @@ def _plots(view: SnapshotView) -> dict[str, Any]:
 
 
 def _checks(view: SnapshotView) -> dict[str, Any]:
-    signed = [a for a in approvals(view.snapshot.dataset) if a.sha256 == view.snapshot.sha256]
-    return {"checks": run_checks(view.snapshot, hashes=False), "approvals": signed}
+    approval = approval_of(view.snapshot)
+    checks = run_checks(view.snapshot, hashes=False, approved=bool(approval))
+    # Approve looks further than this: at every hash, and at people who have no stored vector.
+    refused = {check.name: check for check in view.refused if check.name in (HASHES_MATCH, ONE_SPLIT_EACH)}
+    shown = [*refused.values(), *(check for check in checks if check.name not in refused)]
+    return {"checks": shown, "approval": approval, "has_terms": HAS_TERMS}
+
+
+def _changes(view: SnapshotView) -> dict[str, Any]:
+    approval = view.approved_before()
+    totals = approval and diff(view.snapshot.dataset.recorded(approval.snapshot), view.snapshot)
+    return {"totals": totals, "changes": view.changes()}
 
 
 SECTIONS: dict[str, Callable[[SnapshotView], dict[str, Any]]] = {
     "contents": lambda view: {"status": status(view.snapshot)},
     "checks": _checks,
-    "changes": lambda view: {"changes": view.changes()},
+    "changes": _changes,
     "plots": _plots,
     "origins": lambda view: {
+        "funnel": [item for item in view.snapshot.manifest.funnel.counts.items() if item[0] != "identities"],
         "terms": view.sources().terms,
         "earlier": [("earlier", model) for model in view.snapshot.manifest.earlier_models],
     },
@@ -55,7 +73,17 @@ SECTIONS: dict[str, Callable[[SnapshotView], dict[str, Any]]] = {
 def section(view: SnapshotView, name: str, names: bool = True) -> str:
     """Without `names`, free text that could name a person is left out."""
     facts = {"snapshot": view.snapshot, "manifest": view.snapshot.manifest, "names": names}
-    return templates.get_template(f"{name}.html").render(facts | SECTIONS[name](view))
+    try:
+        return templates.get_template(f"{name}.html").render(facts | SECTIONS[name](view))
+    except (DamagedError, FileNotFoundError):
+        return f'<p class="card note">The {name} cannot be shown: a file is missing or damaged. See the checks.</p>'
+
+
+def progress_card(view: SnapshotView, checked: frozenset[int]) -> str:
+    progress = view.people.progress(checked)
+    hidden = pc.count_distinct(view.index().all_links["identity_id"]).as_py() - progress["people"]
+    suggestions = view.snapshot.suggestions().num_rows
+    return templates.get_template("progress.html").render(progress, hidden=hidden, suggestions=suggestions)
 
 
 def dataset_name(view: SnapshotView) -> str:

@@ -1,41 +1,32 @@
 """One snapshot as a steward sees it. Each part is worked out when it is first needed, and kept in memory only."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facemill.common.errors import UsageError
-from facemill.review.index import Integers, PeopleIndex, ShardSummary
-from facemill.review.sheets import STRIP, Row, sheet, strip
+from facemill.common.errors import DamagedError, UsageError
+from facemill.review.changes import Changes, compare
+from facemill.review.index import PeopleIndex, ShardSummary
+from facemill.review.labels import Labels
+from facemill.review.lazy import Lazy
+from facemill.review.listing import PeopleList
+from facemill.review.sheets import Row, sheet, strip
 from facemill.review.sources import SourceList
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
-from facemill.storage.kinds import KINDS
-from facemill.storage.schema import read_table
+from facemill.storage.schema import is_in, read_table
 from facemill.storage.shards import read_images
-from facemill.storage.steward.approvals import approvals
-from facemill.storage.steward.diff import Diff, diff
+from facemill.storage.steward.approvals import last_approved
+from facemill.storage.steward.checks import Check
+from facemill.storage.steward.decisions import Decision
+from facemill.storage.steward.inventory import inventory, summarise, with_terms
+from facemill.storage.steward.preview import faces_now
 
-T = TypeVar("T")
-
-
-class Lazy(Generic[T]):
-    """A value that the first thread to ask works out, while the others wait for that one value only."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self._make, self._lock = make, threading.Lock()
-        self.made: list[T] = []
-
-    def __call__(self) -> T:
-        with self._lock:
-            if not self.made:
-                self.made.append(self._make())
-        return self.made[0]
+TAKES_FACES = ("reject_sample", "reject_tracklet", "reject_person", "reject_source", "split")
 
 
 class SnapshotView:
@@ -44,30 +35,69 @@ class SnapshotView:
         known: dict[str, ShardSummary] = earlier.index().summaries if earlier and earlier.index.made else {}
         self.index: Lazy[PeopleIndex] = Lazy(lambda: PeopleIndex(snapshot, known, self.permission))
         self.sources = Lazy(lambda: SourceList(snapshot, self.permission))
+        self.labels = Lazy(lambda: Labels(snapshot))
+        self.approved_before = Lazy(lambda: last_approved(snapshot.dataset, before=snapshot.number))
         self.changes = Lazy(self._changes)
+        self.people = PeopleList(self)
+        self.matching = lru_cache(2)(lambda text: self.sources().matching(text))
+        self.refused: list[Check] = []
+        """The checks that failed when Approve last ran them all."""
         self._tables = {shard.tar.path: shard.table.path for shard in snapshot.manifest.shards}
         self._whole_table = lru_cache(4)(lambda path: self.permission.filter(read_table(snapshot.dataset.store, path)))
-        self._order = lru_cache(4)(self._find_people)
-        self._matching = lru_cache(2)(lambda text: self.sources().matching(text))
+        self._decided_keys: dict[int, list[str]] = {}
 
-    def people(self, start: int, count: int, sort: str = "doubt", text: str = "", new: bool = False) -> Row:
-        order = self._order(sort, text, new)
-        people = [self._outline(person) for person in order[start : start + count].tolist()]
-        sources = self.sources().by_id({person["source_id"] for person in people})
-        return {"total": len(order), "items": [person | {"source": sources[person["source_id"]]} for person in people]}
+    def number_of(self, label: str) -> int:
+        """A label that was merged away leads to the one that took its place."""
+        index = self.index()
+        if (number := index.number_of(label)) is None:
+            number = index.number_of(self.labels().successors.get(label, label))
+        if number is None:
+            raise UsageError(f"Snapshot {self.snapshot.number} has no person {label}.")
+        return number
 
-    def person(self, identity_id: str) -> Row:
-        if (number := self.index().number_of(identity_id)) is None:
-            raise UsageError(f"Snapshot {self.snapshot.number} has no person {identity_id}.")
-        rows = self.index().samples_of(number)
-        sources = self.sources().by_id(pc.unique(rows["source_id"]).to_pylist())
-        outline = self._outline(number, faces=1)
-        sections = sheet(rows, {id_: KINDS[source["kind"]] for id_, source in sources.items()})
-        return outline | {"source": sources[outline["source_id"]], "sections": sections}
+    def outlines(self, people: Sequence[int], keys: Sequence[pa.Array | None] = ()) -> list[Row]:
+        """With `keys` for a person, only those of their samples are shown."""
+        found = [self._outline(*each) for each in zip(people, keys or [None] * len(people), strict=True)]
+        sources = self.sources().by_id({person["source_id"] for person in found})
+        return [person | {"source": sources[person["source_id"]]} for person in found]
 
-    def listed_sources(self, start: int, count: int, text: str = "") -> Row:
-        rows = self._matching(text)
-        return {"total": rows.num_rows, "items": rows.slice(start, count).to_pylist()}
+    def person(self, label: str, checked: frozenset[int] = frozenset()) -> Row:
+        number = self.number_of(label)
+        rows, is_checked = self.index().samples_of(number), int(self.index().digests[number]) in checked
+        sections = sheet(rows, self.sources().by_id(pc.unique(rows["source_id"]).to_pylist()))
+        return self.outlines([number])[0] | {"sections": sections, "checked": is_checked}
+
+    def digests(self, label: str, leaving: set[str]) -> set[int]:
+        """Of a person's faces now, and once the `leaving` have left: the steward sees those struck out."""
+        number = self.number_of(label)
+        rows, found = self.index().samples_of(number), {int(self.index().digests[number])}
+        if gone := leaving.intersection(rows["key"].to_pylist()):
+            whole = self.snapshot.samples_of(pc.unique(rows["source_id"]).to_pylist())
+            staying = whole.filter(is_in(whole, "key", set(rows["key"].to_pylist()) - gone))
+            found |= {pc.sum(summarise(staying)["digest"]).as_py()} - {None}
+        return found
+
+    def keys_of(self, decision: Decision) -> list[str]:
+        if decision.number not in self._decided_keys:
+            self._decided_keys[decision.number] = faces_now(self.snapshot, decision)["key"].to_pylist()
+        return self._decided_keys[decision.number]
+
+    def leaving(self, waiting: Iterable[Decision]) -> set[str]:
+        """The samples that these decisions reject or split off."""
+        return {key for decision in waiting if decision.action in TAKES_FACES for key in self.keys_of(decision)}
+
+    def filtered_sources(self, text: str = "", only: str = "") -> pa.Table:
+        rows = self.matching(text)
+        if only == "unlicensed":
+            return rows.filter(pc.and_(pc.equal(rows["terms"], "none"), pc.greater(rows["samples"], 0)))
+        changes = self.changes() if only == "changed" else None
+        return rows.filter(is_in(rows, "source_id", changes.sources.how)) if changes else rows
+
+    def listed_sources(self, start: int, count: int, text: str = "", only: str = "") -> Row:
+        rows, changes = self.filtered_sources(text, only), self.changes()
+        how = changes.sources.how if changes else {}
+        items = [row | {"change": how.get(row["source_id"], "")} for row in SourceList.named(rows.slice(start, count))]
+        return {"total": rows.num_rows, "items": items}
 
     def sample(self, file: str, offset: int) -> Row:
         rows = self._whole_table(self._table_of(file))
@@ -91,33 +121,31 @@ class SnapshotView:
             raise FileNotFoundError(file)
         return self._tables[file]
 
-    def _outline(self, person: int, faces: int = STRIP) -> dict[str, Any]:
-        index = self.index()
-        rows = index.samples_of(person)
-        shown = strip(rows, faces)
+    def _outline(self, person: int, keys: pa.Array | None) -> Row:
+        index, changes = self.index(), self.changes()
+        rows, label = index.samples_of(person), index.ids[person].as_py()
+        shown = rows if keys is None else rows.filter(pc.is_in(rows["key"], keys))
+        sources = pc.unique(rows["source_id"])
         return {
-            "identity_id": index.ids[person].as_py(),
-            "source_id": shown[0]["source_id"],
+            "identity_id": label,
+            "source_id": self.labels().home(label, sources) if len(sources) > 1 else sources[0].as_py(),
             "samples": rows.num_rows,
+            "matching": None if keys is None else shown.num_rows,
             "tracklets": pc.count_distinct(rows["tracklet_id"]).as_py(),
-            "sources": pc.count_distinct(rows["source_id"]).as_py(),
+            "sources": len(sources),
             "splits": pc.unique(rows["split"]).to_pylist(),
             "doubt": float(index.doubt[person]),
-            "faces": shown,
+            "change": changes.people.how.get(label, "") if changes else "",
+            "faces": strip(shown),
         }
 
-    def _find_people(self, sort: str, text: str, new: bool) -> Integers:
-        found = set(self._matching(text)["source_id"].to_pylist()) if text else None
-        if new and (changes := self.changes()) and changes.detailed:
-            fresh = {*changes.sources_added, *changes.sources_changed}
-            return self.index().order(sort, fresh if found is None else fresh & found)
-        return self.index().order(sort, found, text)
-
-    def _changes(self) -> Diff | None:
-        """Since the last approved snapshot before this one."""
-        dataset = self.snapshot.dataset
-        earlier = [approval.snapshot for approval in approvals(dataset) if approval.snapshot < self.snapshot.number]
-        return diff(dataset.recorded(max(earlier)), self.snapshot) if earlier else None
+    def _changes(self) -> Changes | None:
+        """Since the last approved snapshot before this one, if there is one and its contents are known."""
+        if approval := self.approved_before():
+            with suppress(FileNotFoundError, DamagedError):
+                before = inventory(self.snapshot.dataset.recorded(approval.snapshot))
+                return compare(before, with_terms(self.index().all_links, self.snapshot))
+        return None
 
 
 def _is_here(source: Row) -> bool:

@@ -20,6 +20,8 @@ from facemill.storage.steward.erased import unfinished
 from facemill.storage.verify import verify
 
 LISTED_FAULTS = 100
+HASHES_MATCH = "Files match their hashes"
+ONE_SPLIT_EACH = "No person is in two splits"
 HAS_TERMS = "Every source has a licence or consent"
 _LEDGER = ["source_id", "origin", "outcome", "reason", "split", "copy_of", "samples", "details"]
 _SETTLING = (
@@ -56,15 +58,17 @@ def run_checks(
     progress: Progress = UNWATCHED,
     hashes: bool = True,
     unstored: pa.Table | None = None,
+    approved: bool = False,
 ) -> list[Check]:
     """Without `hashes`, only tables and the sizes of files are read.
 
-    `unstored` has vectors of people for whom the snapshot has none.
+    `unstored` has vectors of people for whom the snapshot has none. If it is `approved`, no decision was waiting
+    then, and those made since are for a later snapshot.
     """
     checks = []
     if hashes:
         faults = verify(snapshot, threads, progress)
-        checks.append(Check(name="Files match their hashes", faults=faults, remedy="Restore them from a backup."))
+        checks.append(Check(name=HASHES_MATCH, faults=faults, remedy="Restore them from a backup."))
     else:
         checks.append(_present(snapshot))
     try:
@@ -73,7 +77,7 @@ def run_checks(
         checks += [_people(snapshot, used, unstored), _copies(used), _terms(used), _consent(snapshot, used)]
     except (DamagedError, FileNotFoundError) as error:
         checks.append(Check(name="Tables can be read", faults=[str(error)], remedy="Restore them from a backup."))
-    return [*checks, _settled(snapshot)]
+    return [*checks, _settled(snapshot, approved)]
 
 
 def without_terms(ledger: pa.Table) -> pa.Table:
@@ -123,7 +127,7 @@ def _people(snapshot: Snapshot, used: pa.Table, unstored: pa.Table | None) -> Ch
         )
     if exempt:
         notes.append(f"People in several splits by design, under the closed-set protocol: {exempt:,}")
-    return Check(name="No person is in two splits", faults=faults, remedy=_SETTLING, notes=notes)
+    return Check(name=ONE_SPLIT_EACH, faults=faults, remedy=_SETTLING, notes=notes)
 
 
 def _copies(used: pa.Table) -> Check:
@@ -159,9 +163,9 @@ def _consent(snapshot: Snapshot, used: pa.Table) -> Check:
     )
 
 
-def _settled(snapshot: Snapshot) -> Check:
+def _settled(snapshot: Snapshot, approved: bool) -> Check:
     dataset = snapshot.dataset
-    waiting = pending(dataset, snapshot)
+    waiting = [] if approved else pending(dataset, snapshot)
     faults = [] if snapshot.manifest.samples else ["it has no samples"]
     faults += [f"decision {entry.number} is not applied; apply or undo it in `facemill review`" for entry in waiting]
     faults += [f"erasure {order.erasure_id} is unfinished; run it again" for order in unfinished(dataset)]

@@ -8,6 +8,8 @@ import time
 
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 
+from facemill.storage.steward.approvals import APPROVED_EVENT
+
 PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 
 
@@ -69,3 +71,9 @@ def runs_of(client, full_name):
     """The runs of a deployment that are not waiting for their hour."""
     chosen = FlowRunFilter(deployment_id={"any_": [client.read_deployment_by_name(full_name).id]})
     return [run for run in client.read_flow_runs(flow_run_filter=chosen) if not run.auto_scheduled]
+
+
+def payloads(client, snapshot):
+    wanted = {"event": {"name": [APPROVED_EVENT]}, "resource": {"id": [f"facemill.snapshot.{snapshot.sha256}"]}}
+    events = client.request("POST", "/events/filter", json={"filter": wanted}).json()["events"]
+    return [event["payload"] for event in events]

@@ -8,18 +8,12 @@ from facemill.flows.steward import approve_snapshot, collect_garbage, deployment
 from facemill.settings import Settings
 from facemill.storage.dataset import Dataset
 from facemill.storage.purposes import today
-from facemill.storage.steward.approvals import APPROVED_EVENT, approvals, approve, unannounced
+from facemill.storage.steward.approvals import approvals, approve, unannounced
 from facemill.storage.steward.uses import record_use
-from tests.flows.support import artifacts, free_port, wait_until
+from tests.flows.support import artifacts, free_port, payloads, wait_until
 from tests.steward.support import A, B, add, keys, traces
 
 AUTOMATIC = Settings(steward={"auto_approve": True})
-
-
-def payloads(client, snapshot):
-    wanted = {"event": {"name": [APPROVED_EVENT]}, "resource": {"id": [f"facemill.snapshot.{snapshot.sha256}"]}}
-    events = client.request("POST", "/events/filter", json={"filter": wanted}).json()["events"]
-    return [event["payload"] for event in events]
 
 
 def test_an_approval_given_with_no_server_is_announced_by_the_schedule(client, tmp_path):

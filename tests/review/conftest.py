@@ -1,14 +1,10 @@
 import shutil
-import threading
-from contextlib import ExitStack
 
 import pytest
 
-from facemill.review.handlers import Handlers
-from facemill.review.listener import Listener
-from facemill.review.server import ReviewServer
 from facemill.storage.dataset import Dataset
 from tests.export.support import mixed_dataset
+from tests.review.support import serving
 
 
 @pytest.fixture(scope="session")
@@ -23,12 +19,5 @@ def dataset(_original, tmp_path):
 
 @pytest.fixture
 def serve():
-    with ExitStack() as running:
-
-        def start(dataset):
-            server = running.enter_context(ReviewServer(Handlers(dataset, "ana"), Listener()))
-            threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-            running.callback(server.shutdown)
-            return server
-
+    with serving() as start:
         yield start

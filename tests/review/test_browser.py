@@ -1,6 +1,5 @@
 """The page in a real Chromium."""
-
-import shutil
+# ruff: noqa: F811
 
 import pytest
 
@@ -8,58 +7,12 @@ from benchmarks.generated import generate
 from facemill.storage.steward.approvals import approvals
 from facemill.storage.steward.decisions import pending
 from tests.export.support import NAME, stored
+from tests.review.browser import ROWS, browser, confirm, cursor, expect, press, visit  # noqa: F401
 from tests.support import commit_staged, facemill, stage_source
 
-sync_api = pytest.importorskip("playwright.sync_api")
-expect = sync_api.expect
-CHROMIUM = shutil.which("chromium")
-pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH"), pytest.mark.xdist_group("browser")]
+pytestmark = pytest.mark.xdist_group("browser")
 
-ROWS = ".screen:not([hidden]) .row"
 HOSTILE = '<img src=x onerror="document.title=1"></script>{{7*7}}'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--no-proxy-server"])
-
-
-@pytest.fixture
-def visit(browser, serve, monkeypatch, tmp_path):
-    """Open a dataset's page. Afterwards, check that no script failed and nothing came from elsewhere."""
-    monkeypatch.setattr("facemill.flows.announce.announce", lambda dataset: "Announced.")
-    page, faults = browser.new_page(viewport={"width": 1440, "height": 900}), []
-    page.set_default_timeout(60_000)
-
-    def open_page(dataset, screen=""):
-        url = serve(dataset).listener.url
-        page.on("request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url))
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        page.goto(f"{url}#{screen}")
-        return page
-
-    yield open_page
-    page.close()
-    assert not faults
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def confirm(page, why=""):
-    expect(page.locator("dialog")).to_be_visible()
-    page.keyboard.type(why)
-    press(page, "Enter")
-    expect(page.locator("dialog")).to_be_hidden()
-
-
-def cursor(page):
-    return page.locator(f"{ROWS} .face.current img").get_attribute("alt")
 
 
 def test_a_whole_review_by_keyboard(visit, dataset):
@@ -70,6 +23,7 @@ def test_a_whole_review_by_keyboard(visit, dataset):
     press(page, " ", "ArrowDown")
     second = before[cursor(page)]
     press(page, " ", "m")
+    expect(page.locator("dialog .effect")).to_contain_text("Merged, they are")
     confirm(page, "one man")
     press(page, "ArrowDown", "Enter")
     expect(page.locator("#person .face")).to_have_count(3)
@@ -114,7 +68,7 @@ def test_corrections_by_mouse(visit, dataset):
     for number in (1, 2):
         page.get_by_label("Search sources").fill(f"watch?v={number}")
         expect(page.locator(ROWS)).to_have_count(1)
-        page.locator(ROWS, has_text=f"v={number}").get_by_text("Reject").click()
+        page.locator("#inspector", has_text=f"v={number}").get_by_text("Reject").click()
         page.locator("dialog .primary").click()
         expect(page.get_by_text("to reject")).to_be_visible()
     page.get_by_role("link", name="Decisions").click()
@@ -135,7 +89,7 @@ def test_marked_people_are_rejected_whole(visit, dataset):
     confirm(page)
     expect(page.locator(f"{ROWS} .face.rejected")).to_have_count(6)
     expect(page.locator("#marks")).to_be_hidden()
-    assert [(d.action, len(d.targets)) for d in pending(dataset)] == [("reject_tracklet", 6)]
+    assert [(d.action, len(d.targets)) for d in pending(dataset)] == [("reject_person", 1)]
 
 
 def test_titles_are_text_and_a_failed_check_blocks_approval_until_mended(visit, dataset):
@@ -171,7 +125,7 @@ def test_an_open_page_lets_go_of_an_erased_source(visit, dataset):
     page = visit(dataset, f"people?text={3:016x}")
     expect(page.locator(ROWS)).to_have_count(2)
     facemill("erase", dataset.location, "--source", f"{3:016x}", "--yes")
-    expect(page.locator("#people .empty")).to_have_text("No one matches.")
+    expect(page.locator("#people .empty")).to_contain_text("No one matches.")
 
 
 def test_a_long_list_draws_and_fetches_only_what_is_in_view(visit, tmp_path):
@@ -191,7 +145,7 @@ def test_a_list_taller_than_a_browser_allows_reaches_every_row(visit, dataset):
         const element = document.querySelector("#decisions").appendChild(document.createElement("div"));
         Object.assign(element, { className: "list" }).style.height = "600px";
         element.parentNode.hidden = false;
-        const list = new List(element, 100, (row, item) => { row.textContent = item; });
+        const list = new List(element, () => 100, (row, item) => { row.textContent = item; });
         list.show({ total: 2_000_000, at: (index) => `row ${index}` });
         const atFoot = async () => {
             for (const _ of [1, 2]) await new Promise(requestAnimationFrame);

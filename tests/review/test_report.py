@@ -2,6 +2,8 @@ import pytest
 
 from facemill.common.errors import UsageError
 from facemill.review.report import write_report
+from facemill.storage.steward.approvals import approve
+from facemill.storage.steward.decisions import decide
 from facemill.storage.steward.uses import uses
 from tests.export.support import NAME
 from tests.review.support import amend_sources
@@ -56,3 +58,15 @@ def test_terms_that_a_user_typed_are_quoted_only_with_names(dataset, tmp_path):
         write_report(dataset.snapshot(), tmp_path / "report.html", names=names)
         page = (tmp_path / "report.html").read_text()
         assert (page.count("Ann Lee"), "Own terms" in page, "CC BY 4.0" in page) == (times, not names, True)
+
+
+def test_a_report_shows_a_missing_shard_but_no_decision_made_after_approval(dataset, tmp_path):
+    snapshot, out = dataset.snapshot(), tmp_path / "report.html"
+    approve(snapshot, "kim")
+    decide(snapshot, "reject_source", [f"{0:016x}"], "ana")
+    write_report(snapshot, out, faces=True, names=True)
+    assert 'class="failed"' not in out.read_text() and f"<strong>{NAME} 0</strong>" in out.read_text()
+    shard = snapshot.manifest.shards[0]
+    dataset.store.delete([shard.tar.path, shard.table.path])
+    write_report(snapshot, out, names=True)
+    assert f"{shard.tar.path}: missing" in out.read_text()

@@ -109,7 +109,7 @@ def test_a_face_is_no_longer_shown_once_its_consent_ends(client, dataset, ending
     if ending == "withdrawn":
         amend_sources(dataset, [subject], consent_withdrawn=True)
     else:
-        for module in ("storage.consent", "review.handlers"):
+        for module in ("storage.consent", "review.reading"):
             monkeypatch.setattr(f"facemill.{module}.today", lambda: date(2999, 1, 2))
     assert [client.get(path, params=place).status_code for path in ("face", "sample", "frame")] == [404] * 3
     assert client.get("faces", params=shown | {"places": json.dumps([list(place.values())[1:]])}).status_code == 404

@@ -1,52 +1,47 @@
-// The steward's decisions. Each acts on the marked faces, or with none marked, on the face under the cursor.
+// The steward's decisions. Each is given the faces that it is about, and says whose they are before it is saved.
 
-import { get, snapshot } from "./api.js";
+import { get, post, snapshot } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { count, nameOf, toast, unique } from "./dom.js";
-import { change, clearMarks, marks, state } from "./state.js";
+import { count, h, sentences, toast, unique } from "./dom.js";
+import { save, summarise, verbOf } from "./history.js";
+import { change, clearMarks, decided, kept, marks, state } from "./state.js";
 
 const REJECTIONS = ["Wrong person", "Not a face", "Not a live face", "Poor quality"];
-const NOUNS = {
-  reject_sample: ["Reject", "sample"],
-  reject_tracklet: ["Reject", "tracklet"],
-  reject_source: ["Reject", "source"],
-  split: ["Split off", "tracklet"],
-  merge: ["Merge", "person", "people"],
-  licence: ["Record the licence of", "source"],
-};
+const LISTED = 8;
 
-export function summarise({ action, targets }) {
-  const [verb, ...nouns] = NOUNS[action];
-  return `${verb} ${count(targets.length, ...nouns)}`;
-}
+/** Shown once the page has been loaded again. */
+export const news = kept("news", "");
 
-async function record(decision, used = marks.faces) {
-  await change("decide", decision);
-  clearMarks(used);
-  toast(`Saved: ${summarise(decision).toLowerCase()}. Press U to undo.`);
-}
+const listOf = (lines) =>
+  h("ul", {}, lines.slice(0, LISTED).map((line) => h("li", {}, line)), lines.length > LISTED && h("li", {}, `and ${lines.length - LISTED} more`));
 
-const decide = (decision, { used, ...options }) =>
+function decide(action, targets, { faces = [], used = marks.faces, ...options }) {
+  const people = unique(faces.map((face) => face.identity_id));
   openDialog({
-    title: summarise(decision),
-    verb: NOUNS[decision.action][0],
-    act: (why) => record({ ...decision, why }, used),
+    title: summarise({ action, count: targets.length }),
+    verb: verbOf(action),
+    effect: post("effect", { action, targets, people }).then(sentences),
+    faces,
+    async act(why) {
+      await save("decide", { action, targets, why });
+      clearMarks(used);
+    },
     ...options,
   });
+}
 
-const chosen = (face) => (marks.faces.size ? [...marks.faces.values()] : [face]);
-
-const oneOfEach = (faces, column) => [...new Map(faces.map((face) => [face[column], face])).values()];
-
-const onFaces = (action, column, options) => (face) => {
-  const faces = oneOfEach(chosen(face), column);
-  decide({ action, targets: faces.map((each) => each[column]) }, { faces, ...options });
+const onFaces = (action, column, options) => (chosen) => {
+  const faces = [...new Map(chosen.map((face) => [face[column], face])).values()];
+  decide(action, faces.map((face) => face[column]), { faces, ...options });
 };
 
-export const rejectSamples = onFaces("reject_sample", "key", {
-  detail: "An original takes its other crops and its variants with it.",
-  reasons: REJECTIONS,
-});
+const WITH_CROPS = "An original takes its other crops and its variants with it.";
+const OF_SOURCES = {
+  detail: "Every sample goes, whoever it shows. Rejecting is not erasing: for that, press E.",
+  reasons: ["No right to use it", "Not the intended content", "Poor quality"],
+};
+
+export const rejectSamples = onFaces("reject_sample", "key", { detail: WITH_CROPS, reasons: REJECTIONS });
 
 export const rejectTracklets = onFaces("reject_tracklet", "tracklet_id", {
   detail: "Every sample of a tracklet goes, whether or not it is shown here.",
@@ -58,74 +53,85 @@ export const split = onFaces("split", "tracklet_id", {
   reasons: ["A different person"],
 });
 
-export const rejectSources = (targets, name = "", faces = []) =>
-  decide({ action: "reject_source", targets }, {
-    faces,
-    detail: `Every sample of ${name || "the source"} goes, whoever it shows. To honour a request for erasure, use facemill erase.`,
-    reasons: ["No right to use it", "Not the intended content", "Poor quality"],
-  });
+export const rejectSourcesOf = onFaces("reject_source", "source_id", OF_SOURCES);
 
-export const rejectSourcesOf = (face) =>
-  rejectSources(unique(chosen(face).map((each) => each.source_id)), "", oneOfEach(chosen(face), "source_id"));
+export const rejectSource = (source) => decide("reject_source", [source.source_id], OF_SOURCES);
 
-export function merge() {
-  if (marks.people.size < 2) return toast("To merge, first mark two or more people: press Space on each in the list.");
-  decide({ action: "merge", targets: [...marks.people.keys()] }, {
-    used: marks.people,
-    faces: [...marks.people.values()],
-    detail: "They take the label of the one marked first.",
-    reasons: ["The same person"],
-  });
-}
+const onPeople = (action, least, options) => () =>
+  marks.people.size < least
+    ? toast(`First mark ${least > 1 ? "two or more people" : "a person"}: press Space in the list.`)
+    : decide(action, [...marks.people.keys()], { used: marks.people, faces: [...marks.people.values()], ...options });
 
-export async function rejectPeople() {
-  const sheets = await Promise.all([...marks.people.keys()].map((id) => get("person", { id })));
-  const faces = sheets.flatMap(({ sections }) => sections.flatMap(({ groups }) => groups.flat()));
-  decide({ action: "reject_tracklet", targets: unique(faces.map((face) => face.tracklet_id)) }, {
-    used: marks.people,
-    faces: [...marks.people.values()],
-    title: `Reject ${count(sheets.length, "person", "people")}`,
-    detail: `Every tracklet of theirs goes: ${count(faces.length, "sample")}.`,
-    reasons: REJECTIONS,
-  });
-}
+export const merge = onPeople("merge", 2, { detail: "They take the label of the one marked first.", reasons: ["The same person"] });
 
-export const recordLicence = (source) =>
+export const rejectPeople = onPeople("reject_person", 1, { reasons: REJECTIONS });
+
+export const rejectMatching = (filter, samples, people) =>
   openDialog({
-    title: "Record a licence",
-    detail: nameOf(source),
+    title: `Reject ${count(samples, "selected sample")} of ${count(people, "person", "people")}`,
+    detail: WITH_CROPS,
+    reasons: REJECTIONS,
+    verb: "Reject",
+    act: (why) => save("reject-matching", { ...filter, samples, why }),
+  });
+
+/** `licences` are those that the sources have now, each with how many have it. */
+function license(title, targets, licences) {
+  const waiting = targets.some((id) => decided("licence", id));
+  openDialog({
+    title,
+    effect: [
+      h("p", {}, licences.some(([licence]) => licence) ? "This replaces:" : "At present:"),
+      listOf(licences.map(([licence, sources]) => `${licence || "No licence"} (${count(sources, "source")})`)),
+      waiting && h("p.warning", {}, "It also replaces a licence that waits to be applied."),
+    ],
     label: "Licence",
     required: true,
     reasons: ["CC BY 4.0", "CC BY-SA 4.0", "CC0 1.0"],
     verb: "Record",
-    act: (licence) => record({ action: "licence", targets: [source.source_id], licence }),
+    act: (licence) => save("decide", { action: "licence", targets, licence }),
   });
-
-export async function undo(decision = state.pending.findLast(({ who }) => who === document.body.dataset.who)) {
-  if (!decision) return toast("You have no decision to undo.");
-  await change("undo", { number: decision.number });
-  toast(`Undone: ${summarise(decision).toLowerCase()}.`);
 }
 
+export const recordLicence = (source) => license(`Record the licence of ${source.name}`, [source.source_id], [[source.licence, 1]]);
+
+export async function recordLicences(filter) {
+  const { ids, licences } = await get("licences", filter);
+  if (!ids.length) return toast("No source in this list has samples.");
+  license(`Record the licence of ${count(ids.length, "source")}`, ids, licences);
+}
+
+export const restore = (decision) =>
+  openDialog({
+    title: `Take back decision ${decision.number}`,
+    detail: `${summarise(decision)}. Like any other decision, this waits for Apply.`,
+    reasons: ["A mistake"],
+    verb: "Restore",
+    act: (why) => save("decide", { action: "restore", targets: [String(decision.number)], why }),
+  });
+
 export function reload(message = "") {
-  sessionStorage.setItem("message", message);
+  news.set(message);
   location.reload();
 }
 
-export const apply = () =>
+export function apply() {
+  const shown = state.pending;
   openDialog({
-    title: `Apply ${count(state.pending.length, "decision")}`,
-    detail: "This makes a new snapshot. After that they cannot be undone.",
+    title: `Apply ${count(shown.length, "decision")}`,
+    effect: listOf(shown.map((decision) => `${summarise(decision)} (${decision.who})`)),
+    detail: "This makes a new snapshot. Under Decisions, you can still take them back afterwards.",
     label: "",
     verb: "Apply",
-    act: async () => reload(await change("apply")),
+    act: async () => reload((await change("apply", { numbers: shown.map(({ number }) => number) })).message),
   });
+}
 
-export const approve = () =>
+export const approve = (onchecked) =>
   openDialog({
     title: `Approve snapshot ${snapshot}`,
     detail: `Every check is run, with the hash of every file. If all pass, ${document.body.dataset.who} is recorded as its approver, and scheduled training may use it.`,
     label: "Note",
     verb: "Approve",
-    act: async (why) => reload(await change("approve", { why })),
+    act: async (why) => reload((await change("approve", { why }).finally(onchecked)).message),
   });

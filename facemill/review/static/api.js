@@ -8,9 +8,11 @@ export const faceAddress = ({ file, offset, size }) => address("face", { file, o
 
 export const frameAddress = ({ file, offset }) => address("frame", { file, offset });
 
+export const jpegAddress = (base64) => `data:image/jpeg;base64,${base64}`;
+
 export async function request(path, query, options) {
   const response = await fetch(address(path, query), options).catch(() => {
-    throw new Error("facemill review has stopped. Your decisions are saved: start it again, and open its new address.");
+    throw new Error(`${options?.method ? "That was not saved. " : ""}facemill review has stopped: start it again, and open its new address.`);
   });
   if (!response.ok) throw new Error((await response.json()).error);
   return response;
@@ -23,7 +25,7 @@ export async function loadFaces(faces, images, signal) {
   const places = JSON.stringify(faces.map(({ file, offset, size }) => [file, offset, size]));
   try {
     const pictures = await (await request("faces", { places }, { signal })).json();
-    pictures.forEach((picture, index) => (images[index].src = `data:image/jpeg;base64,${picture}`));
+    pictures.forEach((picture, index) => (images[index].src = jpegAddress(picture)));
   } catch (error) {
     if (!signal.aborted) throw error;
   }
@@ -41,6 +43,8 @@ const PAGES_KEPT = 100;
 /** A long list on the server. Only pages still in view are fetched, so dragging the scrollbar queues nothing. */
 export class Pages {
   total = null;
+  /** Why the list cannot be had at all. */
+  error = "";
   onchange = () => {};
   #pages = new Map();
   #loading = new Set();
@@ -61,24 +65,28 @@ export class Pages {
     this.#next();
   }
 
-  async load(index) {
-    if (!this.at(index)) await this.#load(Math.floor(index / PAGE));
-    return this.at(index);
-  }
-
   #next() {
-    for (const page of this.#wanted) {
+    for (const page of this.error ? [] : this.#wanted) {
       if (this.#loading.size < IN_FLIGHT && !this.#pages.has(page) && !this.#loading.has(page)) this.#load(page);
     }
   }
 
   async #load(page) {
     this.#loading.add(page);
-    const { total, items } = await this.fetchPage(page).finally(() => this.#loading.delete(page));
-    this.total = total;
-    this.#pages.set(page, items);
+    let answer;
+    try {
+      answer = await this.fetchPage(page);
+    } catch (error) {
+      if (this.total !== null) throw error;
+      this.error = error.message;
+      return this.onchange();
+    } finally {
+      this.#loading.delete(page);
+    }
+    this.total = answer.total;
+    this.#pages.set(page, answer.items);
     if (this.#pages.size > PAGES_KEPT) this.#pages.delete(this.#pages.keys().next().value);
-    this.onchange();
+    this.onchange(answer);
     this.#next();
   }
 }

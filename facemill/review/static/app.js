@@ -5,22 +5,29 @@ import { request, snapshot } from "./api.js";
 import { decisions } from "./decisions.js";
 import { isAsking, tell, thumbnails } from "./dialog.js";
 import { $, button, count, h, toast } from "./dom.js";
-import { people } from "./people.js";
+import { findings } from "./findings.js";
+import { redo, undo } from "./history.js";
+import { showErasureOf } from "./inspector.js";
+import { listAddress, people } from "./people.js";
 import { person } from "./person.js";
 import { sources } from "./sources.js";
 import { clearMarks, marks, refresh, state, subscribe } from "./state.js";
 
 const REFRESH_MS = 5000;
+const REPEATING = /^(Arrow|Page)|^[hjklnp]$/i; // a key that decides acts once, however long it is held
 const KEYS = [
-  ["1 2 3 4", "Overview, people, sources, decisions"],
+  ["1 2 3 4 5", "Overview, people, sources, decisions, findings"],
   ["← ↑ ↓ →", "Move; also H K J L, Page Up, Page Down, Home and End"],
   ["Enter Esc", "Open a person; clear the marks or go back"],
   ["N P", "Next or previous person"],
+  ["C", "Check a person, or record a source's licence; with Shift, of the screenful or of all sources listed"],
   ["Space", "Mark a person in the list, or a face on a sheet; with Shift, its whole section"],
   ["X T R", "Reject the sample, its tracklet, or its source"],
   ["S", "Split tracklets off as a new person"],
-  ["M D", "Merge the marked people, or reject all their tracklets"],
-  ["U", "Undo your last decision"],
+  ["M D", "Merge or reject the marked people"],
+  ["S D N", "On a finding: same, different, skip"],
+  ["E", "Show what an erasure would take, and its command"],
+  ["U", "Undo this tab's last decision; with Shift, redo it"],
   ["A", "Apply the decisions, or with none waiting, approve"],
   ["/", "Search"],
 ];
@@ -36,8 +43,13 @@ async function loadSection(place) {
   }
 }
 
-const overview = { enter: () => [...stale].forEach(loadSection), keys: () => ({}) };
-const screens = { overview, people, person, sources, decisions };
+function renew(name) {
+  stale.add($(`[data-section=${name}]`));
+  if (screen === overview) [...stale].forEach(loadSection);
+}
+
+const overview = { enter: () => renew("progress"), keys: () => ({}) };
+const screens = { overview, people, person, sources, decisions, findings };
 let screen = overview;
 
 function route() {
@@ -48,9 +60,9 @@ function route() {
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash.startsWith(`#${name === "person" ? "people" : name}`) ? "page" : null;
   }
-  $("#inspector").hidden = !screen.grid;
+  $("#inspector").hidden = !screen.grid && !screen.hasPanel;
   focusScreen();
-  drawTray();
+  clearMarks(marks.faces); // they would be out of sight, and still be what the keys act on
   screen.enter(new URLSearchParams(query));
 }
 
@@ -60,7 +72,8 @@ function drawTray() {
   const map = marks.faces.size ? marks.faces : marks.people;
   const offers =
     map === marks.faces
-      ? [button("Reject", "X", act.rejectSamples), button("Reject tracklets", "T", act.rejectTracklets), button("Split off", "S", act.split)]
+      ? [["Reject", "X", act.rejectSamples], ["Reject tracklets", "T", act.rejectTracklets], ["Split off", "S", act.split]]
+          .map(([label, key, action]) => button(label, key, () => action([...map.values()])))
       : [button("Merge", "M", act.merge, ".primary"), button("Reject people", "D", act.rejectPeople)];
   $("#marks").hidden = !map.size || !screen.grid;
   $("#marks").replaceChildren(
@@ -71,20 +84,23 @@ function drawTray() {
   );
 }
 
-let waitingBefore = null;
+let before = null;
 
 function drawBar() {
   if (state.gone) return act.reload("The files of that snapshot were removed, so this is the newest.");
   const waiting = state.pending.length;
-  const approved = state.approvals.some((approval) => approval.snapshot === snapshot);
+  const approved = state.approvals.find((approval) => approval.snapshot === snapshot);
   $("#standing").className = `tag ${approved ? "good" : "warn"}`;
   $("#standing").textContent = `Snapshot ${snapshot} · ${approved ? "approved" : "not approved"}`;
   Object.assign($("#waiting"), { hidden: !waiting, textContent: waiting });
   Object.assign($("#apply"), { hidden: !waiting, textContent: `Apply ${count(waiting, "decision")}` });
   Object.assign($("#newer"), { hidden: state.newest <= snapshot, textContent: `Show snapshot ${state.newest}` });
   $("#approve").hidden = waiting > 0 || approved;
-  if (waitingBefore !== null && waitingBefore !== waiting) stale.add($("[data-section=checks]"));
-  waitingBefore = waiting;
+  if (!state.newest) return;
+  const now = { decisions: state.pending.map(({ number }) => number).join(), approver: approved?.who };
+  if (before && (before.decisions !== now.decisions || before.approver !== now.approver)) renew("checks");
+  if (before && approved && !before.approver) toast(`${approved.who} has approved snapshot ${snapshot}.`);
+  before = now;
 }
 
 function showKeys() {
@@ -95,21 +111,23 @@ function showKeys() {
 
 function keys() {
   const face = screen.grid?.face;
-  const tabs = [...document.querySelectorAll("nav a")].map((link, index) => [index + 1, () => (location.hash = link.hash)]);
+  const chosen = () => (marks.faces.size ? [...marks.faces.values()] : [face]);
+  const tabs = [...document.querySelectorAll("nav a")].map((link, index) => [index + 1, () => link.click()]);
   return {
     ...Object.fromEntries(tabs),
     "?": showKeys,
     "/": () => $(".screen:not([hidden]) [type=search]")?.select(),
-    u: () => act.undo(),
+    u: (event) => (event.shiftKey ? redo() : undo()),
     a: () => $(".top .primary:not([hidden])")?.click(),
     Escape: () => clearMarks(marks.faces.size ? marks.faces : marks.people),
     ...(face && {
-      x: () => act.rejectSamples(face),
-      t: () => act.rejectTracklets(face),
-      r: () => act.rejectSourcesOf(face),
-      s: () => act.split(face),
+      x: () => act.rejectSamples(chosen()),
+      t: () => act.rejectTracklets(chosen()),
+      r: () => act.rejectSourcesOf(chosen()),
+      s: () => act.split(chosen()),
+      e: () => showErasureOf(face),
       m: act.merge,
-      d: () => marks.people.size && act.rejectPeople(),
+      d: act.rejectPeople,
     }),
     ...screen.keys(),
   };
@@ -118,12 +136,12 @@ function keys() {
 addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (isAsking() || event.ctrlKey || event.metaKey || event.altKey || target.matches("select")) return;
-  if (target.matches("[type=search]")) return ["Enter", "ArrowDown"].includes(key) ? focusScreen() : undefined;
+  if (target.matches("input:not([type=checkbox])")) return ["Enter", "ArrowDown"].includes(key) ? focusScreen() : undefined;
   if (target.matches("button, a, summary, label input") && (key === "Enter" || key === " ")) return;
   const action = keys()[key.length === 1 ? key.toLowerCase() : key];
   if (!action) return;
   event.preventDefault();
-  action(event);
+  if (!event.repeat || REPEATING.test(key)) action(event);
 });
 // After a click, Space and Enter belong to the list again and not to the button.
 addEventListener("click", (event) => event.detail && !isAsking() && event.target.closest("button") && focusScreen());
@@ -132,13 +150,18 @@ addEventListener("hashchange", route);
 addEventListener("unhandledrejection", (event) => toast(event.reason.message, true));
 $("#help").onclick = showKeys;
 $("#apply").onclick = act.apply;
-$("#approve").onclick = act.approve;
+$("#approve").onclick = () => act.approve(() => renew("checks"));
+$("nav a[href^='#people']").onclick = ({ currentTarget }) => void (currentTarget.href = listAddress());
 $("#newer").onclick = () => act.reload();
 subscribe(drawBar);
 subscribe(drawTray);
 
+/** The banner stays for as long as the server does not answer. */
+const poll = () =>
+  refresh().then(() => "", (error) => error.message).then((textContent) => Object.assign($("#offline"), { textContent, hidden: !textContent }));
+
 route();
-refresh();
-setInterval(() => document.hidden || refresh(), REFRESH_MS);
-if (sessionStorage.getItem("message")) toast(sessionStorage.getItem("message"));
-sessionStorage.removeItem("message");
+poll();
+setInterval(() => document.hidden || poll(), REFRESH_MS);
+if (act.news.get()) toast(act.news.get());
+act.news.set("");

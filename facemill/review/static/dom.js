@@ -22,8 +22,21 @@ export function clock(seconds) {
   return text.replace(/^00:0?|^0/, "");
 }
 
-export const nameOf = (source) =>
-  source.person || source.title || source.origin.split(/[\\/]/).findLast(Boolean) || source.source_id;
+export const facts = (entries) =>
+  h("dl", {}, entries.filter(([, value]) => value).flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+
+export const sentences = (effect) => effect.map(({ text, warns }) => h(warns ? "p.warning" : "p", {}, text));
+
+/** The fields that are filled in. */
+export const readForm = (form) => Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+
+export function fillForm(form, query) {
+  form.reset();
+  for (const field of form.querySelectorAll("[name]")) {
+    if (field.type === "checkbox") field.checked = query.get(field.name) === "1";
+    else if (query.has(field.name)) field.value = query.get(field.name);
+  }
+}
 
 export function termsOf(source) {
   if (source.terms === "licence") return source.licence;
@@ -34,6 +47,8 @@ export function termsOf(source) {
 export const DOUBTFUL = 0.5;
 
 export const doubtTag = (doubt) => h(`span.tag${doubt >= DOUBTFUL ? ".warn" : ""}`, {}, `doubt ${doubt.toFixed(2)}`);
+
+export const changeTag = (how) => how && h("span.tag.fresh", { title: `Since the last approval: ${how}` }, how);
 
 export function debounce(action, waitMs) {
   let timer;

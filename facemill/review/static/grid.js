@@ -4,16 +4,23 @@ import { loadFaces } from "./api.js";
 import { DOUBTFUL, h } from "./dom.js";
 import { inspect } from "./inspector.js";
 import { List } from "./list.js";
-import { decided, isRejected, marks, toggle } from "./state.js";
+import { decided, marks, toggle } from "./state.js";
 
 export const FACE_PITCH = 84;
 export const GROUP_GAP = 10;
+const GUTTER = 232;
 const MARGINS = 30 + 36; // a row's padding, and the count that follows its faces
 
 export class Grid extends List {
   column = 0;
   room = 0;
   onroom = () => this.redraw();
+  onpaint = () => inspect(this.face);
+
+  /** A row's text is then above its faces. */
+  get isNarrow() {
+    return matchMedia("(max-width: 700px)").matches;
+  }
 
   get face() {
     return this.item?.faces[Math.min(this.column, this.#columns - 1)];
@@ -28,18 +35,13 @@ export class Grid extends List {
   }
 
   resized() {
-    const gutter = matchMedia("(max-width: 1000px)").matches ? 160 : 232;
+    const gutter = this.isNarrow ? 0 : GUTTER;
     const room = this.element.clientWidth - gutter - MARGINS;
     if (this.element.clientWidth && room !== this.room) {
       this.room = room;
       this.onroom();
     }
     super.resized();
-  }
-
-  paint() {
-    super.paint();
-    if (this.element.clientHeight) inspect(this.face);
   }
 
   /** Adds `faces` to a row, and returns the function that shows their state. */
@@ -59,8 +61,8 @@ export class Grid extends List {
         const { classList } = cells[column];
         classList.toggle("current", current && face === this.face);
         classList.toggle("marked", marks.faces.has(face.key));
-        classList.toggle("rejected", isRejected(face));
-        classList.toggle("split", decided("split", face.tracklet_id));
+        classList.toggle("rejected", decided("reject", face.key));
+        classList.toggle("split", decided("split", face.key));
         classList.toggle("doubtful", face.doubt >= DOUBTFUL && !face.parent_key);
       });
   }

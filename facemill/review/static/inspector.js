@@ -2,13 +2,11 @@
 
 import { rejectSamples, rejectSourcesOf, rejectTracklets, split } from "./actions.js";
 import { faceAddress, frameAddress, get } from "./api.js";
-import { $, button, clock, debounce, h, nameOf, termsOf } from "./dom.js";
+import { $, button, clock, debounce, facts, h, termsOf } from "./dom.js";
+import { showErasure } from "./erasure.js";
 
 const panel = $("#inspector");
 let current = null;
-
-const facts = (entries) =>
-  h("dl", {}, entries.filter(([, value]) => value).flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
 
 function origin({ source, time_s }) {
   if (!/^https?:\/\//.test(source.origin) || !URL.canParse(source.origin)) return h("span.mono", {}, source.origin);
@@ -47,12 +45,13 @@ const describe = debounce(async (face, measures, details) => {
     ]),
   );
   details.replaceChildren(
-    h("h2", {}, nameOf(source), source.has_time && h("small", {}, ` at ${clock(sample.time_s)}`)),
+    h("h2", {}, source.name, source.has_time && h("small", {}, ` at ${clock(sample.time_s)}`)),
     sample.has_frame ? frame(sample) : "",
     facts([
       ["From", origin(sample)],
       ["Author", source.author],
       ["Terms", termsOf(source)],
+      ["Person", h("span.mono", {}, sample.identity_id)],
       ["Source", h("a.mono", { href: `#sources?text=${source.source_id}` }, source.source_id)],
       ["Sample", labelsOf(sample).join(", ")],
       ["Key", h("span.mono", {}, sample.key)],
@@ -63,19 +62,30 @@ const describe = debounce(async (face, measures, details) => {
 const labelsOf = ({ crop, variant, spectrum, pose, lighting, split }) =>
   [crop, variant, spectrum, pose, lighting, split].filter(Boolean);
 
-export function inspect(face) {
-  if (face === current) return;
-  current = face;
-  if (!face) return panel.replaceChildren();
+/** `draw(item)` gives the panel's contents, and is called only when the item is another. */
+export function showInPanel(item, draw) {
+  if (item === current) return;
+  current = item;
+  panel.replaceChildren(...(item ? draw(item) : []));
+}
+
+export const showErasureOf = async (face) =>
+  showErasure((await get("sample", { file: face.file, offset: face.offset })).source, face.identity_id);
+
+/** Its buttons act on this face, whatever is marked. */
+function drawFace(face) {
   const [measures, details] = [h("dl"), h("div")];
-  panel.replaceChildren(
+  describe(face, measures, details);
+  return [
     h("div.pictures", {}, h("img.crop", { src: faceAddress(face), alt: face.key }), measures),
     h("div.actions", {},
-      button("Reject sample", "X", () => rejectSamples(face)),
-      button("Reject tracklet", "T", () => rejectTracklets(face)),
-      button("Split off", "S", () => split(face)),
-      button("Reject source", "R", () => rejectSourcesOf(face))),
+      button("Reject sample", "X", () => rejectSamples([face])),
+      button("Reject tracklet", "T", () => rejectTracklets([face])),
+      button("Split off", "S", () => split([face])),
+      button("Reject source", "R", () => rejectSourcesOf([face])),
+      button("Erase…", "E", () => showErasureOf(face))),
     details,
-  );
-  describe(face, measures, details);
+  ];
 }
+
+export const inspect = (face) => showInPanel(face, drawFace);

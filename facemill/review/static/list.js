@@ -8,14 +8,18 @@ const MAX_HEIGHT = 8_000_000; // browsers cap an element's height, so the scroll
 
 export class List {
   row = 0;
+  /** Shown when there are no rows. */
+  empty = [];
+  onpaint = () => {};
   #source = { total: null };
   #drawn = new Map();
   #top = 0;
   #scrollTop = 0;
 
-  /** `draw(row, item, signal)` fills a row, and returns a function that shows its state. `signal` ends with the row. */
-  constructor(element, rowHeight, draw, emptyText) {
-    Object.assign(this, { element, rowHeight, draw, emptyText });
+  /** `draw(row, item, signal)` fills a row, and returns a function that shows its state. `signal` ends with the row.
+   * `measureRow()` gives the height of a row at the present width. */
+  constructor(element, measureRow, draw) {
+    Object.assign(this, { element, measureRow, draw, rowHeight: 1 });
     this.rows = h("div.rows");
     this.spacer = h("div");
     this.message = h("p.empty");
@@ -41,6 +45,13 @@ export class List {
 
   get total() {
     return this.#source.total ?? 0;
+  }
+
+  /** Those that are whole on the screen. */
+  get rowsInView() {
+    const first = Math.ceil(this.#top / this.rowHeight);
+    const end = Math.min(this.total, Math.floor((this.#top + this.element.clientHeight) / this.rowHeight));
+    return Array.from({ length: end - first }, (_, step) => first + step);
   }
 
   get #range() {
@@ -69,17 +80,21 @@ export class List {
 
   scrollTo(top) {
     if (!this.element.clientHeight) return;
-    this.#top = Math.max(0, Math.min(top, this.#range));
+    const stretch = this.measureRow() / this.rowHeight;
+    if (stretch !== 1) for (const index of this.#drawn.keys()) this.#erase(index);
+    this.rowHeight = this.measureRow();
+    this.#top = Math.max(0, Math.min(top * stretch, this.#range));
     this.render();
     this.element.scrollTop = this.#top / this.#scale;
     this.#scrollTop = this.element.scrollTop;
   }
 
   render() {
+    if (!this.element.clientHeight) return;
     const { rowHeight, element } = this;
     this.spacer.style.height = `${Math.min(this.total * rowHeight, MAX_HEIGHT)}px`;
     this.message.hidden = this.total > 0;
-    this.message.textContent = this.#source.total === null ? "Loading…" : this.emptyText;
+    if (!this.total) this.message.replaceChildren(...(this.#source.total === null ? [this.#source.error || "Loading…"] : this.empty));
     const first = Math.max(0, Math.floor(this.#top / rowHeight) - SPARE_ROWS);
     const last = Math.min(this.total - 1, Math.floor((this.#top + element.clientHeight) / rowHeight) + SPARE_ROWS);
     this.#source.want?.(first, Math.max(first, last));
@@ -99,12 +114,19 @@ export class List {
       row.classList.toggle("current", index === this.row);
       paint?.(index === this.row);
     }
+    if (this.element.clientHeight) this.onpaint();
   }
 
   moveTo(row) {
     this.row = Math.max(0, Math.min(row, this.total - 1));
     const top = this.row * this.rowHeight;
     this.scrollTo(Math.min(top, Math.max(this.#top, top + this.rowHeight - this.element.clientHeight)));
+  }
+
+  /** Move the cursor, and bring its row to the top. */
+  jumpTo(row) {
+    this.moveTo(row);
+    this.scrollTo(this.row * this.rowHeight);
   }
 
   keys() {

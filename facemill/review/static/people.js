@@ -1,90 +1,133 @@
 // The list of people, a strip of faces for each.
 
-import { Pages } from "./api.js";
-import { $, count, debounce, doubtTag, h, nameOf } from "./dom.js";
+import { rejectMatching } from "./actions.js";
+import { Pages, post } from "./api.js";
+import { $, changeTag, count, debounce, doubtTag, fillForm, h, readForm, toast } from "./dom.js";
 import { Grid } from "./grid.js";
 import { decided, marks, toggle } from "./state.js";
+import { forgetTrail, listFilter } from "./trail.js";
 
 const screen = $("#people");
-const [search, sort, fresh] = screen.querySelectorAll("input, select");
-const grid = new Grid($(".list", screen), 96, draw, "No one matches.");
+const [form, selection] = [$("form", screen), $(".selection", screen)];
+const grid = new Grid($(".list", screen), () => (grid.isNarrow ? 172 : 100), draw);
 let pages;
-let shown;
+let cameFrom = "";
 
 export const personAddress = (id, key = "") => `#person?${new URLSearchParams({ id, key })}`;
 
+export const listAddress = () => `#people?${new URLSearchParams(listFilter.get())}`;
+
 export const describe = (person) =>
   [
-    count(person.samples, "sample"),
-    person.source.has_time ? count(person.tracklets, "tracklet") : count(person.sources, person.source.kind),
+    (person.matching === null ? "" : `${person.matching} of `) + count(person.samples, "sample"),
+    person.sources === 1 && person.source.has_time ? count(person.tracklets, "tracklet") : count(person.sources, "source"),
     person.splits.join(" and "),
   ].join(" · ");
 
-export const markPerson = (face) => toggle(marks.people, [[face.identity_id, face]]);
+export const progressText = ({ checked, people }) => `${checked.toLocaleString("en")} of ${people.toLocaleString("en")} checked`;
+
+const markPerson = (face) => toggle(marks.people, [[face.identity_id, face]]);
 
 const open = () => grid.face && (location.hash = personAddress(grid.face.identity_id, grid.face.key));
 
 function draw(row, person, signal) {
   const id = person.identity_id;
   const box = h("input", { type: "checkbox", tabIndex: -1, ariaLabel: `Mark ${id}`, onchange: () => markPerson(person.faces[0]) });
-  const merging = h("span.tag.good", {}, "to merge");
+  const [merging, checked] = [h("span.tag.good", {}, "to merge"), h("span.tag.good.checked", { title: "Checked" }, "✓")];
   row.ondblclick = (event) => event.target !== box && open();
   row.append(
     h("div.gutter", {}, box,
-      h("a.title.clip", { href: personAddress(id), tabIndex: -1, title: nameOf(person.source) }, nameOf(person.source)),
+      h("a.title.clip", { href: personAddress(id), tabIndex: -1, title: person.source.name }, person.source.name),
       h("div.note.clip.mono", {}, id),
       h("div.note.clip", {}, describe(person)),
-      h("div.tags", {}, doubtTag(person.doubt), merging)),
+      h("div.tags", {}, checked, merging, changeTag(person.change), doubtTag(person.doubt))),
   );
   const faces = person.faces.slice(0, grid.fit);
   const paint = grid.strip(row, faces, signal);
-  const more = person.samples - faces.length;
+  const more = (person.matching ?? person.samples) - faces.length;
   if (more) row.append(h("a.more", { href: personAddress(id), tabIndex: -1, title: "Open" }, `+${more.toLocaleString("en")}`));
   return (current) => {
     box.checked = row.classList.toggle("marked", marks.people.has(id));
     merging.hidden = !decided("merge", id);
+    checked.hidden = !person.checked;
     paint(current);
   };
 }
 
-function load() {
-  const query = { text: search.value, sort: sort.value, new: fresh.checked ? 1 : 0 };
-  const address = `#people?${new URLSearchParams(query)}`;
-  if (!screen.hidden) history.replaceState(null, "", address);
-  if (address === shown) return;
-  shown = $("nav a[href^='#people']").href = address;
-  const mine = (pages = new Pages("people", query));
-  mine.onchange = () => {
+function drawTotals(totals, filter) {
+  const sources = totals.sources > 0 && h("a", { href: `#sources?${new URLSearchParams({ text: filter.text })}` }, `See the ${count(totals.sources, "source")} with that text.`);
+  grid.empty = ["No one matches.", sources && " ", sources].filter(Boolean);
+  $(".count", screen).textContent = count(totals.total, "person", "people");
+  $(".checked-count", screen).textContent = progressText(totals);
+  Object.assign($(".reject", screen), {
+    hidden: !totals.matching,
+    textContent: `Reject ${count(totals.matching ?? 0, "selected sample")}`,
+    onclick: () => rejectMatching(filter, totals.matching, totals.total),
+  });
+}
+
+/** The cursor goes to `row`, or else to the person just left, or else to the first who is not checked. */
+function load(row) {
+  const filter = readForm(form);
+  listFilter.set(filter);
+  forgetTrail();
+  if (!screen.hidden) history.replaceState(null, "", listAddress());
+  const mine = (pages = new Pages("people", { ...filter, at: cameFrom }));
+  let placed = false;
+  mine.onchange = (totals) => {
     if (mine !== pages) return;
-    $(".count", screen).textContent = count(mine.total, "person", "people");
-    grid.render();
+    if (totals) drawTotals(totals, filter);
+    if (placed || !totals) return grid.render();
+    placed = true;
+    grid.jumpTo(row ?? totals.resume);
   };
+  cameFrom = "";
   grid.column = 0;
+  $(".reject", screen).hidden = true;
   grid.show(mine);
 }
 
-search.oninput = debounce(load, 150);
-sort.onchange = fresh.onchange = () => (load(), grid.element.focus());
-
-/** The person `step` rows on from the one numbered `id`, who becomes the cursor's. */
-export async function neighbour(id, step) {
-  if (!pages) load();
-  const here = await pages.load(grid.row);
-  const row = here?.identity_id === id ? grid.row + step : grid.row;
-  if (row < 0 || row >= pages.total) return null;
-  grid.row = row;
-  return pages.load(row);
+async function check(rows, checked) {
+  const people = rows.map((row) => pages.at(row)).filter(Boolean);
+  if (!people.length) return;
+  const progress = await post("check", { ids: people.map((person) => person.identity_id), checked });
+  for (const person of people) person.checked = checked;
+  $(".checked-count", screen).textContent = progressText(progress);
+  if (rows.length > 1) toast(`Checked ${count(people.length, "person", "people")}.`);
+  if (listFilter.get().progress) load(rows[0]);
+  else if (rows.length > 1) grid.jumpTo(rows.at(-1) + 1);
+  else if (grid.row === rows[0]) grid.moveTo(grid.row + checked);
+  else grid.paint();
 }
+
+const checkOne = () => check([grid.row], !grid.item?.checked);
+const checkScreen = () => check(grid.rowsInView, true);
+
+const loadSoon = debounce(load, 150);
+form.elements.text.oninput = () => loadSoon();
+form.onchange = ({ target }) => {
+  if (target.name === "text") return;
+  load();
+  if (target.matches("select, [type=checkbox]")) grid.element.focus();
+};
+form.onsubmit = (event) => event.preventDefault();
+$(".select", screen).onclick = () => (selection.hidden = !selection.hidden);
+$(".check", screen).onclick = checkOne;
+$(".check-screen", screen).onclick = checkScreen;
+
+export const returnTo = (id) => (cameFrom = id);
 
 export const people = {
   grid,
-  address: () => shown ?? "#people",
   enter(query) {
-    search.value = query.get("text") ?? "";
-    sort.value = query.get("sort") ?? "doubt";
-    fresh.checked = query.get("new") === "1";
+    fillForm(form, query);
+    selection.hidden = ![...selection.elements].some(({ name }) => query.has(name));
     load();
-    grid.moveTo(grid.row);
   },
-  keys: () => ({ ...grid.keys(), Enter: open, " ": () => grid.face && markPerson(grid.face) }),
+  keys: () => ({
+    ...grid.keys(),
+    Enter: open,
+    " ": () => grid.face && markPerson(grid.face),
+    c: (event) => (event.shiftKey ? checkScreen() : checkOne()),
+  }),
 };

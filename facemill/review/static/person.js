@@ -1,13 +1,14 @@
 // One person's contact sheet.
 
-import { get } from "./api.js";
-import { $, clock, count, doubtTag, h, nameOf, toast } from "./dom.js";
+import { get, post } from "./api.js";
+import { $, changeTag, clock, count, doubtTag, h, toast } from "./dom.js";
 import { FACE_PITCH, GROUP_GAP, Grid } from "./grid.js";
-import { describe, neighbour, people, personAddress } from "./people.js";
+import { describe, listAddress, personAddress, progressText, returnTo } from "./people.js";
 import { clearMarks, marks, toggle } from "./state.js";
+import { hasLeft, joinTrail, neighbour } from "./trail.js";
 
 const screen = $("#person");
-const grid = new Grid($(".list", screen), 108, draw, "");
+const grid = new Grid($(".list", screen), () => (grid.isNarrow ? 152 : 108), draw);
 let shown = null;
 let wanted = "";
 let anchor = null;
@@ -29,10 +30,12 @@ function titleOf({ has_time, name, faces }) {
 function draw(row, { section, faces, first }, signal) {
   const box = h("input", { type: "checkbox", tabIndex: -1, ariaLabel: "Mark all of these", onchange: () => mark(section.faces) });
   row.classList.toggle("first", first);
+  row.classList.toggle("opens-source", first && Boolean(section.heading));
   row.append(
     h("div.gutter", {}, first && [
       box,
-      h("div.title.clip", {}, titleOf(section)),
+      section.heading && h("div.title.clip", { title: section.heading }, section.heading),
+      h("div.clip", {}, titleOf(section)),
       section.has_time && h("div.note.clip.mono", {}, section.name),
       h("div.tags", {}, doubtTag(section.doubt), h("span.note", {}, count(section.faces.length, "sample"))),
     ]),
@@ -80,11 +83,36 @@ grid.onpick = (face, event) => {
 
 async function step(rows) {
   const next = await neighbour(wanted, rows);
-  if (next) location.replace(personAddress(next.identity_id));
+  if (next) location.replace(personAddress(next));
   else toast(rows > 0 ? "That was the last person." : "This is the first person.");
 }
 
-const back = () => (location.hash = people.address());
+const back = () => (location.hash = listAddress());
+
+function drawChecked(progress) {
+  $(".check", screen).firstChild.textContent = shown.checked ? "✓ Checked " : "Check ";
+  $(".checked-count", screen).textContent = progressText(progress);
+}
+
+/** Check this person and go on to the next, or take the mark away. */
+async function check() {
+  const person = shown;
+  if (!person) return;
+  const progress = await post("check", { ids: [person.identity_id], checked: !person.checked });
+  person.checked = !person.checked;
+  if (person !== shown) return;
+  drawChecked(progress);
+  if (person.checked) await step(1);
+}
+
+/** Decisions may have taken all of the person's faces, and the review then goes on with the next. */
+async function leave(id, error) {
+  if (!(await hasLeft(id))) throw (back(), error);
+  const next = await neighbour(id, 1);
+  location.replace(next ? personAddress(next) : listAddress());
+}
+
+$(".check", screen).onclick = check;
 $(".back", screen).onclick = back;
 $(".previous", screen).onclick = () => step(-1);
 $(".next", screen).onclick = () => step(1);
@@ -95,25 +123,26 @@ export const person = {
     const id = (wanted = query.get("id"));
     shown = null;
     grid.show({ total: null });
-    const found = await get("person", { id }).catch((error) => {
-      back();
-      throw error;
-    });
-    if (id !== wanted) return;
+    const found = await get("person", { id }).catch((error) => leave(id, error));
+    if (!found || id !== wanted) return;
+    returnTo(found.identity_id);
     for (const section of found.sections) {
       section.faces = section.groups.flat();
       for (const face of section.faces) face.section = section;
     }
     const faces = found.sections.flatMap((section) => section.faces);
     shown = { ...found, faces, spectra: new Set(faces.map((face) => face.spectrum)).size };
-    $(".name", screen).textContent = nameOf(found.source);
-    $(".count", screen).textContent = `${describe(found)} · ${id}`;
+    $(".name", screen).textContent = found.source.name;
+    drawChecked(found.progress);
+    $(".count", screen).replaceChildren(`${describe(found)} · `, h("span.mono", {}, found.identity_id), " ", changeTag(found.change));
     grid.resized();
     layOut(query.get("key"));
+    await joinTrail(id);
   },
   keys: () => ({
     ...grid.keys(),
     " ": (event) => grid.face && mark(event.shiftKey ? grid.face.section.faces : [grid.face]),
+    c: check,
     n: () => step(1),
     p: () => step(-1),
     Escape: () => (marks.faces.size ? clearMarks(marks.faces) : back()),

@@ -1,35 +1,31 @@
 // The ledger: every source, with what permits its use.
 
-import { recordLicence, rejectSources } from "./actions.js";
+import { recordLicence, recordLicences, rejectSource } from "./actions.js";
 import { Pages } from "./api.js";
-import { $, button, count, debounce, h, nameOf, termsOf } from "./dom.js";
+import { $, button, changeTag, count, debounce, facts, fillForm, h, readForm, termsOf } from "./dom.js";
+import { showErasure } from "./erasure.js";
+import { showInPanel } from "./inspector.js";
 import { List } from "./list.js";
 import { decided } from "./state.js";
 
 const TONES = { built: ".good", partial: ".warn", gone: ".warn", failed: ".bad" };
 const screen = $("#sources");
-const search = $("input", screen);
-const list = new List($(".list", screen), 60, draw, "No source matches.");
+const form = $("form", screen);
+const list = new List($(".list", screen), () => (list.element.clientWidth < 900 ? 112 : 68), draw);
 let pages;
 
 const showPeople = (source) => (location.hash = `#people?text=${source.source_id}`);
-const reject = (source) => rejectSources([source.source_id], nameOf(source));
+
+const noteOf = (source) => source.reason || (source.copy_of.length ? `a re-upload of ${source.copy_of.join(", ")}` : "");
 
 function draw(row, source) {
-  const cell = (main, note) => h("div", {}, h("div.clip", {}, main), h("div.note.clip", { title: note }, note));
   const waiting = h("span.tag.warn");
-  const copy = source.copy_of.length ? `a re-upload of ${source.copy_of.join(", ")}` : "";
   row.classList.add("source");
   row.append(
-    cell(h("strong", {}, nameOf(source)), `${source.source_id} · ${source.origin}`),
-    cell([h(`span.tag${TONES[source.outcome] ?? ""}`, {}, source.outcome), " ", waiting], source.reason || copy),
-    cell(source.samples ? termsOf(source) : source.licence, source.author || source.consent_scope),
+    h("div", {}, h("div.clip", {}, h("strong", {}, source.name)), h("div.note.clip", {}, `${source.source_id} · ${source.origin}`)),
     h("div.figure", {}, count(source.samples, "sample"), h("div.note", {}, source.kind)),
-    h("div.actions", {}, source.samples > 0 && [
-      button("People", "↵", () => showPeople(source)),
-      button("Licence", "C", () => recordLicence(source)),
-      button("Reject", "R", () => reject(source)),
-    ]),
+    h("div.lines", {}, h(`span.tag${TONES[source.outcome] ?? ""}`, {}, source.outcome), " ", waiting, " ", changeTag(source.change), " ", h("span.note", {}, noteOf(source))),
+    h("div.lines", {}, source.samples ? termsOf(source) : source.licence, " ", h("span.note", {}, source.author || source.consent_scope)),
   );
   return () => {
     const id = source.source_id;
@@ -38,24 +34,60 @@ function draw(row, source) {
   };
 }
 
+const details = (source) => [
+  h("h2", {}, source.name),
+  h("div.actions", {},
+    source.samples > 0 && [
+      button("People", "↵", () => showPeople(source)),
+      button("Licence", "C", () => recordLicence(source)),
+      button("Reject", "R", () => rejectSource(source)),
+    ],
+    source.outcome !== "erased" && button("Erase…", "E", () => showErasure(source))),
+  facts([
+    ["Outcome", [source.outcome, noteOf(source)].filter(Boolean).join(": ")],
+    ["Terms", source.samples ? termsOf(source) : source.licence],
+    ["Scope", source.consent_scope],
+    ["Author", source.author],
+    ["Changed", source.change],
+    ["From", h("span.mono", {}, source.origin)],
+    ["Source", h("span.mono", {}, source.source_id)],
+  ]),
+];
+
+list.empty = ["No source matches."];
+list.onpaint = () => showInPanel(list.item, details);
+
 function load() {
-  const mine = (pages = new Pages("sources", { text: search.value }));
+  const filter = readForm(form);
+  if (!screen.hidden) history.replaceState(null, "", `#sources?${new URLSearchParams(filter)}`);
+  const mine = (pages = new Pages("sources", filter));
   mine.onchange = () => {
     if (mine !== pages) return;
-    $(".count", screen).textContent = `${count(mine.total, "source")}, those that need attention first`;
+    $(".count", screen).textContent = count(mine.total ?? 0, "source");
     list.render();
   };
   list.show(mine);
 }
 
-search.oninput = debounce(load, 150);
+const licenseAll = () => recordLicences(readForm(form));
+
+form.oninput = debounce(load, 150);
+form.onsubmit = (event) => event.preventDefault();
+$(".license", screen).onclick = licenseAll;
 
 const onCursor = (action) => () => list.item?.samples && action(list.item);
 
 export const sources = {
+  hasPanel: true,
   enter(query) {
-    if (query.has("text")) search.value = query.get("text");
-    if (query.has("text") || !pages) load();
+    if (query.size) fillForm(form, query);
+    if (query.size || !pages) load();
   },
-  keys: () => ({ ...list.keys(), Enter: onCursor(showPeople), r: onCursor(reject), c: onCursor(recordLicence) }),
+  keys: () => ({
+    ...list.keys(),
+    Enter: onCursor(showPeople),
+    r: onCursor(rejectSource),
+    c: (event) => (event.shiftKey ? licenseAll : onCursor(recordLicence))(),
+    e: () => list.item && showErasure(list.item),
+  }),
 };

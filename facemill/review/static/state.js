@@ -8,6 +8,7 @@ export const state = { pending: [], approvals: [], newest: 0, gone: false };
 export const marks = { people: new Map(), faces: new Map() };
 
 const listeners = [];
+const targetsByNumber = new Map();
 let targets = new Set();
 let received = "";
 let changes = 0;
@@ -16,20 +17,33 @@ export const subscribe = (listener) => listeners.push(listener);
 
 export const notify = () => listeners.forEach((listener) => listener());
 
-function receive({ message, ...news }) {
-  if (received !== JSON.stringify(news)) {
-    received = JSON.stringify(news);
-    Object.assign(state, news);
-    targets = new Set(state.pending.flatMap(({ action, targets }) => targets.map((id) => `${action} ${id}`)));
-    notify();
+async function loadTargets({ number, action }) {
+  if (!targetsByNumber.has(number)) {
+    const { ids, keys } = await get("targets", { number });
+    const fate = action === "split" ? "split" : "reject";
+    targetsByNumber.set(number, [...ids.map((id) => `${action} ${id}`), ...keys.map((key) => `${fate} ${key}`)]);
   }
-  return message;
+}
+
+async function receive({ outcome, ...news }) {
+  if (received === JSON.stringify(news)) return outcome;
+  received = JSON.stringify(news);
+  Object.assign(state, news);
+  notify();
+  try {
+    if (!state.gone) await Promise.all(state.pending.map(loadTargets));
+  } catch {
+    received = ""; // the change itself is saved, and the next refresh tries again
+  }
+  targets = new Set(state.pending.flatMap(({ number }) => targetsByNumber.get(number) ?? []));
+  notify();
+  return outcome;
 }
 
 export async function refresh() {
   const before = changes;
   const news = await get("state");
-  if (before === changes) receive(news); // otherwise it is older than the answer to a change
+  if (before === changes) await receive(news); // otherwise it is older than the answer to a change
 }
 
 export async function change(path, body) {
@@ -38,13 +52,8 @@ export async function change(path, body) {
   return receive(news);
 }
 
+/** Whether a waiting decision is to `reject` or `split` a sample's key, or has this action and target. */
 export const decided = (action, id) => targets.has(`${action} ${id}`);
-
-/** `crops` are the keys of the face's originals: rejecting one takes them all, and their variants. */
-export const isRejected = (face) =>
-  [face.key, ...(face.crops ?? [])].some((key) => decided("reject_sample", key)) ||
-  decided("reject_tracklet", face.tracklet_id) ||
-  decided("reject_source", face.source_id);
 
 /** Mark all of `entries`, or unmark them if all are marked. */
 export function toggle(map, entries) {
@@ -57,3 +66,9 @@ export function clearMarks(...maps) {
   for (const map of maps) map.clear();
   notify();
 }
+
+/** A value that belongs to this tab, and outlasts a reload. */
+export const kept = (name, initial) => ({
+  get: () => JSON.parse(sessionStorage.getItem(name)) ?? initial,
+  set: (value) => sessionStorage.setItem(name, JSON.stringify(value)),
+});
