@@ -2,8 +2,9 @@
 
     python -m benchmarks.clips [CASE...] [--minutes N] [--runs 1]
 
-A case is `edited`, `interview` (the television interview at 1080p, repeated for `--minutes`, with a sound track) or the
-path of a dataset. The script is given each clip's exact times and one fixed square, and uses ffmpeg's own threads.
+A case is `edited`, `interview` (the television interview at 1080p, repeated for `--minutes`, with noise for sound) or
+the path of a dataset.
+The script is given each clip's exact times and one fixed square, and uses ffmpeg's own threads.
 """
 
 import argparse

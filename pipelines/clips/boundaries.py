@@ -3,7 +3,6 @@
 Every test reads thumbnails of the clip's own crop, so a cut in one pane of a split screen counts for that pane alone.
 """
 
-from facemill.pipelines.video.heads import Head, is_blend
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import cast
@@ -15,6 +14,7 @@ from facemill.pipelines import thresholds
 from facemill.pipelines.clips.camera import CropFrame
 from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.picture import shrink
+from facemill.pipelines.video.heads import Head, is_blend
 from facemill.storage.tracklet import Trajectory
 
 _THUMBNAIL = (28, 28)

@@ -69,7 +69,9 @@ def run_pass(work: Pass) -> None:
     with _sound_of(work) as sound:
         windows = {task: window_of(task.trajectory) for task in work.tasks}
         waiting, active = sorted(windows, key=lambda task: -windows[task][0]), list[_Clip]()
-        for time_s, picture, after_damage in SpanDecoder(work.video, work.gops, list(windows.values())).frames():
+        for time_s, picture, after_damage in SpanDecoder(
+            work.video, work.gops, list(windows.values()), work.threads
+        ).frames():
             while waiting and windows[waiting[-1]][0] <= time_s:
                 active.append(_Clip(waiting.pop(), work, sound))
             for clip in list(active):

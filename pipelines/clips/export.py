@@ -3,7 +3,7 @@
 from collections.abc import Collection, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,7 @@ FRAMES = "frames.parquet"
 _CHANGES = "faces were cropped and resized, and short parts were encoded again with their sound"
 _LABELS = ("tracklet_id", "identity_id", "source_id", "shot")
 _FRAMES_IN_A_GROUP = 200_000
+_MOST_THREADS = 4  # beyond them, cropping and encoding set the pace
 
 
 @dataclass
@@ -103,7 +104,7 @@ def export_clips(
     return exported
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Cutter:
     snapshot: Snapshot
     settings: ClipSettings
@@ -113,6 +114,7 @@ class _Cutter:
     """A clip's name there is a hash of all that decides it, so what a stopped run has finished is not made again."""
     processes: Processes
     progress: Progress
+    _whole_s: float = 0
 
     def cut(self, tracklets: pa.Table, videos: dict[str, Source]) -> tuple[list[MissingVideo], dict[str, ClipTask]]:
         """Returns the videos that could not be read, and each tracklet's task by its `key`."""
@@ -138,7 +140,8 @@ class _Cutter:
         if done := len(tasks) - sum(map(len, by_video.values())):
             self.progress.note(f"Tracklets that an earlier run had finished: {done:,}.")
 
-        self.progress.start("Cutting clips", sum(map(_seconds, by_video.values())))
+        self._whole_s = sum(map(_seconds, by_video.values()))
+        self.progress.start("Cutting clips", self._whole_s)
         longest_first = sorted(by_video, key=lambda id_: -_seconds(by_video[id_]) * videos[id_].height)
         with closing(self._each([(videos[id_], by_video[id_]) for id_ in longest_first])) as faults:
             return list(filter(None, faults)), tasks
@@ -158,12 +161,18 @@ class _Cutter:
                 sound = None if self._sound_state(source) == "silent" else media.sound
                 plan = partial(call, "plan_passes", media.video, sound, tasks)
                 (passes,) = self.processes.map(plan, [self.settings])
+                if source.outcome != "partial":  # threads report damage some frames late
+                    passes = [replace(work, threads=self._share_of_cores(work.tasks)) for work in passes]
                 for work, _ in zip(passes, self.processes.map(partial(call, "run_pass"), passes), strict=True):
                     self.progress.advance(_seconds(work.tasks))
         except (MissingVideoError, BadVideoError, WorkerCrashedError) as error:
             lost = sum(not task.table.exists() for task in tasks)
             return MissingVideo(source.source_id, source.origin, str(error) or "it crashed its worker", lost)
         return None
+
+    def _share_of_cores(self, tasks: list[ClipTask]) -> int:
+        share = _seconds(tasks) / (self._whole_s or 1)
+        return min(max(round(self.processes.count * share), 1), _MOST_THREADS)
 
     def _sound_state(self, source: Source) -> str:
         """Nothing tells whose voice is heard when, so a video that someone was erased from gives no sound."""

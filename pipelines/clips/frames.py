@@ -4,6 +4,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
+from av.container import InputContainer
+
 from facemill.pipelines.video.container import Packet
 from facemill.pipelines.video.decode import ChunkDecoder, Skip
 from facemill.pipelines.video.frames import Frame
@@ -21,9 +23,9 @@ def gops_of(gops: Sequence[Gop], start_s: float, end_s: float) -> list[Gop]:
 class SpanDecoder(ChunkDecoder):
     """Outside the spans, it decodes only the frames that others are predicted from."""
 
-    def __init__(self, video: Video, gops: list[Gop], spans: Sequence[tuple[float, float]]) -> None:
+    def __init__(self, video: Video, gops: list[Gop], spans: Sequence[tuple[float, float]], threads: int = 1) -> None:
         super().__init__(video, Chunk(gops, continued=False))
-        self._spans = spans
+        self._spans, self._threads = spans, threads
 
     def frames(self) -> Iterator[tuple[float, Frame, bool]]:
         """Each frame's time, its picture, and whether frames were lost to damage just before it."""
@@ -33,6 +35,11 @@ class SpanDecoder(ChunkDecoder):
                 return
             yield time_s, frame, self.damaged_s > damaged_s
             damaged_s = self.damaged_s
+
+    def _packets(self, container: InputContainer) -> Iterator[Packet]:
+        codec = self._stream.codec_context
+        codec.thread_type, codec.thread_count = "AUTO", self._threads
+        return super()._packets(container)
 
     def _skips(self, packets: list[Packet], per_s: float) -> list[Skip]:
         if self._video.first_pts is None or self._stream.codec_context.name == "libdav1d":  # see the base class

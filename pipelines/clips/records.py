@@ -50,3 +50,5 @@ class Pass:
     sound: Path | None
     tasks: list[ClipTask]
     settings: ClipSettings
+    threads: int = 1
+    """Of the decoder. A clip is not divided, so a pass that is much of the whole export gets its share of the cores."""

@@ -1,5 +1,6 @@
 """Clips of films whose cuts, transitions and sound are known, from tracks given by hand."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import av
@@ -30,10 +31,10 @@ def track(start_s, end_s):
     return np.array([[time_s, *FACE] for time_s in np.arange(start_s, end_s + 0.01, 0.2).round(6)])
 
 
-def cut(video, *tracks, **settings):
+def cut(video, *tracks, threads=1, **settings):
     tasks = [ClipTask(video.with_name(f"clip{n}"), each, False) for n, each in enumerate(tracks)]
     for work in plan_passes(video, video, tasks, ClipSettings(**{"size_px": 64, "min_length_s": 0} | settings)):
-        run_pass(work)
+        run_pass(replace(work, threads=threads))
     return tasks
 
 
@@ -49,9 +50,10 @@ def frames_of(task):
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "veryfast", "x264-params": "open-gop=1:keyint=12:scenecut=0"}])
-def test_a_clip_has_every_frame_of_its_shot_and_no_other(tmp_path, options):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_clip_has_every_frame_of_its_shot_and_no_other(tmp_path, options, threads):
     video = film(tmp_path / "v.mp4", lambda t: shows(int(33 <= round(t * FPS) < 88), t), 5, fps=FPS, options=options)
-    tasks = cut(video, track(0, 1.2), track(1.4, 3.4), track(3.6, 4.8))
+    tasks = cut(video, track(0, 1.2), track(1.4, 3.4), track(3.6, 4.8), threads=threads)
     assert [frames_of(task) for task in tasks] == [list(range(*span)) for span in ((0, 33), (33, 88), (88, 125))]
 
 
