@@ -90,6 +90,8 @@ def download_and_build(
         for source_id in discovery.ledger.erased_ids & cache.kept.keys():  # left by a run that was killed
             cache.remove_kept(source_id)
         discovery.kept = frozenset(cache.kept)
+        if targets.rules.settings.keep_sound:
+            discovery.lacking_sound = discovery.kept.difference(cache.sounds)
         discovery.is_outdated = lambda id_: (
             id_ in intake.stored and not intake.stored[id_].is_frozen and recipes.outdate(intake.settings_of(id_))
         )

@@ -37,6 +37,8 @@ class Discovery:
     is_outdated: Callable[[str], bool] = lambda source_id: False
     """Whether this run's settings ask for other samples of a stored video."""
     kept: frozenset[str] = frozenset()
+    lacking_sound: frozenset[str] = frozenset()
+    """Kept videos that are downloaded again, if they are listed and to be built again."""
     """The sources whose videos are at hand. Their candidates come without a record."""
     built: list[UrlRow] = field(default_factory=list)
     """The videos that earlier runs found and built."""
@@ -135,7 +137,11 @@ class Discovery:
         sites = self._settings.sites
         if is_off_site or not is_url(candidate.url) or (sites and not is_within(host_of(candidate.url), sites)):
             self.reporter.refuse(candidate, _UNAPPROVED)
-        elif known and known.source_id in self.kept:
+        elif (
+            known
+            and known.source_id in self.kept
+            and not (candidate.rules.listed and known.source_id in self.lacking_sound)
+        ):
             yield replace(candidate, record=None)
         elif refusal := candidate.rules.check_entry(entry or {}):
             self.reporter.refuse(candidate, refusal)

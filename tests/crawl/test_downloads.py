@@ -206,3 +206,14 @@ def test_sound_is_fetched_when_asked_for_and_is_erased_with_its_video(site, oper
         assert (media.video.read_bytes(), media.sound.read_bytes()) == (clip("heard"), b"sound")
     erase(plan_erasure(operator.dataset, sources=[url]), "steward")
     assert len(operator.downloads()) == 1
+    operator.build(operator.ledger()["silent"].origin, keep_sound=True, video={"min_face_px": 50})
+    assert (site.asked("media"), len(operator.downloads())) == (["silent", "silent-sound"], 2)
+
+
+def test_a_bucket_gives_a_kept_video_and_its_sound_as_files_for_a_while(site, operator, bucket):  # noqa: F811
+    operator.dataset, url = Dataset(bucket), site.video("a")
+    site.records["a"]["formats"].append({"format_id": "140", "url": site.file("s", b"sound"), "vcodec": "none"})
+    operator.build(url, keep_sound=True)
+    with VideoFinder(operator.dataset.store, ()).media(operator.ledger()["a"]) as media:
+        assert (media.video.read_bytes(), media.sound.read_bytes()) == (clip("a"), b"sound")
+    assert not media.video.exists()
