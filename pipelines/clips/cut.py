@@ -28,7 +28,7 @@ NO_LIMITS = LimitSettings(max_megapixels=1e9, max_hours=1e9)
 """The build has already let the video in."""
 
 _FASTEST_FPS = 60
-_PIXELS_AT_ONCE = 1_200_000
+_PIXELS_AT_ONCE = 620_000
 """Of the clips that one worker has open. Each holds two seconds of frames and an encoder."""
 
 

@@ -184,6 +184,14 @@ def test_a_preview_shows_what_was_kept_and_why_the_rest_was_dropped(made, monkey
         facemill.preview(made.faces, source=made.video, out=made.video)
 
 
+def test_a_rejected_track_is_gone_until_it_is_restored(made):
+    before, id_ = facemill.open(made.faces).tracks(), made.rows[0]["tracklet_id"]
+    facemill.reject(made.faces, tracklet=id_, why="a test")
+    assert id_ not in facemill.open(made.faces).tracks()["tracklet_id"].to_pylist()
+    facemill.restore(made.faces, tracklet=id_)
+    assert facemill.open(made.faces).tracks().equals(before)
+
+
 def test_someone_erased_is_in_no_track_preview_or_clip(made):
     _, stays, erased = made.rows
     facemill.erase(made.faces, person=erased["identity_id"])
