@@ -3,11 +3,17 @@ import json
 import subprocess
 import sys
 from bisect import bisect_right
+from itertools import islice
 
 import av
 import pyarrow.parquet as pq
 import pytest
+from scenedetect import ContentDetector, FrameTimecode
 
+from facemill.pipelines.faces.picture import shrink
+from facemill.pipelines.video.frames import Frame
+from facemill.pipelines.video.records import Display
+from facemill.pipelines.video.shots import SampledFrame, content_score
 from tests.support import SHARED
 from tests.video.films import Built
 
@@ -45,3 +51,21 @@ def test_the_programmes_labels_are_pure(tmp_path):
     assert score["junk_share"] <= 0.005
     assert score["coverage"] >= 0.95
     assert score["identities_per_person"] <= 1.15
+
+
+def test_a_scarf_and_a_smear_are_not_faces(tmp_path):
+    promo = Built(tmp_path / "promo", SHARED / "videos/edited/company_promo_many_staff_240p.mp4")
+    stage = Built(tmp_path / "stage", SHARED / "videos/real/stage_event_3cuts_profiles_360p.mp4")
+    assert promo.rows
+    assert stage.rows
+    assert not any(16.5 < row["time_s"] < 18 for row in promo.rows)
+    assert not any(1.5 < row["time_s"] < 2.7 for row in stage.rows)
+
+
+def test_the_content_score_is_pyscenedetects():
+    with av.open(str(SHARED / "videos/real/debate_closeup_to_twoshot_1cut_360p.mp4")) as container:
+        frames = [SampledFrame.of(0, Frame(frame, Display())) for frame in islice(container.decode(video=0), 15, 17)]
+    detector = ContentDetector()
+    for number, frame in enumerate(frames):
+        detector.process_frame(FrameTimecode(number, 25.0), shrink(frame.overview.image_bgr, frame.hsv.shape[1::-1]))
+    assert content_score(*frames) == pytest.approx(detector._frame_score)

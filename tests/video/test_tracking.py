@@ -154,3 +154,49 @@ def test_blurred_frames_are_passed_over(built):
 def test_a_dark_picture_is_kept_like_a_light_one(built):
     result = built(lambda t: scene(0, (talking(0, t), 20, 40, 280), (talking(0, t) // 4, 340, 40, 280)), 3)
     assert [len(times) for times in result.times()] == [3, 3]
+
+
+@both
+def test_a_steady_shot_gives_a_sample_a_second(built):
+    assert len(built(lambda t: alone(0, t), 8).rows) == 8
+
+
+@both
+def test_people_upside_down_are_turned_upright_and_told_apart(built):
+    result = built(lambda t: alone(int(t >= 2), t)[::-1, ::-1], 4)
+    assert len(result.times("identity_id")) == 2
+    assert all(abs(row["roll_deg"]) > 165 for row in result.rows)
+
+
+def test_a_person_on_their_side_is_found(built):
+    assert [round(row["roll_deg"] / 90) for row in built(lambda t: np.rot90(alone(0, t)), 2).rows] == [-1, -1]
+
+
+@pytest.mark.parametrize("moment", [lambda t: min(t, 2), lambda t: t % 0.4], ids=["frozen", "looped"])
+def test_a_repeated_picture_gives_one_sample_and_the_live_part_is_kept(built, moment):
+    result = built(lambda t: alone(0, moment(t)), 7)
+    moments = [round(moment(row["time_s"] + 1e-3), 1) for row in result.rows]
+    assert len(moments) == len(set(moments)) > 0
+    assert result.drops["frames", "a copy of another"].count >= 4
+
+
+def captioned(frame, text, left=230):
+    return cv2.putText(frame, text, (left, 235), cv2.FONT_HERSHEY_SIMPLEX, 0.9, (255, 255, 255), 2)
+
+
+def test_frames_with_text_over_the_mouth_are_passed_over(built):
+    result = built(lambda t: captioned(alone(0, t), "SO THEN I SAID" * (t % 1 >= 0.5)), 4)
+    assert len(result.rows) >= 3
+    assert all(row["time_s"] % 1 < 0.5 for row in result.rows)
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        lambda frame, t: captioned(frame, f"WORD {7919 * int(1 + t)}"),
+        lambda frame, t: blend(scene(1), frame, min(t, 3 - t) / 1.2),
+    ],
+    ids=["caption", "fade"],
+)
+def test_a_photograph_under_a_caption_or_in_a_fade_is_still_a_photograph(built, effect):
+    assert not built(lambda t: effect(scene(0, (still(0), 140, 0, 360)), t), 3).rows
