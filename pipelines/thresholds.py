@@ -1,7 +1,17 @@
-"""Every tuned number of the video path that is not a setting, with where it comes from.
+"""Every tuned number of alignment and of the video path that is not a setting, with where it comes from.
 
 `python -m benchmarks.thresholds NAME` measures again what is marked [NAME]. The rest follow from a promise or a cost.
 """
+
+# Alignment, for every source [tilt]
+ROLL_GAIN, THREE_QUARTER_LEAN_DEG = 2.5, 2.3
+"""YuNet's landmarks follow a third of a head's roll, and lean by this much in a level three-quarter view."""
+PROFILE_PULL = 0.3
+"""A profile's landmarks say little about its roll, so it is also drawn towards the picture's axes."""
+LEVEL_DEG, TRACKED_LEVEL_DEG = 0.5, 1.5
+"""The roll left in the window at which turning stops. A tracked face starts from its last roll, and needs less."""
+SURELY_UPRIGHT, TURNED_CONFIDENCE, WORTH_LEVELLING, TURNED_MARGIN = 0.91, 0.85, 0.8, 0.02
+"""YuNet scores a clear face 0.93 upright, up to 0.90 upside down, and about 0.5 on its side."""
 
 # Plan
 SURVEY_GAP_S = 4.8
@@ -26,14 +36,16 @@ SHORTEST_SHOT_S = 0.3
 """Cuts closer than this are one transition."""
 
 # Detect
-SEARCH_EVERY_S, THOROUGH_EVERY_S, THOROUGH_AFTER_CUT_S = 0.8, 2, 0.4
+SEARCH_EVERY_S, THOROUGH_EVERY_S, THOROUGH_AFTER_CUT_S = 0.9, 1.9, 0.3
 """Between searches for newcomers. A thorough one costs as much as following a face for two seconds."""
-UNCHANGED, UNCHANGED_FOR_S = 0.3, 0.7
-"""A face whose pixels differ by less than this share of their contrast has moved by under a twentieth of its size."""
+THOROUGH_SIDE_PX = 384
+"""The least size of a thorough search. Dim faces are missed in a smaller copy even when they are large enough."""
+UNCHANGED, UNCHANGED_FOR_S = 0.5, 0.5
+"""A face whose pixels differ by less than this share of their contrast has moved by under a tenth of its size."""
 ROUGH_SIZE = 0.85
 """Of `min_face_px`: a box of the coarse search may be this much too small."""
-WEAK_CONFIDENCE = 0.8
-"""Of `min_confidence`: a face that is being followed, or is yet to be refined, may score this much less."""
+WEAK_CONFIDENCE, CANDIDATE_CONFIDENCE = 0.8, 0.55
+"""Of `min_confidence`, for a face that is followed and for a search. A dim face scores 0.45 small and 0.85 refined."""
 
 # Track. NCC is the normalised cross-correlation of two heads. [ncc]
 REGION_OVERLAP = 0.75
@@ -64,6 +76,8 @@ PLAIN_MOTION, SETTLED_MOTION = 3, 10
 # Select
 LEAST_SPACING = 0.35
 """Of `sample_every_s`, between two samples, so that neighbouring frames are not both taken."""
+NEW_VIEW_DEG = 25
+"""A head that has turned this far is embedded again, however smoothly it was followed."""
 CAPTION_DETAIL = 1.5
 """The busiest band of a face has up to this many times the detail of its eyes. A caption has 2.5 to 5 times."""
 

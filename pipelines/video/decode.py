@@ -9,10 +9,9 @@ from typing import Literal
 import av
 from av.container import InputContainer
 
-from facemill.pipelines import thresholds
 from facemill.pipelines.video.container import Packet, open_video, packets_of
 from facemill.pipelines.video.frames import Frame
-from facemill.pipelines.video.records import Chunk, Gop, Video
+from facemill.pipelines.video.records import Chunk, Video
 
 Skip = Literal["DEFAULT", "NONREF", "BIDIR"]
 
@@ -38,8 +37,8 @@ class ChunkDecoder:
                 last_slot = slot
                 yield time_s, Frame(frame, self._video.display)
 
-    def surveyed(self) -> Iterator[tuple[Gop, float, Frame | None]]:
-        """Each GOP's keyframe, and in a long one the earliest frames that leave no long gap. None for a bad GOP."""
+    def surveyed(self) -> Iterator[tuple[float, float, Frame | None]]:
+        """The frames at each GOP's `survey_times`, with their times and the next. None for a GOP that cannot be read."""
         with open_video(self._video.path) as (container, self._stream):
             codec, gops = self._stream.codec_context, iter(self._chunk.gops)
             codec.skip_frame = "BIDIR" if self._video.can_skip_b_frames else "NONREF"
@@ -47,23 +46,23 @@ class ChunkDecoder:
             for packet in self._packets(container):
                 if gop is None or (packet.is_keyframe and packet.pts == gop.end_pts):
                     if due and gop:
-                        yield gop, gop.start_s, None
+                        yield gop.start_s, gop.end_s, None
                     if (gop := next(gops, None)) is None:
                         return
                     codec.flush_buffers()
-                    steps = range(1, math.ceil(gop.duration_s / thresholds.SURVEY_GAP_S))
-                    due = [*(gop.end_s - step * thresholds.SURVEY_GAP_S for step in steps), gop.start_s]
+                    due = gop.survey_times[::-1]
                 if self._is_damaged(packet):
                     due.clear()
-                    yield gop, gop.start_s, None
+                    yield gop.start_s, gop.end_s, None
                 elif due:
                     with suppress(av.FFmpegError):
                         last = self._time(packet) >= due[0]
                         for frame in codec.decode(packet) + (codec.decode(None) if last else []):
                             if due and frame.pts is not None and (time_s := self._seconds(frame.pts)) >= due[-1]:
                                 due = [later_s for later_s in due if later_s > time_s]
-                                yield gop, time_s, None if frame.is_corrupt else Frame(frame, self._video.display)
-            yield from ((unread, unread.start_s, None) for unread in chain([gop] if gop and due else [], gops))
+                                picture = None if frame.is_corrupt else Frame(frame, self._video.display)
+                                yield time_s, due[-1] if due else gop.end_s, picture
+            yield from ((unread.start_s, unread.end_s, None) for unread in chain([gop] if gop and due else [], gops))
 
     def _decode(self, per_s: float) -> Iterator[av.VideoFrame]:
         with open_video(self._video.path) as (container, self._stream):

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import cv2
-import numpy as np
 
 from facemill.pipelines import thresholds
 from facemill.pipelines.faces.crops import roll_of
@@ -17,63 +18,79 @@ from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.shots import Neighbourhood, SampledFrame
 from facemill.storage.funnel import Funnel
 
+_FOLLOWING_PX = 64
+
+
+class _Known(NamedTuple):
+    face: Face
+    roll_deg: float
+    detected_in: SampledFrame
+    seen_s: float
+
 
 def detect(
     frames: Iterable[Neighbourhood], detector: Detector, settings: VideoSettings, funnel: Funnel
 ) -> Iterator[tuple[Neighbourhood, list[Face]]]:
-    known: dict[Face, tuple[float, SampledFrame]] = {}  # when each was last there, and where it was last detected
+    known: list[_Known] = []
     searched_s = thorough_s = -math.inf
     for around in frames:
-        frame, time_s = around.frame, around.frame.time_s + 1e-3
-        known = {} if frame.cut else {face: at for face, at in known.items() if settings.bridges(at[0], time_s)}
-        again = (_find_again(detector, face, seen, frame) for face, (_, seen) in known.items())
-        faces = nms([face for face in again if face and face.confidence >= settings.weak_confidence])
-        wait_s = thresholds.THOROUGH_AFTER_CUT_S if frame.cut else thresholds.THOROUGH_EVERY_S
-        thorough = time_s - thorough_s >= wait_s
+        frame, time_s = around.frame, around.frame.time_s
+        known = [
+            _follow(detector, k, frame, settings) for k in known if not frame.cut and settings.bridges(k.seen_s, time_s)
+        ]
+        faces = nms([each.face for each in known if each.seen_s == time_s])
+        thorough = time_s - thorough_s >= (
+            thresholds.THOROUGH_AFTER_CUT_S if frame.cut else thresholds.THOROUGH_EVERY_S
+        )
         if thorough or time_s - searched_s >= thresholds.SEARCH_EVERY_S or len(faces) < max(len(known), 1):
-            searched_s, thorough_s = frame.time_s, frame.time_s if thorough else thorough_s
-            new = [face for face in search(detector, frame, settings, thorough=thorough) if _is_apart(face, faces)]
-            kept = large(new, settings, funnel)
-            frame.too_small = [face for face in new if face not in kept]
-            refined = (refine(detector, frame.picture, face, settings.min_confidence) for face in kept)
-            faces = nms(faces + [face for face in refined if face])
-        lost = {face: at for face, at in known.items() if _is_apart(face, faces)}
-        known = lost | {face: (time_s, known[face][1] if face in known else frame) for face in faces}
+            searched_s, thorough_s = time_s, time_s if thorough else thorough_s
+            for rough in search(detector, frame, settings, faces, funnel, thorough=thorough):
+                face = refine(detector, frame.picture, rough, settings.min_confidence, thresholds.TRACKED_LEVEL_DEG)
+                if face and _is_apart(face, faces):
+                    faces.append(face)
+                    known.append(_Known(face, roll_of(face.landmarks), frame, time_s))
+        known = [each for each in known if each.face in faces or _is_apart(each.face, faces)]
         yield around, faces
 
 
-def search(detector: Detector, frame: SampledFrame, settings: VideoSettings, *, thorough: bool) -> list[Face]:
-    """Rough boxes. Only a thorough search finds the smallest faces, the largest, and those that lie on their side."""
+def search(
+    detector: Detector,
+    frame: SampledFrame,
+    settings: VideoSettings,
+    known: list[Face],
+    funnel: Funnel,
+    *,
+    thorough: bool,
+) -> list[Face]:
+    """Rough boxes of new faces. Only a thorough search finds the smallest, and those that lie on their side."""
     if frame.blank:
         return []
-    overview, confidence = frame.overview, settings.weak_confidence
-    scale, finest = coarse_scale(overview, math.inf), coarse_scale(overview, settings.min_face_px)
-    if thorough and finest > scale:
-        faces = detect_scaled(detector, frame.picture, finest, confidence)
-    else:
-        faces = detect_scaled(detector, overview, scale, confidence)
+    overview, confidence = frame.overview, settings.min_confidence * thresholds.CANDIDATE_CONFIDENCE
+    scale, longer = coarse_scale(overview, math.inf), max(overview.width, overview.height)
+    finest = max(coarse_scale(overview, settings.min_face_px), min(thresholds.THOROUGH_SIDE_PX / longer, 1))
+    faces = detect_scaled(detector, frame.picture if thorough else overview, finest if thorough else scale, confidence)
     if thorough or frame.cut:
-        faces += find_close_ups(detector, overview, confidence)
+        faces += find_close_ups(detector, overview, settings.weak_confidence)
     if thorough and not any(face.confidence >= settings.sure_confidence for face in faces):
         faces += detect_scaled(AnyWayUp(detector), overview, scale, confidence)
-    return nms(faces)
+    new = [face for face in nms(faces) if _is_apart(face, known)]
+    large = [face for face in new if face.size_px >= settings.min_face_px * thresholds.ROUGH_SIZE]
+    frame.too_small = [face for face in new if face not in large and face.confidence >= settings.weak_confidence]
+    funnel.drop("detections", TOO_SMALL, "video.min_face_px", len(frame.too_small))
+    confirm = partial(redetect, detector, frame.picture, min_confidence=settings.weak_confidence, side_px=_FOLLOWING_PX)
+    return [face for face in large if face.confidence >= settings.weak_confidence or confirm(face, 0)]
 
 
-def large(faces: list[Face], settings: VideoSettings, funnel: Funnel) -> list[Face]:
-    kept = [face for face in faces if face.size_px >= settings.min_face_px * thresholds.ROUGH_SIZE]
-    funnel.drop("detections", TOO_SMALL, "video.min_face_px", len(faces) - len(kept))
-    return kept
-
-
-def _find_again(detector: Detector, face: Face, seen: SampledFrame, frame: SampledFrame) -> Face | None:
+def _follow(detector: Detector, known: _Known, frame: SampledFrame, settings: VideoSettings) -> _Known:
     """The detector is spared while the pixels of a face that it found a moment ago have hardly changed."""
-    if frame.time_s - seen.time_s < thresholds.UNCHANGED_FOR_S:
-        before, now = seen.overview.image_bgr, frame.overview.image_bgr
-        x0, y0, x1, y1 = clip_box(face.box_xyxy * now.shape[1] / frame.overview.width, now.shape[1], now.shape[0])
-        before, now = before[y0:y1, x0:x1], now[y0:y1, x0:x1]
-        if cv2.norm(before, now) < thresholds.UNCHANGED * np.sqrt(now.size) * cv2.meanStdDev(now)[1].mean():
-            return face
-    return redetect(detector, frame.picture, face, roll_of(face.landmarks))
+    before, now = known.detected_in.overview.image_bgr, frame.overview.image_bgr
+    x0, y0, x1, y1 = clip_box(known.face.box_xyxy * now.shape[1] / frame.overview.width, now.shape[1], now.shape[0])
+    before, now = before[y0:y1, x0:x1], now[y0:y1, x0:x1]
+    unchanged = cv2.norm(before, now) < thresholds.UNCHANGED * math.sqrt(now.size) * cv2.meanStdDev(now)[1].max()
+    if unchanged and frame.time_s - known.detected_in.time_s < thresholds.UNCHANGED_FOR_S:
+        return known._replace(seen_s=frame.time_s)
+    face = redetect(detector, frame.picture, known.face, known.roll_deg, settings.weak_confidence, _FOLLOWING_PX)
+    return _Known(face, known.roll_deg, frame, frame.time_s) if face else known
 
 
 def _is_apart(face: Face, others: list[Face]) -> bool:

@@ -12,7 +12,7 @@ from facemill.pipelines.video.errors import BadVideoError, OverLimitError
 from facemill.pipelines.video.fingerprint import fingerprint_fields
 from facemill.pipelines.video.in_worker import call
 from facemill.pipelines.video.people import People
-from facemill.pipelines.video.plan import CHUNK_S, SURVEY_CHUNK_S, chunks, is_worth_a_survey, plan
+from facemill.pipelines.video.plan import CHUNK_S, SURVEY_CHUNK_S, chunks, gop_at, is_worth_a_survey, plan
 from facemill.pipelines.video.recipe import Recipe
 from facemill.pipelines.video.records import TOO_SMALL, Chunk, Scan, Trace
 from facemill.pipelines.video.tracklets import TrackletJoiner
@@ -54,9 +54,13 @@ class VideoJob(Job):
 
     def _build(self, context: JobContext) -> Staged:
         recipe, source_id = self.recipe, self.source.source_id
-        # While one worker reads the video's index, another loads the models.
-        opening = partial(call, "probe", self.path.absolute(), recipe.limits), partial(call, "warm_up", recipe.models)
-        (video, gops), threshold = context.workers.map(operator.call, opening)
+        # While one worker reads the video's index, the others load the models, and then it does.
+        probe, warm_up = (
+            partial(call, "probe", self.path.absolute(), recipe.limits),
+            partial(call, "warm_up", recipe.models),
+        )
+        opening = probe, warm_up, warm_up
+        (video, gops), threshold, _ = context.workers.map(operator.call, opening)
 
         def scans(stage: str, work: list[Chunk], share: float) -> Iterator[tuple[Chunk, Scan]]:
             found = context.workers.map(partial(call, stage, video, recipe, source_id), work)
@@ -74,7 +78,7 @@ class VideoJob(Job):
             if self.trace:
                 self.trace.scans.append(scan)
         skipped = {gop.start_s: gop.duration_s for index, gop in enumerate(gops) if index not in chosen}
-        unseen = [(skipped[at_s], face) for scan in surveys for at_s, _, face in scan.surveyed if at_s in skipped]
+        unseen = [face for scan in surveys for face in scan.surveyed if gop_at(gops, face.time_s) not in chosen]
         people = People(joiner.finish(), recipe.video, threshold, funnel := joiner.funnel)
         rows, tracklets = people.results(source_id, recipe.models.uses["embedder"].sha256, unseen)
         if self.trace:

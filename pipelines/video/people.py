@@ -6,10 +6,9 @@ from itertools import compress
 import numpy as np
 
 from facemill.pipelines import thresholds
-from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.video.heads import Head, liveliness
 from facemill.pipelines.video.identify import Gallery, cluster, described, margin, margins, mean_vector, quality_of
-from facemill.pipelines.video.records import SelectedFrame, TrackSegment
+from facemill.pipelines.video.records import SelectedFrame, SurveyedFace, TrackSegment
 from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.tracklets import non_face_scores
 from facemill.storage.funnel import Funnel
@@ -30,10 +29,8 @@ class People:
         if threshold and tracklets and settings.labels == "people":
             self._identify(tracklets)
 
-    def results(
-        self, source_id: str, sha256: str, unseen: list[tuple[float, Floats]]
-    ) -> tuple[list[Row], list[Tracklet]]:
-        """`sha256` is the embedder's. `unseen` has the seconds and descriptor of each face in GOPs left undecoded."""
+    def results(self, source_id: str, sha256: str, unseen: list[SurveyedFace]) -> tuple[list[Row], list[Tracklet]]:
+        """`sha256` is the embedder's. `unseen` are the faces in GOPs that were left undecoded."""
         settings, rows, records = self._settings, dict[str, Row](), list[Tracklet]()
         for number, (person, screen_s) in enumerate(zip(self._people, self._screen_s(unseen), strict=True)):
             self._add_doubt(person)
@@ -75,17 +72,15 @@ class People:
             tracklet.dropped = "too dark, blurred or turned to be recognised", ""
             self._funnel.drop("tracklets", *tracklet.dropped)
 
-    def _screen_s(self, unseen: list[tuple[float, Floats]]) -> list[float]:
+    def _screen_s(self, unseen: list[SurveyedFace]) -> list[float]:
         totals = [_seconds(person) for person in self._people]
         if totals and unseen:
             faces, people = (
-                np.array([face for _, face in unseen]),
+                np.array([face.descriptor for face in unseen]),
                 np.array([described(_frames(p)) for p in self._people]),
             )
-            for (seconds, _), row in zip(
-                unseen, margins(Gallery(faces), Gallery(people), self._threshold), strict=True
-            ):
-                totals[row.argmax()] += seconds * float(row.max() >= thresholds.QUOTA_MARGIN)
+            for face, row in zip(unseen, margins(Gallery(faces), Gallery(people), self._threshold), strict=True):
+                totals[row.argmax()] += (face.until_s - face.time_s) * float(row.max() >= thresholds.QUOTA_MARGIN)
         return totals
 
     def _add_doubt(self, person: list[TrackSegment]) -> None:

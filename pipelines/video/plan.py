@@ -2,14 +2,18 @@
 
 from bisect import bisect_right
 from collections.abc import Collection
+from itertools import compress
 
 import numpy as np
+import numpy.typing as npt
 
 from facemill.pipelines import thresholds
 from facemill.pipelines.faces.face import Floats
-from facemill.pipelines.video.identify import Gallery, margins
-from facemill.pipelines.video.records import Chunk, Gop, Scan
+from facemill.pipelines.video.identify import Gallery, margins, quality_of
+from facemill.pipelines.video.records import Chunk, Gop, Scan, SurveyedFace
 from facemill.pipelines.video.settings import VideoSettings
+
+Ints = npt.NDArray[np.int_]
 
 CHUNK_S, SURVEY_CHUNK_S = (6, 90), (60, 600)  # the least and the most that a worker takes at once
 
@@ -18,29 +22,29 @@ def is_worth_a_survey(gops: list[Gop], settings: VideoSettings) -> bool:
     """Not if one person needs most of the video, nor if keyframes are so rare that the survey decodes most of it."""
     if not settings.enough_samples or settings.labels != "people":
         return False
-    survey_s = sum(max(gop.duration_s - thresholds.SURVEY_GAP_S, 0) for gop in gops)
+    survey_s = sum(gop.survey_times[-1] - gop.start_s for gop in gops)
     return survey_s + settings.wanted_s < thresholds.WORTH_A_SURVEY * gops[-1].end_s
 
 
 def plan(gops: list[Gop], surveys: list[Scan], settings: VideoSettings, threshold: float) -> set[int]:
-    """The GOPs that give each person enough seconds, and those in which someone may have escaped the survey."""
-    starts = [gop.start_s for gop in gops]
-    chosen = {bisect_right(starts, at_s) - 1 for survey in surveys for at_s in survey.unread_s}
-    # Between two cuts in one GOP is a shot that no keyframe shows.
-    chosen |= {index for index, gop in enumerate(gops) if gop.inner_cuts + gop.ends_early > 1}
-    faces = [face for survey in surveys for face in survey.surveyed]
-    if not faces:
+    """The GOPs that give each person enough seconds, and those that the survey could not read."""
+    chosen = {gop_at(gops, at_s) for survey in surveys for at_s in survey.unread_s}
+    if not (faces := [face for survey in surveys for face in survey.surveyed]):
         return chosen
-    times, confidences, descriptors = map(np.array, zip(*faces, strict=True))
-    at = np.searchsorted(starts, times, "right") - 1
     # A view is surely one person, and is decoded at least once. Views that are probably one person share a quota.
-    views, view_descriptors = _leader_clustering(descriptors, threshold, thresholds.VIEW_MARGIN)
-    people = _leader_clustering(view_descriptors, threshold, thresholds.QUOTA_MARGIN)[0][views.astype(int)]
-    for person in np.argsort(np.bincount(people.astype(int)), kind="stable"):
-        own = people == person
-        wanted_s = settings.wanted_s if confidences[own].max() >= settings.sure_confidence else 0
-        chosen |= _spread(gops, at[own].tolist(), views[own], wanted_s, chosen)
+    views, sums = _leader_clustering(np.array([face.descriptor for face in faces]), threshold, thresholds.VIEW_MARGIN)
+    people = _leader_clustering(sums, threshold, thresholds.QUOTA_MARGIN)[0][views]
+    for person in np.argsort(np.bincount(people), kind="stable"):
+        own = list(compress(faces, people == person))
+        sure = max(face.confidence for face in own) >= settings.sure_confidence
+        recognisable = np.median([quality_of(face.descriptor) for face in own]) >= thresholds.RECOGNISABLE
+        wanted_s = settings.wanted_s if sure and recognisable else 0
+        chosen |= _spread(gops, own, views[people == person], wanted_s, chosen)
     return chosen
+
+
+def gop_at(gops: list[Gop], time_s: float) -> int:
+    return bisect_right(gops, time_s, key=lambda gop: gop.start_s) - 1
 
 
 def chunks(gops: list[Gop], chosen: Collection[int], length_s: tuple[float, float]) -> list[Chunk]:
@@ -57,10 +61,10 @@ def chunks(gops: list[Gop], chosen: Collection[int], length_s: tuple[float, floa
     return made
 
 
-def _leader_clustering(descriptors: Floats, threshold: float, least_margin: float) -> tuple[Floats, Floats]:
+def _leader_clustering(descriptors: Floats, threshold: float, least_margin: float) -> tuple[Ints, Floats]:
     """Each row joins the best of the groups so far, or starts one. Returns the rows' groups, and the groups' sums."""
     unique, first, rows = np.unique(descriptors, axis=0, return_index=True, return_inverse=True)
-    labels, sums = np.zeros(len(unique)), np.zeros_like(unique)
+    labels, sums = np.zeros(len(unique), int), np.zeros_like(unique)
     count = 0
     for index in np.argsort(first):
         scores = margins(Gallery(unique[index]), Gallery(sums[: count + 1]), threshold)[0]
@@ -70,14 +74,19 @@ def _leader_clustering(descriptors: Floats, threshold: float, least_margin: floa
     return labels[rows.ravel()], sums[:count]
 
 
-def _spread(gops: list[Gop], seen_in: list[int], views: Floats, wanted_s: float, chosen: set[int]) -> set[int]:
+def _spread(gops: list[Gop], faces: list[SurveyedFace], views: Ints, wanted_s: float, chosen: set[int]) -> set[int]:
     """One person's GOPs, each as far in time as can be from the others, until they hold `wanted_s` of the person."""
-    seen = set(seen_in)
-    seconds = np.array([gops[i].duration_s / (1 if i + 1 in seen else 1 + gops[i].inner_cuts) for i in seen_in])
-    seconds /= np.bincount(seen_in)[seen_in]
-    if seconds.sum() < wanted_s:  # all of them, and those in which they may have come on
-        return seen | {i - 1 for i in seen if i and (gops[i - 1].inner_cuts or not gops[i - 1].ends_early)}
-    at, times = np.array(seen_in), np.array([gops[index].start_s for index in seen_in])
+    times, until = np.array([face[:2] for face in faces]).T
+    at = np.array([gop_at(gops, time_s) for time_s in times])
+    # A face lasts to the next frame of the survey if that shows it too, or is the next cut. If not, half as long.
+    next_s = np.r_[times, np.inf][np.searchsorted(times, until)]
+    lasts = (next_s - until < 0.5) | [gops[index].ends_early for index in at]
+    seconds = (until - times) * np.where(lasts, 1, 0.5) * (np.diff(times, prepend=-1) > 0)
+    if wanted_s and seconds.sum() <= wanted_s:  # all of them, and those in which they may have come on
+        return {
+            *at.tolist(),
+            *(i - 1 for i in at.tolist() if i and not gops[i - 1].ends_early),
+        }
     decoded, own = np.isin(at, list(chosen)), np.zeros(len(at), bool)
     distance_s = np.full(len(at), gops[-1].end_s)
     while True:

@@ -104,9 +104,9 @@ class _Index:
         for keyframe, end in pairwise([*edges, max(self.end_pts, first_pts)]):
             early = (last := end >= self.end_pts) or end - keyframe < full
             if early or (end - start) * tick >= thresholds.SHORTEST_GOP_S:
-                times = (round((pts - first_pts) * tick, 6) for pts in (start, end))
-                inner = bisect_left(cuts, end) - bisect_left(cuts, start)
-                gops.append(Gop(start if gops else None, None if last else end, next(times), next(times), inner, early))
+                inner = cuts[bisect_left(cuts, start) : bisect_left(cuts, end)]
+                start_s, end_s, *cuts_s = (round((pts - first_pts) * tick, 6) for pts in (start, end, *inner))
+                gops.append(Gop(start if gops else None, None if last else end, start_s, end_s, tuple(cuts_s), early))
                 start = end
         return gops
 

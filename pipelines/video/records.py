@@ -1,13 +1,15 @@
 """What the stages hand each other between processes."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces.face import Face, Floats, Image
 from facemill.pipelines.video.fingerprint import FrameHash
 from facemill.storage.funnel import Funnel
 from facemill.storage.sample import Sample
-from facemill.storage.staging import Row
 
 TOO_SMALL = "too small"
 
@@ -41,12 +43,19 @@ class Gop:
     end_pts: int | None
     start_s: float
     end_s: float
-    inner_cuts: int = 0  # packets so large that they probably start a shot
+    cuts_s: tuple[float, ...] = ()  # the times of packets so large that they probably start a shot
     ends_early: bool = True  # the next keyframe comes before its time, as when the encoder has noticed a cut
 
     @property
     def duration_s(self) -> float:
         return self.end_s - self.start_s
+
+    @property
+    def survey_times(self) -> list[float]:
+        """Its keyframe, each shot that the next keyframe does not show, and the earliest times that leave no long gap."""
+        steps = range(1, math.ceil(self.duration_s / thresholds.SURVEY_GAP_S))
+        cuts_s = self.cuts_s if self.ends_early else self.cuts_s[:-1]
+        return sorted({self.start_s, *cuts_s, *(self.end_s - step * thresholds.SURVEY_GAP_S for step in steps)})
 
 
 @dataclass(frozen=True)
@@ -61,13 +70,20 @@ class Chunk:
         return self.gops[-1].end_s - self.gops[0].start_s
 
 
+class SurveyedFace(NamedTuple):
+    time_s: float
+    until_s: float  # the time of the next frame of the survey
+    confidence: float
+    descriptor: Floats
+
+
 @dataclass(slots=True, eq=False)
 class SelectedFrame:
     time_s: float
     head: Image
     descriptor: Floats  # see `identify`; empty with no embedder
     samples: list[Sample]  # one for each kind of crop, until the job stores their images and leaves `rows`
-    rows: list[Row] = field(default_factory=list)
+    rows: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -92,8 +108,8 @@ class TrackSegment:
 class Scan:
     """What a worker found in a chunk. A survey gives `surveyed` and `unread_s`, and a full decode the rest."""
 
-    surveyed: list[tuple[float, float, Floats]] = field(default_factory=list)  # time, confidence and descriptor
-    unread_s: list[float] = field(default_factory=list)  # the starts of GOPs that are damaged
+    surveyed: list[SurveyedFace] = field(default_factory=list)
+    unread_s: list[float] = field(default_factory=list)  # times in GOPs that are damaged
     segments: list[TrackSegment] = field(default_factory=list)
     last_shot: int = 0  # shots count from 0 in each chunk
     cuts_s: list[float] = field(default_factory=list)

@@ -2,19 +2,20 @@
 
 from dataclasses import replace
 
+from facemill.pipelines import thresholds
 from facemill.pipelines.faces.crops import align
 from facemill.pipelines.faces.detectors import load_detector
-from facemill.pipelines.faces.face import Face
+from facemill.pipelines.faces.face import Face, Floats
 from facemill.pipelines.faces.models import Models
 from facemill.pipelines.faces.search import refine
 from facemill.pipelines.video.decode import ChunkDecoder
-from facemill.pipelines.video.detect import detect, large, search
+from facemill.pipelines.video.detect import detect, search
 from facemill.pipelines.video.fingerprint import Fingerprinter
 from facemill.pipelines.video.heads import region_around
 from facemill.pipelines.video.identify import Describer
 from facemill.pipelines.video.probe import probe
 from facemill.pipelines.video.recipe import Recipe
-from facemill.pipelines.video.records import Chunk, Scan, Video
+from facemill.pipelines.video.records import Chunk, Scan, SurveyedFace, Video
 from facemill.pipelines.video.segments import segments_of
 from facemill.pipelines.video.select import select
 from facemill.pipelines.video.shots import Neighbourhood, SampledFrame, shots
@@ -33,21 +34,24 @@ def survey(video: Video, recipe: Recipe, _source_id: str, chunk: Chunk) -> Scan:
     """Who is where, by a few frames of each GOP."""
     settings, detector = recipe.video, load_detector(recipe.models.detector, recipe.models.device)
     describer, fingerprinter, result, frame = Describer(recipe.models), Fingerprinter(), Scan(), None
-    for gop, time_s, picture in ChunkDecoder(video, chunk).surveyed():
+    found: list[tuple[float, Floats]] = []
+    for time_s, until_s, picture in ChunkDecoder(video, chunk).surveyed():
         if picture is None:
-            result.unread_s.append(gop.start_s)
+            result.unread_s.append(time_s)
             continue
         frame, before = SampledFrame.of(time_s, picture), frame
-        if frame.blank or (before and frame.repeats(before)):
-            continue
-        found = search(detector, frame, settings, thorough=True)
-        fingerprinter.add(time_s, frame.overview, found)
-        for rough in large(found, settings, result.funnel):
-            if (descriptor := describer.recall(head := frame.head(region_around(rough)))) is not None:
-                result.surveyed.append((time_s, rough.confidence, descriptor))
-            elif face := refine(detector, picture, rough, settings.weak_confidence, passes=1):
-                descriptor = describer.describe(head, align(picture, face), frame.overview, face)
-                result.surveyed.append((time_s, face.confidence, descriptor))
+        if not (before and frame.repeats(before)):
+            faces, found = search(detector, frame, settings, [], result.funnel, thorough=True), []
+            if not frame.blank:
+                fingerprinter.add(time_s, frame.overview, faces)
+            for rough in faces:
+                if (descriptor := describer.recall(head := frame.head(region_around(rough)))) is not None:
+                    found.append((rough.confidence, descriptor))
+                elif face := refine(detector, picture, rough, settings.weak_confidence, thresholds.TRACKED_LEVEL_DEG):
+                    found.append(
+                        (face.confidence, describer.describe(head, align(picture, face), frame.overview, face))
+                    )
+        result.surveyed += [SurveyedFace(time_s, until_s, *each) for each in found]
     return replace(result, fingerprint=fingerprinter.hashes)
 
 

@@ -29,10 +29,12 @@ class Selection:
     """What has been taken from one track, and the best candidates of the window that is open."""
 
     window_start_s: float
+    roll_deg: float
     describer: Describer
+    embedded: tuple[int, float] = (0, 0)  # the point after the last that was embedded, and that one's yaw
     frames: list[SelectedFrame] = field(default_factory=list)
     rejection: tuple[str, str] | None = None
-    candidates: list[tuple[float, TrackPoint, SampledFrame]] = field(default_factory=list)
+    candidates: list[tuple[float, int, SampledFrame]] = field(default_factory=list)
 
 
 def select(
@@ -47,46 +49,57 @@ def select(
     )
     checks: dict[str, filters.Filter] = {
         "video.min_face_px": filters.min_size(settings.min_face_px, TOO_SMALL),
-        "video.min_confidence": lambda f: None if f.detection.confidence >= settings.min_confidence else "not a face",
         "video.max_outside": filters.max_outside(settings.max_outside),
         "video.min_sharpness": filters.min_sharpness(settings.min_sharpness),
     }
 
-    def close_window(selection: Selection) -> None:
+    def close_window(track: Track, selection: Selection) -> None:
         candidates, selection.candidates, drop = selection.candidates, [], None
-        for _, point, frame in candidates:
-            found = level(detector, frame.picture, point.face, passes=2)
+        for _, index, frame in candidates:
+            point, drop = track.points[index], ("not a face", "video.min_confidence")
+            found = level(detector, frame.picture, point.face, selection.roll_deg, thresholds.TRACKED_LEVEL_DEG)
+            if not found or found.confidence < settings.min_confidence:
+                continue
             face = CandidateFace(frame.picture, found, recipe.crops, source_id=source_id, time_s=frame.time_s)
             if not (drop := recipe.plugins.first_drop(face, checks)):
-                if (descriptor := selection.describer.recall(head := Head(point.head))) is None:
-                    descriptor = selection.describer.describe(head, face.template_bgr, frame.overview, found)
-                selection.frames.append(
-                    SelectedFrame(frame.time_s, point.head, descriptor, recipe.plugins.samples(face))
+                samples, head = recipe.plugins.samples(face), Head(point.head)
+                since, yaw_deg = selection.embedded
+                turned = abs(samples[0].yaw_deg - yaw_deg) > thresholds.NEW_VIEW_DEG
+                unbroken = not (
+                    turned or any(p.blended or p.ncc < thresholds.STEADY_NCC for p in track.points[since : index + 1])
                 )
+                if (descriptor := selection.describer.recall(head, unbroken=unbroken)) is None:
+                    descriptor = selection.describer.describe(head, face.template_bgr, frame.overview, found)
+                    selection.embedded = index + 1, samples[0].yaw_deg
+                selection.frames.append(SelectedFrame(frame.time_s, point.head, descriptor, samples))
+                selection.roll_deg = samples[0].roll_deg
                 return
         if drop:
             selection.rejection = drop
             funnel.drop("frames", *drop)
 
+    def begin(track: Track) -> Selection:
+        return Selection(track.points[-1].time_s, roll_of(track.points[0].face.landmarks), Describer(recipe.models))
+
     selections: dict[Track, Selection] = {}
     for around, extended, ended in steps:
         for track in ended:
-            selection = selections.pop(track, None) or Selection(0, Describer(recipe.models))
+            selection = selections.pop(track, None) or begin(track)
             first_s, last_s = track.points[0].time_s, track.points[-1].time_s
             if settings.lasts(first_s, last_s) or first_s <= start_s or last_s >= end_s:  # it may go on in a neighbour
-                close_window(selection)
+                close_window(track, selection)
             yield track, selection
         time_s = around.frame.time_s
         for track in extended if time_s < end_s or not chunk.continued else ():
-            selection = selections[track] = selections.get(track) or Selection(time_s, Describer(recipe.models))
+            selection = selections[track] = selections.get(track) or begin(track)
             if (elapsed_s := time_s - selection.window_start_s + 1e-3) >= every_s:
-                close_window(selection)
+                close_window(track, selection)
                 selection.window_start_s = selection.window_start_s + every_s if elapsed_s < 1.5 * every_s else time_s
             # A frame at a chunk's end cannot be tested for blending, and is taken only for want of any other.
             taken = selection.frames[-1:]
             if all(around.is_whole and time_s - each.time_s >= thresholds.LEAST_SPACING * every_s for each in taken):
                 merit = _merit(track.points[-1], settings.min_face_px) * (1 if around.is_whole else 0.1)
-                ranked = [*selection.candidates, (merit, track.points[-1], around.frame)]
+                ranked = [*selection.candidates, (merit, len(track.points) - 1, around.frame)]
                 selection.candidates = sorted(ranked, key=lambda each: -each[0])[:_TRIES]
 
 

@@ -158,7 +158,7 @@ def test_a_dark_picture_is_kept_like_a_light_one(built):
 
 @both
 def test_a_steady_shot_gives_a_sample_a_second(built):
-    assert len(built(lambda t: alone(0, t), 8).rows) == 8
+    assert len(built(lambda t: alone(0, t), 8, video__min_motion=0).rows) == 8
 
 
 @both
