@@ -20,6 +20,8 @@ SHORTEST_GOP_S = 2
 """Shorter GOPs are planned together, as surveying each would cost nearly as much as decoding it."""
 WORTH_A_SURVEY = 0.85
 """Of a video's length: the most that a survey and one person's seconds may add up to."""
+SPARE_SECONDS = 1.1
+"""Decoded for each second wanted, as filters and copies take about a tenth of the frames."""
 OWN_SHARE = 0.25
 """Of a person's seconds, those chosen for them alone. GOPs chosen for others may all show them from one side."""
 CUT_PACKET_OF_KEYFRAME, CUT_PACKET_OF_RECENT = 0.25, 3

@@ -38,7 +38,7 @@ class ChunkDecoder:
                 yield time_s, Frame(frame, self._video.display)
 
     def surveyed(self) -> Iterator[tuple[float, float, Frame | None]]:
-        """The frames at each GOP's `survey_times`, with their times and the next. None for a GOP that cannot be read."""
+        """The frames at each GOP's `survey_times`, with their times and the next. None for an unreadable GOP."""
         with open_video(self._video.path) as (container, self._stream):
             codec, gops = self._stream.codec_context, iter(self._chunk.gops)
             codec.skip_frame = "BIDIR" if self._video.can_skip_b_frames else "NONREF"

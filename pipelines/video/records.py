@@ -52,7 +52,7 @@ class Gop:
 
     @property
     def survey_times(self) -> list[float]:
-        """Its keyframe, each shot that the next keyframe does not show, and the earliest times that leave no long gap."""
+        """Its keyframe, each shot that no keyframe shows, and the earliest times that leave no long gap."""
         steps = range(1, math.ceil(self.duration_s / thresholds.SURVEY_GAP_S))
         cuts_s = self.cuts_s if self.ends_early else self.cuts_s[:-1]
         return sorted({self.start_s, *cuts_s, *(self.end_s - step * thresholds.SURVEY_GAP_S for step in steps)})

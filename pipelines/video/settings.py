@@ -44,7 +44,7 @@ class VideoSettings(Section):
 
     @property
     def wanted_s(self) -> float:
-        return self.enough_samples * self.sample_every_s
+        return self.enough_samples * self.sample_every_s * thresholds.SPARE_SECONDS
 
     @property
     def sure_confidence(self) -> float:

@@ -24,7 +24,7 @@ def planned(gops, who, **settings):
 
 def test_a_speaker_gets_enough_seconds_spread_over_the_whole_video():
     starts = planned(gops_of(3600), lambda _: [0])
-    assert len(starts) in (25, 26)
+    assert 100 <= 4 * len(starts) <= 120
     assert np.diff([0, *starts, 3600]).max() < 300
 
 
