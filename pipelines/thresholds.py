@@ -8,7 +8,7 @@ ROLL_GAIN, THREE_QUARTER_LEAN_DEG = 2.5, 2.3
 """YuNet's landmarks follow a third of a head's roll, and lean by this much in a level three-quarter view."""
 PROFILE_PULL = 0.3
 """A profile's landmarks say little about its roll, so it is also drawn towards the picture's axes."""
-LEVEL_DEG, TRACKED_LEVEL_DEG = 0.5, 1.5
+LEVEL_DEG, TRACKED_LEVEL_DEG = 0.25, 1.5
 """The roll left in the window at which turning stops. A tracked face starts from its last roll, and needs less."""
 SURELY_UPRIGHT, TURNED_CONFIDENCE, WORTH_LEVELLING, TURNED_MARGIN = 0.91, 0.85, 0.8, 0.02
 """YuNet scores a clear face 0.93 upright, up to 0.90 upside down, and about 0.5 on its side."""
@@ -20,8 +20,8 @@ SHORTEST_GOP_S = 2
 """Shorter GOPs are planned together, as surveying each would cost nearly as much as decoding it."""
 WORTH_A_SURVEY = 0.85
 """Of a video's length: the most that a survey and one person's seconds may add up to."""
-SPARE_SECONDS = 1.1
-"""Decoded for each second wanted, as filters and copies take about a tenth of the frames."""
+SPARE_SECONDS = 1.15
+"""Decoded for each second wanted, as filters and copies take a tenth or more of the frames."""
 OWN_SHARE = 0.25
 """Of a person's seconds, those chosen for them alone. GOPs chosen for others may all show them from one side."""
 CUT_PACKET_OF_KEYFRAME, CUT_PACKET_OF_RECENT = 0.25, 3
@@ -88,6 +88,11 @@ SURE_CONFIDENCE, CONFIDENCE_RANGE = 1 / 3, 0.24
 """A third of the way from `min_confidence` to 1 is 0.8. Hands and patterns score about that, and faces 0.12 more."""
 QUALITY_RANGE, RECOGNISABLE = (0.33, 0.75), 0.52
 """The embedder's quality is 0.45 to 0.5 for what is no face, and over 0.55 for the best frame of a dim one."""
+
+PHOTO_SURE_CONFIDENCE, PHOTO_CLEAR_CONFIDENCE = 0.5, 0.88
+"""Half of the way from `photos.min_confidence` to 1 is 0.8 too. Animals and cartoons stay under the second figure."""
+WELL_LIT, MOSTLY_SHOWN = 0.2, 0.7
+"""A photo's face with less exposure, or with less of its crop in the picture, scores as they do, and is not judged."""
 
 # Identify. Cosines are SFace's, and are rescaled for another embedder. [identity]
 PROFILE_DEG, PROFILE_VIEW = (30, 60), 0.5

@@ -3,10 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from facemill.pipelines import thresholds
+from facemill.pipelines.faces.crops import make_crop
 from facemill.pipelines.faces.detectors import load_detector
+from facemill.pipelines.faces.embedder import load_embedder
+from facemill.pipelines.faces.face import Face
 from facemill.pipelines.faces.filters import NO_PLUGINS, Filter, Plugins, min_size
 from facemill.pipelines.faces.models import Models
 from facemill.pipelines.faces.picture import Picture
+from facemill.pipelines.faces.quality import NON_FACE, measure, non_face_score
 from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.settings import CropSettings
 from facemill.pipelines.photos.central import Central, central_face
@@ -41,7 +46,23 @@ class PhotoCropper:
         return {"photos.min_face_px": small} if self.models else {}
 
     def samples(self, still: Still, item: LabelledPhoto) -> list[Sample]:
-        return self.crop(still, self.find(still), item)
+        central = self.find(still)
+        if self.models and self._is_no_person(still, central.face, self.models):
+            raise DroppedError("showing no clear human face", "photos.min_confidence")
+        return self.crop(still, central, item)
+
+    def _is_no_person(self, picture: Picture, face: Face, models: Models) -> bool:
+        """An animal, a cartoon or a pattern: a weak detection in good light, which the embedder does not vouch for."""
+        if face.confidence >= thresholds.PHOTO_CLEAR_CONFIDENCE:
+            return False
+        aligned = (crop := make_crop(picture, face, "aligned", CropSettings())).image_bgr
+        if measure(aligned).exposure < thresholds.WELL_LIT or 1 - crop.padded_share < thresholds.MOSTLY_SHOWN:
+            return False
+        quality = load_embedder(models.embedder, models.device).embed_with_quality(aligned)[1] if models.embedder else 1
+        least = self.photos.min_confidence
+        return (
+            non_face_score(face.confidence, least + (1 - least) * thresholds.PHOTO_SURE_CONFIDENCE, quality) > NON_FACE
+        )
 
     def find(self, picture: Picture) -> Central:
         if self.models is None:

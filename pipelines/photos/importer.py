@@ -1,12 +1,13 @@
 """Importing a folder of photos."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from facemill.common.progress import Progress
 from facemill.pipelines.faces.filters import Plugins
-from facemill.pipelines.faces.models import choose_models
+from facemill.pipelines.faces.models import choose_embedder, choose_models
 from facemill.pipelines.intake import Intake
 from facemill.pipelines.jobs import Executor
 from facemill.pipelines.photos.cropper import FACE_SETTINGS, PhotoCropper
@@ -52,6 +53,9 @@ def import_photos(
     def make(sections: Mapping[str, Any]) -> tuple[PhotoCropper, dict[str, ModelUse]]:
         photos, plugins = sections["photos"], Plugins.choose(sections["plugins"])
         models = None if photos.aligned else choose_models(build.models, intake.base.manifest, with_embedder=False)
+        if models:  # the embedder is asked only whether a weak detection is a person
+            embedder, _ = choose_embedder(build.models, intake.base.manifest, may_fetch=models.detector != "yuface")
+            models = replace(models, embedder=embedder)
         return PhotoCropper(photos, sections["crops"], models, plugins), (models.uses if models else {}) | plugins.uses
 
     record = recorded_settings(intake.base.manifest)

@@ -91,7 +91,7 @@ class TrackletJoiner:
         for index in range(1, len(frames)):
             nearest = kept[int((alike := patterns[kept] @ patterns[index]).argmax())]
             may_be_copy = self._settings.min_motion and alike.max() >= thresholds.JUMP_NCC
-            if not (may_be_copy and motion(frames[nearest].head, frames[index].head) < self._settings.min_motion / 2):
+            if not (may_be_copy and motion(frames[nearest].head, frames[index].head) < self._settings.min_motion):
                 kept.append(index)
         self.funnel.drop("frames", "a copy of another", "video.min_motion", len(frames) - len(kept))
         tracklet.frames = [frames[index] for index in kept]

@@ -1,14 +1,21 @@
 import cv2
 import numpy as np
 import pytest
+from skimage import data
 
+from facemill.common.progress import Progress
 from facemill.demo import still
-from facemill.pipelines.faces.crops import make_crop
+from facemill.pipelines.faces.crops import TEMPLATE, make_crop
 from facemill.pipelines.faces.detectors import load_detector
+from facemill.pipelines.faces.face import Face
 from facemill.pipelines.faces.picture import ArrayPicture
 from facemill.pipelines.faces.quality import estimate_pose
 from facemill.pipelines.faces.settings import CropSettings
-from facemill.pipelines.photos.central import central_face
+from facemill.pipelines.photos.central import Central, central_face
+from facemill.pipelines.photos.importer import import_photos
+from facemill.settings import load_settings
+from facemill.storage.dataset import Dataset
+from tests.photos.support import InProcess
 from tests.support import SHARED
 
 
@@ -50,3 +57,14 @@ def test_a_bystander_does_not_take_the_place_of_a_person_on_their_side(quarters)
     photo[60:220, 440:600] = cv2.resize(still(1), (160, 160))
     face = central_face(load_detector("yuface"), ArrayPicture(photo)).face
     assert np.allclose(face.centre, (300, 150), atol=25)
+
+
+@pytest.mark.parametrize(("confidence", "gain", "kept"), [(0.72, 1, False), (0.72, 0.2, True), (0.9, 1, True)])
+def test_an_import_drops_a_weak_detection_unless_bad_light_explains_it(tmp_path, monkeypatch, confidence, gain, kept):
+    cat = Face(np.array([130, 50, 350, 290.0]), TEMPLATE * 2.2 + [120, 20], confidence)
+    monkeypatch.setattr("facemill.pipelines.photos.cropper.central_face", lambda *_: Central(cat, 0))
+    (folder := tmp_path / "photos").mkdir()
+    cv2.imwrite(str(folder / "cat.png"), (data.chelsea()[:, :, ::-1] * gain).astype(np.uint8))
+    settings = load_settings(None, {})
+    report = import_photos(folder, Dataset(tmp_path / "d"), settings, settings.photos, InProcess(), Progress())
+    assert report.samples == kept
