@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from facemill.common.errors import FacemillError
 from facemill.common.progress import Progress
+from facemill.pipelines.workers import WorkerCrashedError
 from facemill.review.effects import merge_sentences
 from facemill.review.sheets import Row
 from facemill.review.view import SnapshotView
@@ -20,6 +21,8 @@ from facemill.storage.steward.decisions import Decision
 
 if TYPE_CHECKING:
     from facemill.pipelines.people.audit import AuditReport
+
+_STOP_LIMIT_S = 10
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Audit(Progress):
         self.report: AuditReport | None = None
         self._thread: threading.Thread | None = None
         self._error, self._total, self._done = "", 0.0, 0.0
+        self._stopping = False
 
     def run(self, snapshot: Snapshot) -> None:
         if not (self._thread and self._thread.is_alive()):
@@ -51,10 +55,18 @@ class Audit(Progress):
             self._thread = threading.Thread(target=self._audit, args=[snapshot], daemon=True)
             self._thread.start()
 
+    def stop(self) -> None:
+        """End its workers before Python's own exit does, which would print a traceback."""
+        self._stopping = True
+        if self._thread:
+            self._thread.join(_STOP_LIMIT_S)
+
     def start(self, label: str, total: float | None) -> None:
         self._total = total or self._total
 
     def advance(self, amount: float) -> None:
+        if self._stopping:
+            raise FacemillError("The audit was stopped.")
         self._done += amount
 
     def status(self) -> Row:
@@ -72,6 +84,8 @@ class Audit(Progress):
             self.report = audit(snapshot.dataset.location, snapshot=snapshot.number, progress=self)
         except (FacemillError, OSError) as error:
             self._error = str(error)
+        except WorkerCrashedError:
+            self._error = "A worker of the audit crashed twice. It may have run out of memory."
 
 
 def findings(view: SnapshotView, report: "AuditReport | None") -> list[Finding]:

@@ -41,6 +41,10 @@ class ReviewServer(ThreadingHTTPServer):
         self.socket.close()
         self.socket, self.handlers, self.listener = listener.socket, handlers, listener
 
+    def server_close(self) -> None:
+        self.handlers.audit.stop()
+        super().server_close()
+
 
 class _Connection(BaseHTTPRequestHandler):
     server: ReviewServer

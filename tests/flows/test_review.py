@@ -9,9 +9,9 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from facemill.flows.announce import announce
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.approvals import approve, unannounced
-from tests.flows.support import payloads, wait_until
+from tests.flows.support import free_port, payloads, wait_until
 from tests.review.browser import browser, expect, press  # noqa: F401
-from tests.steward.support import A, add
+from tests.steward.support import A, add, erase_now
 from tests.support import FACEMILL
 
 
@@ -24,6 +24,15 @@ def test_an_approval_is_kept_for_later_when_prefect_hangs(tmp_path, monkeypatch)
         with temporary_settings({PREFECT_API_URL: url}):
             assert "No Prefect server answers" in announce(dataset)
     assert unannounced(dataset) == [approval]
+
+
+def test_an_approval_is_not_announced_once_its_snapshot_is_erased(tmp_path):
+    dataset = Dataset(tmp_path / "faces")
+    approve(add(dataset, A), "kim")
+    with temporary_settings({PREFECT_API_URL: f"http://127.0.0.1:{free_port()}/api"}):
+        assert "No Prefect server answers" in announce(dataset)
+    erase_now(dataset, sources=[A])
+    assert announce(dataset) == "No approval is waiting to be announced."
 
 
 def test_approve_on_the_review_page_reaches_prefect(browser, client, tmp_path):  # noqa: F811

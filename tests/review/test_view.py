@@ -15,6 +15,7 @@ from facemill.review.plots import count_measures, plots
 from facemill.review.summary import SECTIONS, section
 from facemill.review.view import SnapshotView
 from facemill.storage.dataset import Dataset
+from facemill.storage.funnel import Drop, Funnel
 from facemill.storage.steward.apply import apply_decisions
 from facemill.storage.steward.approvals import approve
 from facemill.storage.steward.decisions import decide
@@ -50,6 +51,15 @@ def test_plots_count_every_original_once(dataset):
     assert [np.sum(drawn["pose"]), *totals] == [72, 72, 72, 15]
     assert [label for label, count in drawn["size"].bars if count] == ["91 to 108 px"]
     assert plots([count_measures(dataset.snapshot().samples())], np.array([1, 2]))["median"] == "1.5"
+
+
+def test_the_funnel_has_no_second_count_of_people(dataset):
+    funnel = Funnel(
+        counts={"tracklets": 3, "identities": 2}, drops=[Drop(unit="tracklets", reason="", setting="", count=1)]
+    )
+    commit_staged(dataset, [stage_source(dataset, "f" * 16, funnel=funnel)])
+    card = section(SnapshotView(dataset.snapshot()), "origins")
+    assert "1 tracklet<" in card and "identities" not in card
 
 
 def test_spectra_stand_side_by_side_and_variants_beside_their_parents(dataset):

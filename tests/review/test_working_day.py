@@ -7,6 +7,7 @@ import threading
 import pyarrow as pa
 import pytest
 
+from facemill.pipelines.people.audit import AuditedPicture, AuditReport, NearDuplicate, WrongLabel
 from facemill.review.report import write_report
 from facemill.storage.commit import commit
 from facemill.storage.dataset import Dataset
@@ -141,6 +142,25 @@ def test_findings_are_settled_with_one_key_after_their_effect_is_told(visit, dat
     page.locator(f"{ROWS} a.title").click()
     expect(page.locator(SHOWN)).to_contain_text(f"{V[0]}-p0")
     expect(page.locator("#person .opens-source")).to_have_count(2)
+
+
+def test_an_audit_runs_when_asked_and_its_answered_findings_stay_away(visit, dataset, monkeypatch):
+    rows = [row for row in stored(dataset).values() if row["source_id"] in V[:2] and not row["time_s"]]
+    first, second, third, fourth = (AuditedPicture(**row, origin="") for row in rows)
+    strays = [WrongLabel(**dict(each), cosine=0.1, resembles=None, resembles_cosine=None) for each in (first, second)]
+    copy = NearDuplicate(keys=[third.key, fourth.key], correlation=0.99, pictures=[third, fourth])
+    report = AuditReport(snapshot=1, wrong_label=strays, near_duplicates=[copy])
+    monkeypatch.setattr("facemill.api.people.audit", lambda *_, **__: report)
+    page = visit(dataset, "findings")
+    expect(page.locator("#findings")).to_contain_text("No finding is left")
+    page.get_by_text("Run an audit").click()
+    for left, key in ((3, "s"), (2, "u"), (3, "s"), (2, "d"), (1, "s")):
+        expect(page.locator("#findings .count")).to_contain_text(f"1 of {left}")
+        press(page, key)
+    expect(page.locator("#findings")).to_contain_text("No finding is left")
+    assert waiting(dataset) == [("reject_sample", [second.key]), ("reject_sample", [fourth.key])]
+    apply(page)
+    expect(page.locator("#findings")).to_contain_text("No finding is left")
 
 
 def test_all_that_a_selection_matches_is_rejected_and_restored(visit, dataset):
