@@ -15,7 +15,7 @@ from facemill.pipelines.faces.search import AnyWayUp, detect_scaled, find_close_
 _MIDDLE_SHARE, _MIDDLE_PX = 0.8, 128
 _SIDES_PX = (96, 320, 960)
 """The longer side of each pass over the whole picture, for those that are not portraits."""
-_CANDIDATE_CONFIDENCE = 0.4
+_CANDIDATE_CONFIDENCE, _STRONG_CONFIDENCE = 0.4, 0.8
 _ON_CENTRE = 0.5
 
 
@@ -66,7 +66,8 @@ def _search(detector: Detector, picture: Picture, min_confidence: float) -> Cent
         # A finer pass finds only smaller faces, which cannot outweigh one that is large and near the centre.
         if side >= longer or (faces and (side > _SIDES_PX[0] or faces[0].size_px > longer / 4)):
             break
-    if not faces:
+    # Off the centre, a weak detection is more likely a pattern than the person meant.
+    if not (faces := [face for face in faces if face.confidence >= _STRONG_CONFIDENCE] or faces):
         return None
     return Central(faces[0], offset(faces[0]) / offset(faces[1]) if len(faces) > 1 else 0)
 

@@ -34,6 +34,7 @@ def context_of(picture: Picture, face: Face) -> Floats:
     chest = around[19:29, 10:22]
     lab = cv2.cvtColor(chest, cv2.COLOR_BGR2LAB)
     clothes = cv2.calcHist([lab], [0, 1, 2], chest.max(axis=2), [4, 6, 6], [0, 256, 92, 164, 92, 164]).ravel()
+    clothes *= y + 1.5 * face.size_px < picture.height  # a close-up shows only the neck
     scene = cv2.resize(around, (4, 4), interpolation=cv2.INTER_AREA).ravel()
     return cast(Floats, np.r_[_unit(np.sqrt(clothes)), _unit(scene - scene.mean())])
 

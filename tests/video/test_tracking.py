@@ -172,10 +172,10 @@ def test_a_person_on_their_side_is_found(built):
     assert [round(row["roll_deg"] / 90) for row in built(lambda t: np.rot90(alone(0, t)), 2).rows] == [-1, -1]
 
 
-@pytest.mark.parametrize("moment", [lambda t: min(t, 2), lambda t: t % 0.4], ids=["frozen", "looped"])
+@pytest.mark.parametrize("moment", [lambda t: min(t, 2), lambda t: round(t * 25) % 10 / 25], ids=["frozen", "looped"])
 def test_a_repeated_picture_gives_one_sample_and_the_live_part_is_kept(built, moment):
     result = built(lambda t: alone(0, moment(t)), 7)
-    moments = [round(moment(row["time_s"] + 1e-3), 1) for row in result.rows]
+    moments = [moment(row["time_s"]) for row in result.rows]
     assert len(moments) == len(set(moments)) > 0
     assert result.drops["frames", "a copy of another"].count >= 4
 
