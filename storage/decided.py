@@ -19,7 +19,7 @@ from facemill.storage.records import REJECTED, File
 from facemill.storage.schema import DECIDED, LOCATED, is_in, with_column
 
 Extent = Literal["sample", "face", "tracklet", "person", "source", "label"]
-"""What a decision rejected. A `label` row rejects nothing: it keeps the label that a steward stated."""
+"""What a decision rejected. A `label` row rejects nothing: it keeps a face's label for the next build."""
 
 
 def rejected_keys(snapshot: Snapshot) -> pa.ChunkedArray:

@@ -159,7 +159,7 @@ def _placeholders(old: Faces, new: pa.Table, match: Match, stated: Collection[st
 
 def _has_lost_its_track(rows: pa.Table, old: pa.Table) -> pa.ChunkedArray:
     """A mask of the rejected samples whose tracklet has none left."""
-    left = having(rows, "tracklet_id", old["tracklet_id"].filter(pc.equal(old["extent"], "")))
+    left = having(rows, "tracklet_id", old["tracklet_id"].filter(is_in(old, "extent", ["", "label"])))
     return pc.and_not(pc.not_equal(rows["file"], ""), left)
 
 

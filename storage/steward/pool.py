@@ -39,6 +39,7 @@ class Pool:
         self.marks = decided.select(["decision", "extent"]).append_column("row", pa.array(places))
         self.first_labels = self.rows["identity_id"]
         self.has_picture = ~self.where("file", [""])
+        self.has_picture[places[mask_of(pc.equal(decided["extent"], "label"))]] = False
         self.lost = np.zeros(len(self.rows), bool)
         """No longer rejected, but without a picture to come back with."""
 
@@ -77,7 +78,12 @@ class Pool:
         self.marks = pa.concat_tables([self.marks, added])
 
     def decided(self) -> pa.Table:
-        return as_decided(self.rows.take(self.marks["row"]), self.marks["decision"], self.marks["extent"])
+        """A face whose picture is lost keeps its label, for the build that makes it again."""
+        lost = self.rows.filter(self.lost & self.has_picture & mask_of(pc.is_null(self.rows["parent_key"])))
+        marked = as_decided(self.rows.take(self.marks["row"]), self.marks["decision"], self.marks["extent"])
+        return pa.concat_tables(
+            [marked, as_decided(lost, np.zeros(len(lost), np.int64), pa.repeat("label", len(lost)))]
+        )
 
     def find(self, decision: Decision, seen: pa.Table | None = None) -> Found:
         """The rows that a decision is about. `seen` is its table of faces, if that is not stored yet."""

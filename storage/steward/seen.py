@@ -86,7 +86,9 @@ def find_again(seen: pa.Table, now: Faces, rebuilt: Collection[str]) -> Found:
     single = pc.equal(seen["extent"], "sample")
     partly = having(seen, "tracklet_id", seen["tracklet_id"].filter(pc.invert(chosen)))
     whole = mask_of(pc.invert(pc.or_(single, pc.and_(pc.equal(seen["extent"], "face"), partly))))
-    reached = (places >= 0) & ~mask_of(single)[places] & (near | whole[places])
+    # Where nothing was rebuilt, a face that its author did not see is one that an earlier decision rejected.
+    on_its_track = np.where(moved, whole[places], mask_of(pc.not_equal(seen["extent"], "face"))[places])
+    reached = (places >= 0) & ~mask_of(single)[places] & (near | on_its_track)
     keys = seen["key"].filter(pc.and_(single, chosen))
     by_key = mask_of(pc.or_(having(rows, "key", keys), having(rows, "parent_key", keys)))
     group = np.where(reached, seen["group"].to_numpy()[places], -1)

@@ -83,6 +83,8 @@ def test_restoring_one_rejection_leaves_another(dataset):
     facemill.reject(dataset.location, source=A)
     assert "stay rejected by decision 1: 1" in facemill.restore(dataset.location, source=A).notes[0]
     assert len(keys(dataset)) == 5
+    correct(dataset, "reject_sample", f"{A}-t0-1-aligned")
+    assert facemill.restore(dataset.location, decision=1).restored == 1
 
 
 def test_faces_are_restored_as_a_rebuild_made_them_and_with_their_vectors(dataset):
@@ -127,13 +129,15 @@ def test_restoring_a_waiting_decision_undoes_it(dataset):
 
 def test_what_gc_has_freed_returns_with_the_next_build(dataset):
     add(dataset, A)
-    facemill.reject(dataset.location, person=f"{A}-p1")
+    correct(dataset, "split", f"{A}-t1")
+    before = column(dataset, "identity_id")
+    facemill.reject(dataset.location, person=f"{A}-s1")
     facemill.gc(dataset.location, keep_last=1, config=False)
     with pytest.raises(FacemillError, match="`facemill gc` has freed"):
         facemill.revert(dataset.location, to=1)
-    assert "`facemill gc` has freed" in invoke("restore", dataset.location, "--person", f"{A}-p1", "--yes", expect=1)
+    assert "`facemill gc` has freed" in invoke("restore", dataset.location, "--person", f"{A}-s1", "--yes", expect=1)
     add(dataset, A)
-    assert len(keys(dataset)) == 6
+    assert column(dataset, "identity_id") == before
 
 
 def test_an_erasure_takes_its_rejected_faces_and_spares_those_of_others(dataset):
