@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from facemill.training.torch_dataset import FaceDataset
 
 _LOCATING = ["key", "source_id", "identity_id", "file", "offset", "size"]
-_INTERNAL = ("fingerprint", "file_stamp")
+_INTERNAL = ("fingerprint", "fingerprint_times", "file_stamp")
 
 
 class SelectionKeywords(TypedDict, total=False):
