@@ -9,7 +9,7 @@ from facemill.common.errors import UsageError
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.export.request import Request
-from facemill.storage.export.selection import Selection as ExportSelection
+from facemill.storage.export.selection import ExportSelection as ExportSelection
 from facemill.storage.schema import is_in
 from facemill.storage.selection.select import select
 from facemill.storage.selection.selected import Removed

@@ -29,7 +29,7 @@ from facemill.storage.export.datasheet import write_pages
 from facemill.storage.export.export import export_notes, is_approved
 from facemill.storage.export.folder import RESUME, export_folder
 from facemill.storage.export.request import Exported, MissingVideo, Request
-from facemill.storage.export.selection import Selection as ExportSelection
+from facemill.storage.export.selection import ExportSelection as ExportSelection
 from facemill.storage.records import Source
 from facemill.storage.selection.select import select
 from facemill.storage.selection.settings import SelectionSettings

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from facemill.storage.export.selection import Selection
+from facemill.storage.export.selection import ExportSelection
 from facemill.storage.schema import is_in, read_table
 from facemill.storage.tables import spreadsheet_cell
 
@@ -29,7 +29,7 @@ class Terms:
     first_expiry: date | None = None
 
 
-def write_attribution(folder: Path, selection: Selection, changes: str = _CHANGES) -> Terms:
+def write_attribution(folder: Path, selection: ExportSelection, changes: str = _CHANGES) -> Terms:
     """One line for each work, with no id, so that the credits cannot be joined to the labels to name a person."""
     terms, credits = Terms(), set()
     for page in selection.snapshot.manifest.ledger:

@@ -8,14 +8,20 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from facemill.common.markdown import markdown_text
 from facemill.storage.export.attribution import UNRECORDED, Terms
 from facemill.storage.export.request import Exported, Request
-from facemill.storage.export.selection import Selection
+from facemill.storage.export.selection import ExportSelection
 
 # Other sections can hold names, addresses and paths.
 _SHOWN_SETTINGS = ("video", "crops", "variants", "dataset")
 
 
 def write_pages(
-    folder: Path, name: str, selection: Selection, request: Request, terms: Terms, exported: Exported, approved: bool
+    folder: Path,
+    name: str,
+    selection: ExportSelection,
+    request: Request,
+    terms: Terms,
+    exported: Exported,
+    approved: bool,
 ) -> None:
     pages = Environment(
         loader=FileSystemLoader(Path(__file__).parent),

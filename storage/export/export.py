@@ -21,7 +21,7 @@ from facemill.storage.export.pairs import write_pairs
 from facemill.storage.export.parts import LISTED, ExportShard, parts
 from facemill.storage.export.recordio import RecordWriter
 from facemill.storage.export.request import Exported, Request
-from facemill.storage.export.selection import Selection, values_of
+from facemill.storage.export.selection import ExportSelection, values_of
 from facemill.storage.steward.approvals import approvals
 from facemill.storage.steward.decisions import pending
 from facemill.storage.steward.uses import record_use
@@ -47,7 +47,7 @@ def _export(snapshot: Snapshot, out: Path, request: Request, progress: Progress)
     with export_folder(out) as (folder, scratch):
         progress.start("Selecting", None)
         permission = Permission(snapshot.dataset)
-        selection = Selection(snapshot, _filters(snapshot, request), request.selection, permission)
+        selection = ExportSelection(snapshot, _filters(snapshot, request), request.selection, permission)
         writer = RecordWriter(selection) if request.format == "recordio" else _WRITERS[request.format]
         record_use(
             snapshot, kind="export", where=str(out), what=request.format, source_ids=list(selection.counts["source_id"])

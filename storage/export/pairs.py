@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from facemill.storage.export.recordio import at_model_size
 from facemill.storage.export.request import PairList, Request
-from facemill.storage.export.selection import Selection
+from facemill.storage.export.selection import ExportSelection
 from facemill.storage.pairs import PAIR_COLUMNS, IndexPairs, PairPool
 from facemill.storage.schema import is_in
 from facemill.storage.shards import read_images, tally
@@ -24,7 +24,7 @@ Names = dict[int, tuple[str, int]]
 """For each row in use, its person and its number among their pictures."""
 
 
-def write_pairs(folder: Path, selection: Selection, request: Request) -> list[PairList]:
+def write_pairs(folder: Path, selection: ExportSelection, request: Request) -> list[PairList]:
     """The lists of the first split that has enough people for any."""
     for split in [request.pairs_split] if request.pairs_split else ["test", "validation"]:
         if split not in selection.counts["split"] or not len(rows := _candidates(selection, split)):
@@ -45,7 +45,7 @@ def write_pairs(folder: Path, selection: Selection, request: Request) -> list[Pa
     return []
 
 
-def _candidates(selection: Selection, split: str) -> pa.Table:
+def _candidates(selection: ExportSelection, split: str) -> pa.Table:
     """The pictures that pairs are drawn from: of one crop, and originals unless the filters leave none."""
     kept = {"split": [split]}
     for column, best in (("crop", "aligned"), ("variant", "original")):
@@ -80,7 +80,7 @@ def _in_folds(pairs: IndexPairs) -> IndexPairs | None:
     return IndexPairs(pairs.first[order], pairs.second[order], pairs.same[order])
 
 
-def _write_pictures(folder: Path, selection: Selection, rows: pa.Table, lists: Iterable[IndexPairs]) -> Names:
+def _write_pictures(folder: Path, selection: ExportSelection, rows: pa.Table, lists: Iterable[IndexPairs]) -> Names:
     used = np.unique(np.concatenate([side for pairs in lists for side in (pairs.first, pairs.second)]))
     rows = rows.take(used).append_column("index", pa.array(used))
     rows = rows.sort_by([("file", "ascending"), ("offset", "ascending")])

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from facemill.common.progress import Progress
-from facemill.storage.export.selection import Selection
+from facemill.storage.export.selection import ExportSelection
 from facemill.storage.schema import SAMPLES, read_file
 from facemill.storage.shards import packed_size
 
@@ -38,7 +38,7 @@ class ExportShard:
 
 
 def parts(
-    selection: Selection, shard_bytes: float, seed: int | None, scratch: Path, progress: Progress
+    selection: ExportSelection, shard_bytes: float, seed: int | None, scratch: Path, progress: Progress
 ) -> Iterator[ExportShard]:
     """Each split in parts whose lengths differ by one at most: shuffled by `seed`, or without one, by label.
 

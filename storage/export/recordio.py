@@ -15,7 +15,7 @@ from PIL import Image
 
 from facemill.common.errors import UsageError
 from facemill.storage.export.parts import ExportShard
-from facemill.storage.export.selection import Selection
+from facemill.storage.export.selection import ExportSelection
 
 SIDE_PX = 112
 MAX_RECORDS = 2**24  # record numbers are stored as float32
@@ -26,7 +26,7 @@ _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 class RecordWriter:
     """Takes the parts of each split in order, sorted by label."""
 
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: ExportSelection) -> None:
         self._each = {s: np.unique(selection.labels[m], return_counts=True)[1] for s, m in selection.splits()}
         self._written = 0
         if any(each.sum() + len(each) >= MAX_RECORDS for each in self._each.values()):

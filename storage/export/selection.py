@@ -20,7 +20,7 @@ from facemill.storage.splits import SPLITS
 Integers = npt.NDArray[np.int64]
 
 
-class Selection:
+class ExportSelection:
     """One pass over the small columns. It keeps a few numbers for each sample, and no picture."""
 
     def __init__(
