@@ -17,13 +17,16 @@ _VARIANTS = {
     "b-references": (f"{_H264} -refs 3", 2),
     "60fps": (f"-vf framerate=60 {_H264}", 2),
     "crowd": (f"-filter_complex {_CROWD} {_H264}", 2),
-    "hour": (f"-vf scale=854:480 {_H264}", 62),
 }
-CASES = ("1080p", *_VARIANTS, "200-clips")
+EDITED = {path.stem: path for path in sorted(SHARED.glob("videos/edited/*.mp4"))}
+CASES = ("interview", "interview-whole", "interview-hour", *EDITED, "crowd")
+OTHER_CASES = ("1080p", *(case for case in _VARIANTS if case != "crowd"), "200-clips")
 
 
 def footage(case: str, folder: Path) -> Path:
     """A case's video, or folder of them. What is already in `folder` is not made again."""
+    if case in EDITED or case == "interview-whole":
+        return EDITED.get(case) or footage("interview", folder)
     target = folder / (case if case == "200-clips" else f"{case}.mp4")
     if target.exists():
         return target
@@ -31,8 +34,13 @@ def footage(case: str, folder: Path) -> Path:
     making = folder / f"making-{target.name}"
     if case == "once":
         subprocess.run(["bash", SHARED / "tools/footage.sh", making, "1080", "1"], check=True)
-    elif case in ("1080p", "1080p-hour"):
-        _repeat(footage("once", folder), 5 if case == "1080p" else 62, making)
+    elif case == "interview":
+        clip = EDITED["tv_interview_two_cameras_720p"]
+        subprocess.run(["bash", SHARED / "tools/footage.sh", making, "1080", "2", clip], check=True)
+    elif case == "interview-hour":
+        _ffmpeg("-stream_loop", 5, "-i", footage("interview", folder), "-t", 3600, "-c", "copy", making)
+    elif case == "1080p":
+        _repeat(footage("once", folder), 5, making)
     elif case == "200-clips":
         _clips(footage("once", folder), making)
     else:

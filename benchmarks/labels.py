@@ -1,4 +1,4 @@
-"""The purity of the labels, on programmes whose truth is known: ../shared/tools/programme.py and score.py.
+"""The purity of the labels: on the real edits of ../shared, and on made-up programmes whose truth is known.
 
     python -m benchmarks.labels [SEED...] [--other-cast] [-- OPTIONS FOR facemill build]
 
@@ -47,6 +47,12 @@ def main() -> None:
     own = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     options = parser.parse_args(sys.argv[1:own])
     options.work.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        dataset, samples, sources = (f"{scratch}/{name}" for name in ("faces", "samples.parquet", "sources.csv"))
+        run("-m", "facemill", "build", SHARED / "videos/edited", "--dataset", dataset, *sys.argv[own + 1 :])
+        run("-m", "facemill", "samples", dataset, "--out", samples)
+        run("-m", "facemill", "sources", dataset, "--out", sources)
+        print(run(SHARED / "tools/score_real.py", samples, sources, "-v"))
     cast = write_other_cast(options.work) if options.other_cast else SHARED / "videos/cast.json"
     print(f"| seed | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 1)}|")
     for seed in options.seeds:

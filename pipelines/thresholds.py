@@ -56,6 +56,8 @@ JUMP_NCC, STEADY_NCC = 0.45, 0.58
 """99% of strangers stay under the first in LFW, and under the second before one backdrop, in ORL."""
 FAMILIAR_NCC, SAME_HEAD_NCC = 0.72, 0.8
 """Strangers hardly ever reach these: from the first a head is not embedded again, and the second ends the matching."""
+FROZEN_NCC = 0.95
+"""Five real steps in six stay under this, and a repeated picture hardly ever."""
 
 # Blends [blends]
 NEIGHBOUR_S, BLEND_REACH_S = 0.35, 0.3
@@ -80,15 +82,14 @@ LEAST_SPACING = 0.35
 """Of `sample_every_s`, between two samples, so that neighbouring frames are not both taken."""
 NEW_VIEW_DEG = 25
 """A head that has turned this far is embedded again, however smoothly it was followed."""
-CAPTION_DETAIL = 1.5
-"""The busiest band of a face has up to this many times the detail of its eyes. A caption has 2.5 to 5 times."""
+CAPTION_DETAIL = 1.8
+"""The busiest band of a face has about this many times its median detail. A caption has twice as much or more."""
 
 # Non-faces [quality]
 SURE_CONFIDENCE, CONFIDENCE_RANGE = 1 / 3, 0.24
 """A third of the way from `min_confidence` to 1 is 0.8. Hands and patterns score about that, and faces 0.12 more."""
-QUALITY_RANGE, RECOGNISABLE = (0.33, 0.75), 0.52
-"""The embedder's quality is 0.45 to 0.5 for what is no face, and over 0.55 for the best frame of a dim one."""
-
+QUALITY_RANGE, RECOGNISABLE, COMPARABLE = (0.38, 0.8), 0.52, 0.65
+"""The embedder's quality is 0.3 to 0.5 for what is no face, about 0.55 for a dim one, and 0.7 for a profile."""
 PHOTO_SURE_CONFIDENCE, PHOTO_CLEAR_CONFIDENCE = 0.5, 0.88
 """Half of the way from `photos.min_confidence` to 1 is 0.8 too. Animals and cartoons stay under the second figure."""
 WELL_LIT, MOSTLY_SHOWN = 0.2, 0.7
@@ -112,4 +113,4 @@ RIVAL_MARGIN = 0.08
 REFLECTION_MARGIN = 0.15
 """Two faces on screen together that are this alike are a person and their reflection."""
 UNPLACED_MARGIN = -0.15
-"""A label that comes this near to a larger one may be the same person. In profile, twice as far."""
+"""A label that comes this near to a larger one may be the same person."""

@@ -34,7 +34,7 @@ def context_of(picture: Picture, face: Face) -> Floats:
     chest = around[19:29, 10:22]
     lab = cv2.cvtColor(chest, cv2.COLOR_BGR2LAB)
     clothes = cv2.calcHist([lab], [0, 1, 2], chest.max(axis=2), [4, 6, 6], [0, 256, 92, 164, 92, 164]).ravel()
-    clothes *= y + 1.5 * face.size_px < picture.height  # a close-up shows only the neck
+    clothes *= y + 1.3 * face.size_px < picture.height  # a close-up shows only the neck
     scene = cv2.resize(around, (4, 4), interpolation=cv2.INTER_AREA).ravel()
     return cast(Floats, np.r_[_unit(np.sqrt(clothes)), _unit(scene - scene.mean())])
 
@@ -49,7 +49,7 @@ class Describer:
 
     def recall(self, head: Head, *, unbroken: bool = False) -> Floats | None:
         """`unbroken` says that the head was followed smoothly from the last one described, so less likeness will do."""
-        if unbroken and self._seen and ncc(self._seen[0][0], head) >= thresholds.JUMP_NCC:
+        if unbroken and self._seen and ncc(self._seen[0][0], head) >= thresholds.STEADY_NCC:
             return self._seen[0][1]
         nearest = sorted(self._seen, key=lambda seen: -float(seen[0].pattern @ head.pattern))[:_TRIED]
         return next((known for seen, known in nearest if ncc(seen, head) >= thresholds.FAMILIAR_NCC), None)
@@ -91,7 +91,7 @@ class Gallery:
         rows = np.atleast_2d(descriptors)
         views = _views(rows)
         self.clothes, self.scene = _unit(rows[:, :_CLOTHES]), _unit(rows[:, _CLOTHES : _CLOTHES + _SCENE])
-        self.has: Bools = views[:, :, 0] > 1e-3
+        self.weights = views[:, :, 0]
         self.turn, self.vectors = views[:, :, 1] / np.maximum(views[:, :, 0], 1e-3), _unit(views[:, :, 2:])
 
 
@@ -99,7 +99,7 @@ def margins(these: Gallery, those: Gallery, threshold: float) -> Floats:
     """How far each pair's cosine is above what one person needs. `threshold` is the embedder's own.
 
     Two strangers are most alike in profile, and one person is least alike from two views, so the need depends on both
-    poses. The same clothes and camera angle lower it, and other clothes raise it. Frontal views come first.
+    poses. The same clothes and camera angle lower it, and other clothes raise it. Clear frontal views decide.
     """
     known = np.outer(these.clothes.any(axis=1), those.clothes.any(axis=1))
     clothes = np.interp(these.clothes @ those.clothes.T, thresholds.CLOTHES_COSINE, (-1, 1)) * known
@@ -113,8 +113,9 @@ def margins(these: Gallery, those: Gallery, threshold: float) -> Floats:
         needed = sum(share * (cosine - swing * context) for share, (cosine, swing) in zip(shares, cases, strict=True))
         cosine = these.vectors[:, mine] @ those.vectors[:, theirs].T
         margin = 1 - (1 - cosine) * (1 - SFACE_THRESHOLD) / (1 - threshold) - needed  # on SFace's scale
-        both = these.has[:, mine, None] & those.has[:, theirs]
-        found = np.where(both, np.maximum(found, margin) if mine or theirs else margin, found)
+        weaker = np.minimum(these.weights[:, mine, None], those.weights[:, theirs])
+        decides = (weaker >= thresholds.COMPARABLE) & (mine == theirs == 0)
+        found = np.where(decides | ((weaker > 1e-3) & (margin > found)), margin, found)
     return found
 
 
@@ -153,7 +154,8 @@ def cluster(descriptors: Floats, spans_s: Floats, sizes: Floats, threshold: floa
             best = np.maximum(best, np.where(barred[a], -1, scores[a]))
             best[a], best[b] = 1, -1
     # A label may be a part of a larger one if it is like it though beside it, or is not clearly unlike it.
-    near = scores >= np.where(together, 0, thresholds.UNPLACED_MARGIN * (2 - groups.has[:, :1]))
+    in_profile = groups.weights[:, :1] < groups.weights[:, 1:] / 4  # a profile is never clearly unlike
+    near = np.where(together, scores >= 0, (scores >= thresholds.UNPLACED_MARGIN) | in_profile)
     unplaced = reflected | (near & _is_less(np.where(reflected, 0, _views(sums)[:, :, 0].sum(axis=1)))).any(axis=1)
     return labels.tolist(), ~unplaced[labels]
 

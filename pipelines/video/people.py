@@ -66,11 +66,7 @@ class People:
         ):
             tracklet.placed = bool(placed)
             members.setdefault(first, []).append(tracklet)
-        best = [max(quality_of(frame.descriptor) for frame in _frames(person)) for person in members.values()]
-        self._people = list(compress(members.values(), np.greater_equal(best, thresholds.RECOGNISABLE)))
-        for tracklet in set(tracklets).difference(*self._people):
-            tracklet.dropped = "too dark, blurred or turned to be recognised", ""
-            self._funnel.drop("tracklets", *tracklet.dropped)
+        self._people = list(members.values())
 
     def _screen_s(self, unseen: list[SurveyedFace]) -> list[float]:
         totals = [_seconds(person) for person in self._people]
@@ -86,9 +82,10 @@ class People:
     def _add_doubt(self, person: list[TrackSegment]) -> None:
         """The largest of four doubts: that it is no face, a photograph, someone else, or a part of another label."""
         scores, whole = [non_face_scores(each, self._settings) for each in person], described(_frames(person))
+        liveliest = max(liveliness(tracklet.motions) for tracklet in person)
         for tracklet, own in zip(person, scores, strict=True):
-            stillness = self._settings.min_motion / max(liveliness(tracklet.motions), 1e-9)
-            doubts = np.maximum((np.array(own) + min(own) + min(map(min, scores))) / 2, 0.6 * math.sqrt(stillness))
+            stillness = self._settings.min_motion / max(math.sqrt(liveliness(tracklet.motions) * liveliest), 1e-9)
+            doubts = np.maximum((np.array(own) + min(own) + min(map(min, scores))) / 2, 0.75 * math.sqrt(stillness))
             if self._threshold:
                 each = np.array([frame.descriptor for frame in tracklet.frames])
                 fit = margins(Gallery(each), Gallery(whole), self._threshold)[:, 0]
@@ -96,7 +93,7 @@ class People:
                     fit = np.minimum(fit, margin(each.sum(axis=0), whole - each.sum(axis=0), self._threshold))
                 doubts = np.maximum(doubts, (0.7 - 2 * fit) * [quality_of(descriptor) for descriptor in each])
             for frame, doubt in zip(
-                tracklet.frames, doubts.clip(0 if tracklet.placed else 0.5, 1).tolist(), strict=True
+                tracklet.frames, doubts.clip(0 if tracklet.placed else 0.5 + 0.2 / len(own), 1).tolist(), strict=True
             ):
                 frame.rows = [row | {"doubt": round(doubt, 3)} for row in frame.rows]
 

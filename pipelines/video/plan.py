@@ -82,6 +82,7 @@ def _spread(gops: list[Gop], faces: list[SurveyedFace], views: Ints, wanted_s: f
     next_s = np.r_[times, np.inf][np.searchsorted(times, until)]
     lasts = (next_s - until < 0.5) | [gops[index].ends_early for index in at]
     seconds = (until - times) * np.where(lasts, 1, 0.5) * (np.diff(times, prepend=-1) > 0)
+    seconds *= [quality_of(face.descriptor) >= thresholds.RECOGNISABLE for face in faces]
     if wanted_s and seconds.sum() <= wanted_s:  # all of them, and those in which they may have come on
         return {
             *at.tolist(),

@@ -10,7 +10,7 @@ import numpy as np
 
 from facemill.pipelines import thresholds
 from facemill.pipelines.video.heads import motion
-from facemill.pipelines.video.identify import described, margin
+from facemill.pipelines.video.identify import described, margin, quality_of
 from facemill.pipelines.video.records import SelectedFrame, TrackSegment
 from facemill.pipelines.video.select import Selection
 from facemill.pipelines.video.settings import VideoSettings
@@ -53,7 +53,9 @@ def _id_switches(
         border = min(between, key=lambda index: -1 if points[index].blended else points[index].ncc)
         abrupt = points[border].blended or points[border].ncc < thresholds.JUMP_NCC
         needed = thresholds.AFTER_JUMP_MARGIN if abrupt else thresholds.UNBROKEN_MARGIN
-        if margin(described(run), described([frame]), threshold) < needed:
+        # A head that turns away has no identity to compare.
+        can_tell = abrupt or min(quality_of(described(run)), quality_of(frame.descriptor)) >= thresholds.COMPARABLE
+        if can_tell and margin(described(run), frame.descriptor, threshold) < needed:
             borders.append(border)
             unsafe += [] if abrupt else [before, frame]
             run = []
@@ -70,7 +72,9 @@ def _motions(points: list[TrackPoint], min_motion: float) -> list[float]:
         return near and not points[end].blended and abs(levels[end] - levels[start]) <= thresholds.FADE_GAIN
 
     every = range(len(points))
-    pairs = [(at, max(takewhile(partial(spans_no_fade, at), every[at:]), default=at)) for at in every]
+    changing = [at for at in every[:-1] if points[at + 1].ncc < thresholds.FROZEN_NCC]  # a freeze-frame is passed over
+    starts = changing if 2 < len(changing) < len(every) / 2 else every
+    pairs = [(at, max(takewhile(partial(spans_no_fade, at), every[at:]), default=at)) for at in starts]
     longest = max(end - start for start, end in pairs)
     pairs = [(start, end) for start, end in pairs if end - start >= 0.6 * longest > 0]
     motions: list[float] = []

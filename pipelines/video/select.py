@@ -13,7 +13,7 @@ from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.detectors import Detector
 from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.search import level
-from facemill.pipelines.video.heads import Head
+from facemill.pipelines.video.heads import region_around
 from facemill.pipelines.video.identify import Describer
 from facemill.pipelines.video.recipe import Recipe
 from facemill.pipelines.video.records import TOO_SMALL, Chunk, SelectedFrame
@@ -62,7 +62,7 @@ def select(
                 continue
             face = CandidateFace(frame.picture, found, recipe.crops, source_id=source_id, time_s=frame.time_s)
             if not (drop := recipe.plugins.first_drop(face, checks)):
-                samples, head = recipe.plugins.samples(face), Head(point.head)
+                samples, head = recipe.plugins.samples(face), frame.head(region_around(found))
                 since, yaw_deg = selection.embedded
                 turned = abs(samples[0].yaw_deg - yaw_deg) > thresholds.NEW_VIEW_DEG
                 unbroken = not (
@@ -71,7 +71,7 @@ def select(
                 if (descriptor := selection.describer.recall(head, unbroken=unbroken)) is None:
                     descriptor = selection.describer.describe(head, face.template_bgr, frame.overview, found)
                     selection.embedded = index + 1, samples[0].yaw_deg
-                selection.frames.append(SelectedFrame(frame.time_s, point.head, descriptor, samples))
+                selection.frames.append(SelectedFrame(frame.time_s, head.luma, descriptor, samples))
                 selection.roll_deg = samples[0].roll_deg
                 return
         if drop:
@@ -108,7 +108,7 @@ def _merit(point: TrackPoint, min_face_px: float) -> float:
     face = point.face
     upright = np.rot90(point.head, round(roll_of(face.landmarks) / 90))
     rows = (cv2.Laplacian(upright[22:70, 26:54], cv2.CV_32F) ** 2).mean(axis=1) + 0.01
-    sharpness = math.sqrt(min(rows[6:20].mean(), 2 * rows[22:38].mean()))  # of the eyes or the mouth
+    sharpness = math.sqrt(np.sort(rows[4:40])[18])  # the median row from brows to mouth
     busiest = math.sqrt(rows.reshape(6, -1).mean(axis=1).max())
     uncovered = min(thresholds.CAPTION_DETAIL * sharpness / busiest, 1)
     return sharpness * uncovered**2 * (face.confidence * min(face.size_px / min_face_px, 1)) ** 4

@@ -82,6 +82,11 @@ class TrackletJoiner:
             return tracklet.rejection or ("having no usable frame", "")
         if settings.labels != "paper" and min(non_face_scores(tracklet, settings)) > NON_FACE:
             return "never clearly a face", "video.min_confidence"
+        if (
+            settings.labels != "paper"
+            and max(quality_of(f.descriptor) for f in tracklet.frames) < thresholds.RECOGNISABLE
+        ):
+            return "too dark, blurred or turned away to be recognised", ""
         return ("a still picture", "video.min_motion") if liveliness(tracklet.motions) < settings.min_motion else None
 
     def _without_copies(self, tracklet: TrackSegment) -> TrackSegment:
