@@ -66,6 +66,7 @@ def test_consent_is_asked_for_and_an_ambiguous_date_again(record, tmp_path):
         "reference": "form 9",
         "scope": "research",
         "expires": "2999-02-01",
+        "withdrawn": False,
     }
 
 
