@@ -8,7 +8,7 @@ ROLL_GAIN, THREE_QUARTER_LEAN_DEG = 2.5, 2.3
 """YuNet's landmarks follow a third of a head's roll, and lean by this much in a level three-quarter view."""
 PROFILE_PULL = 0.3
 """A profile's landmarks say little about its roll, so it is also drawn towards the picture's axes."""
-LEVEL_DEG, TRACKED_LEVEL_DEG = 0.25, 1.5
+LEVEL_DEG, TRACKED_LEVEL_DEG = 0.4, 1.5
 """The roll left in the window at which turning stops. A tracked face starts from its last roll, and needs less."""
 SURELY_UPRIGHT, TURNED_CONFIDENCE, WORTH_LEVELLING, TURNED_MARGIN = 0.91, 0.85, 0.8, 0.02
 """YuNet scores a clear face 0.93 upright, up to 0.90 upside down, and about 0.5 on its side."""

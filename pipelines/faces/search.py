@@ -83,8 +83,10 @@ def refine(
 ) -> Face | None:
     """A face with exact landmarks, whichever way up it lies. None if nothing is there after all."""
     found: list[Face] = []
+    roll_deg = roll_of(rough.landmarks)
+    start_deg = roll_deg + min(max((roll_deg + 45) % 90 - 45, -10), 10)  # it is at least twice as far from level
     for quarters in range(4):
-        angle_deg = roll_of(rough.landmarks) + 90 * quarters
+        angle_deg = start_deg + 90 * quarters
         least = thresholds.WORTH_LEVELLING if quarters else _WEAKEST
         if face := level(detector, picture, rough, angle_deg, within_deg, least):
             found.append(face)

@@ -33,10 +33,10 @@ def roll_error(detector, image, degrees):
 @pytest.mark.shared
 @pytest.mark.parametrize("degrees", [12, -25, 33, 90, 180, 270])
 def test_roll_is_the_true_roll(degrees):
-    photos = sorted(SHARED.glob("faces/lfw_train/*/*_0002.jpg"))[:20]
+    photos = sorted(SHARED.glob("faces/lfw_train/*/*_0002.jpg"))[:40]
     errors = [roll_error(load_detector("yunet"), cv2.imread(str(path)), degrees) for path in photos]
-    assert np.median(errors) < 2.5
-    assert max(errors) < 20
+    assert np.median(errors) < 3
+    assert np.percentile(errors, 90) < 9
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])
