@@ -10,7 +10,7 @@ from facemill.storage.commit import Draft
 from facemill.storage.decided import each_once, having, rejected_keys, with_rejections
 from facemill.storage.funnel import Funnel
 from facemill.storage.kinds import KINDS
-from facemill.storage.people.continuity import Faces
+from facemill.storage.people.continuity import TrackedSamples
 from facemill.storage.people.derive import derive
 from facemill.storage.rebuild import carry_over
 from facemill.storage.records import Source, is_frozen
@@ -72,7 +72,7 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     rows = rows.filter(pc.invert(is_in(rows, "tracklet_id", repeated)))
     seen = tracklets_of(rows, stack(observed, TRACKLETS))
     rebuilt = {id_: known[id_] for id_ in arriving.keys() & known.keys() if arriving[id_].outcome not in UNFINISHED}
-    carried = carry_over(draft, Faces(rows, seen), arriving, rebuilt, erased.scope.identities)
+    carried = carry_over(draft, TrackedSamples(rows, seen), arriving, rebuilt, erased.scope.identities)
     rows = carried.samples
     rows = rows.filter(pc.invert(is_in(rows, "identity_id", erased.scope.identities)))
     replaced = [id_ for id_ in arriving if id_ in known and known[id_].samples]

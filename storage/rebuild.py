@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from facemill.storage.commit import Draft
 from facemill.storage.decided import as_decided, having, mask_of, set_aside
 from facemill.storage.kinds import KINDS
-from facemill.storage.people.continuity import SAME_MOMENT_S, Faces, Match, carry_labels, face_ids, same_faces
+from facemill.storage.people.continuity import SAME_MOMENT_S, Match, TrackedSamples, carry_labels, face_ids, same_faces
 from facemill.storage.records import Source
 from facemill.storage.schema import DECIDED, TRACKLETS, is_in, mapped, with_column
 
@@ -26,7 +26,9 @@ class Carried:
     """All that arrive, with their labels."""
     marks: pa.Table = field(default_factory=lambda: _MARKS)
     """The keys of those that are rejected, once for each decision."""
-    placeholders: Faces = field(default_factory=lambda: Faces(DECIDED.empty_table(), TRACKLETS.empty_table()))
+    placeholders: TrackedSamples = field(
+        default_factory=lambda: TrackedSamples(DECIDED.empty_table(), TRACKLETS.empty_table())
+    )
     source_ids: Collection[str] = ()
     """The sources whose decided faces are replaced."""
     misfiled: Collection[str] = ()
@@ -48,7 +50,11 @@ class Carried:
 
 
 def carry_over(
-    draft: Draft, new: Faces, arriving: Mapping[str, Source], known: Mapping[str, Source], erased: Collection[str]
+    draft: Draft,
+    new: TrackedSamples,
+    arriving: Mapping[str, Source],
+    known: Mapping[str, Source],
+    erased: Collection[str],
 ) -> Carried:
     """`known` are the stored rows of the `arriving` sources that are built again. `erased` labels are not reused."""
     snapshot, corrections, rows = draft.snapshot, draft.snapshot.manifest.corrections, new.samples
@@ -68,9 +74,9 @@ def carry_over(
     tracklets = pa.concat_tables([snapshot.tracklets(None, ids), snapshot.decided_tracklets(ids)])
     again = is_in(rows, "source_id", ids)
     others, rows = rows.filter(pc.invert(again)), rows.filter(again)
-    match = _matched(Faces(rows, new.tracklets), Faces(old, tracklets), videos)
+    match = _matched(TrackedSamples(rows, new.tracklets), TrackedSamples(old, tracklets), videos)
     marks = _marks(rows, old, match)
-    placeholders = _placeholders(Faces(old, tracklets), rows, match, stated, snapshot.number)
+    placeholders = _placeholders(TrackedSamples(old, tracklets), rows, match, stated, snapshot.number)
 
     timed = mask_of(is_in(rows, "source_id", videos))
     taken = set(pc.list_flatten(snapshot.ledger(["identities"])["identities"]).to_pylist()) if videos else set()
@@ -93,13 +99,13 @@ def _filed(old: Source, new: Source) -> bool:
     return before == now if before and now else old.group == new.group
 
 
-def _matched(new: Faces, old: Faces, videos: Collection[str]) -> Match:
+def _matched(new: TrackedSamples, old: TrackedSamples, videos: Collection[str]) -> Match:
     """A still shows one face, wherever a detector puts its box."""
     timed = mask_of(is_in(new.samples, "source_id", videos))
     rows = pc.index_in(new.samples["source_id"], old.samples["source_id"].combine_chunks()).fill_null(-1)
     match = Match(np.array(rows, np.int64), np.zeros(len(timed)))
     if timed.any():
-        match.row[timed], match.gap_s[timed] = same_faces(Faces(new.samples.filter(timed), new.tracklets), old)
+        match.row[timed], match.gap_s[timed] = same_faces(TrackedSamples(new.samples.filter(timed), new.tracklets), old)
     return match
 
 
@@ -132,7 +138,9 @@ def _marks(new: pa.Table, old: pa.Table, match: Match) -> pa.Table:
     return _distinct(every).sort_by([("key", "ascending"), ("decision", "ascending")])
 
 
-def _placeholders(old: Faces, new: pa.Table, match: Match, stated: Collection[str], snapshot: int) -> Faces:
+def _placeholders(
+    old: TrackedSamples, new: pa.Table, match: Match, stated: Collection[str], snapshot: int
+) -> TrackedSamples:
     """The old faces that decisions are about, and that the new build has nothing in place of."""
     rows, hit = old.samples, match.row >= 0
     whole = pc.or_(is_in(rows, "extent", [*_WHOLE_TRACKS, "label", ""]), _has_lost_its_track(rows, rows))
@@ -154,7 +162,7 @@ def _placeholders(old: Faces, new: pa.Table, match: Match, stated: Collection[st
     tracks = with_column(tracks, "tracklet_id", rows["tracklet_id"])
     for name, shift_s in (("start_s", -SAME_MOMENT_S), ("end_s", SAME_MOMENT_S)):
         tracks = with_column(tracks, name, pc.if_else(alone, pc.add(rows["time_s"], shift_s), tracks[name]))
-    return Faces(with_column(rows, "file", pa.repeat("", len(rows))), tracks)
+    return TrackedSamples(with_column(rows, "file", pa.repeat("", len(rows))), tracks)
 
 
 def _has_lost_its_track(rows: pa.Table, old: pa.Table) -> pa.ChunkedArray:

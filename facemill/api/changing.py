@@ -48,9 +48,12 @@ def reject(
     All that any option names goes. Options other than --where may be repeated.
     """
     from facemill.storage.dataset import Dataset
-    from facemill.storage.steward.requests import Request, plan_rejection
+    from facemill.storage.steward.requests import NamedFaces, plan_rejection
 
-    head, request = Dataset(dataset).snapshot(), Request(listed(source), listed(person), listed(tracklet), where or "")
+    head, request = (
+        Dataset(dataset).snapshot(),
+        NamedFaces(listed(source), listed(person), listed(tracklet), where or ""),
+    )
     on_plan(plan := plan_rejection(head, request, acting_as(by), why))
     return _carried_out(head.dataset, plan, acting_as(by), dry_run)
 
@@ -73,9 +76,12 @@ def restore(
 ) -> "DecisionReport":
     """Bring back rejected faces, or take back a decision. What was erased or has lost its consent never returns."""
     from facemill.storage.dataset import Dataset
-    from facemill.storage.steward.requests import Request, plan_restoring
+    from facemill.storage.steward.requests import NamedFaces, plan_restoring
 
-    head, request = Dataset(dataset).snapshot(), Request(listed(source), listed(person), listed(tracklet), where or "")
+    head, request = (
+        Dataset(dataset).snapshot(),
+        NamedFaces(listed(source), listed(person), listed(tracklet), where or ""),
+    )
     numbers = [str(number) for number in ([decision] if isinstance(decision, int | str) else decision or ())]
     on_plan(plan := plan_restoring(head, request, numbers, acting_as(by), why))
     return _carried_out(head.dataset, plan, acting_as(by), dry_run)

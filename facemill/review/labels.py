@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from facemill.storage.dataset import Snapshot
 
 
-class Labels:
+class JoinedLabels:
     def __init__(self, snapshot: Snapshot) -> None:
         rows = snapshot.tracklets(["source_id", "local_id", "identity_id"])
         own = pc.equal(rows["local_id"], rows["identity_id"])

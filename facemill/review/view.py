@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from facemill.common.errors import DamagedError, UsageError
 from facemill.review.changes import Changes, compare
 from facemill.review.index import PeopleIndex, ShardSummary
-from facemill.review.labels import Labels
+from facemill.review.labels import JoinedLabels
 from facemill.review.lazy import Lazy
 from facemill.review.listing import PeopleList
 from facemill.review.sheets import Row, sheet, strip
@@ -35,7 +35,7 @@ class SnapshotView:
         known: dict[str, ShardSummary] = earlier.index().summaries if earlier and earlier.index.made else {}
         self.index: Lazy[PeopleIndex] = Lazy(lambda: PeopleIndex(snapshot, known, self.permission))
         self.sources = Lazy(lambda: SourceList(snapshot, self.permission))
-        self.labels = Lazy(lambda: Labels(snapshot))
+        self.labels = Lazy(lambda: JoinedLabels(snapshot))
         self.approved_before = Lazy(lambda: last_approved(snapshot.dataset, before=snapshot.number))
         self.changes = Lazy(self._changes)
         self.people = PeopleList(self)

@@ -24,7 +24,7 @@ _SLACK_S = 1e-3
 _TRACK_COLUMNS = ("tracklet_id", "start_s", "end_s", "vector", "embedder", "same_person_cosine")
 
 
-class Faces(NamedTuple):
+class TrackedSamples(NamedTuple):
     """Samples, and a table with the span of each of their tracklets and perhaps its vector."""
 
     samples: pa.Table
@@ -58,7 +58,7 @@ class _Track:
         return np.stack([np.interp(times, self.times, side) for side in self.boxes.T], axis=1)
 
 
-def same_faces(new: Faces, old: Faces) -> Match:
+def same_faces(new: TrackedSamples, old: TrackedSamples) -> Match:
     """Tracks are matched by the IoU of their interpolated boxes, or by their vectors, where their times overlap."""
     match = Match(np.full(len(new.samples), -1), np.full(len(new.samples), np.inf))
     earlier = _tracks(old)
@@ -123,7 +123,7 @@ def one_label_each(samples: pa.Table) -> pa.ChunkedArray:
     return pc.if_else(pc.equal(labels, first), ids, pc.binary_join_element_wise(ids, number, "-"))
 
 
-def _tracks(faces: Faces) -> dict[str, list[_Track]]:
+def _tracks(faces: TrackedSamples) -> dict[str, list[_Track]]:
     """By source."""
     samples, found = faces.samples, defaultdict(list)
     if not samples.num_rows:

@@ -13,7 +13,7 @@ from facemill.common.errors import FacemillError
 from facemill.storage.dataset import Snapshot
 from facemill.storage.decided import as_decided, mask_of
 from facemill.storage.kinds import KINDS
-from facemill.storage.people.continuity import Faces
+from facemill.storage.people.continuity import TrackedSamples
 from facemill.storage.schema import LOCATED, is_in, read_table, with_column
 from facemill.storage.steward.decisions import Decision
 from facemill.storage.steward.erased import load_erased
@@ -99,7 +99,7 @@ class Pool:
         own, group = self.where("source_id", decision.recipes), np.full(len(self.rows), -1)
         if seen is None or not seen.num_rows or not own.any():
             return Found(group, pa.repeat("", len(group)), decision.samples)
-        found = find_again(seen, Faces(self.rows.filter(own), self.tracklets), rebuilt)
+        found = find_again(seen, TrackedSamples(self.rows.filter(own), self.tracklets), rebuilt)
         group[own] = found.group
         return Found(group, found.extent.take((own.cumsum() - 1).clip(0)), found.missing)
 

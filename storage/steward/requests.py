@@ -31,7 +31,7 @@ from facemill.storage.steward.seen import described
 
 
 @dataclass(frozen=True)
-class Request:
+class NamedFaces:
     sources: Sequence[str] = ()
     """By id, path or URL."""
     people: Sequence[str] = ()
@@ -60,7 +60,7 @@ class DecisionPlan:
         return sum(row[2] for row in self.rows)
 
 
-def plan_rejection(head: Snapshot, request: Request, who: str, why: str = "") -> DecisionPlan:
+def plan_rejection(head: Snapshot, request: NamedFaces, who: str, why: str = "") -> DecisionPlan:
     """What is rejected already is left out, so that the same request can be made twice."""
     if not request:
         raise UsageError("Say what to reject, with --source, --person, --tracklet or --where.")
@@ -77,7 +77,9 @@ def plan_rejection(head: Snapshot, request: Request, who: str, why: str = "") ->
     return _planned(head, proposals)
 
 
-def plan_restoring(head: Snapshot, request: Request, numbers: Sequence[str], who: str, why: str = "") -> DecisionPlan:
+def plan_restoring(
+    head: Snapshot, request: NamedFaces, numbers: Sequence[str], who: str, why: str = ""
+) -> DecisionPlan:
     if not (request or numbers):
         raise UsageError("Say what to restore, with --source, --person, --tracklet, --where or --decision.")
     if wrong := [number for number in numbers if not number.isdecimal()]:
@@ -91,7 +93,7 @@ def plan_restoring(head: Snapshot, request: Request, numbers: Sequence[str], who
     return _planned(head, proposals, undone)
 
 
-def _restoring(head: Snapshot, request: Request, who: str, why: str) -> list[Proposal]:
+def _restoring(head: Snapshot, request: NamedFaces, who: str, why: str) -> list[Proposal]:
     """A source, person or tracklet that was rejected as such gets back what that took. If not, all that it has lost."""
     sources, people = find_sources(head, request.sources), find_people(head, request.people)
     pinned = head.ledger(["source_id", "pinned"]).filter(pc.field("pinned"))["source_id"].to_pylist()

@@ -20,7 +20,7 @@ from facemill.common.errors import DamagedError, UsageError
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.decided import having, mask_of
 from facemill.storage.layout import own_files
-from facemill.storage.people.continuity import SAME_MOMENT_S, Faces, face_ids, same_faces
+from facemill.storage.people.continuity import SAME_MOMENT_S, TrackedSamples, face_ids, same_faces
 from facemill.storage.schema import LOCATED, is_in, read_table, stack, write_table
 from facemill.storage.steward.erased import ErasureScope
 
@@ -70,7 +70,7 @@ def described(snapshot: Snapshot, rows: pa.Table, group: object, extent: object)
     return pa.table({name: rows[name] for name in COLUMNS} | added)
 
 
-def find_again(seen: pa.Table, now: Faces, rebuilt: Collection[str]) -> Found:
+def find_again(seen: pa.Table, now: TrackedSamples, rebuilt: Collection[str]) -> Found:
     """Which of the samples `now` a decision is about. Ids count only in sources that are as its author saw them."""
     rows, chosen = now.samples, pc.greater_equal(seen["group"], 0)
     lost = pc.and_not(chosen, pc.is_in(_sample_ids(seen), pc.unique(_sample_ids(rows))))
@@ -80,7 +80,7 @@ def find_again(seen: pa.Table, now: Faces, rebuilt: Collection[str]) -> Found:
     on_track = pc.index_in(rows["tracklet_id"], seen["tracklet_id"].combine_chunks())
     places, near = np.array(pc.coalesce(same, on_track).fill_null(-1), np.int64), mask_of(pc.is_valid(same))
     if (moved := mask_of(is_in(rows, "source_id", changed))).any():
-        match = same_faces(Faces(rows.filter(moved), now.tracklets), Faces(seen, seen))
+        match = same_faces(TrackedSamples(rows.filter(moved), now.tracklets), TrackedSamples(seen, seen))
         places[moved], near[moved] = match.row, match.gap_s <= SAME_MOMENT_S
 
     single = pc.equal(seen["extent"], "sample")
@@ -115,7 +115,7 @@ def save_seen(dataset: Dataset, seen: pa.Table) -> str:
 def purge_seen(head: Snapshot, scope: ErasureScope) -> None:
     """Take an erasure's faces out of the table of every decision. Of a trimmed source, those stay that it still has."""
     store, ids = head.dataset.store, pa.array(list(scope.sources | scope.trimmed), pa.string())
-    left = cache(lambda: Faces(head.samples_of(scope.trimmed), head.tracklets(None, scope.trimmed)))
+    left = cache(lambda: TrackedSamples(head.samples_of(scope.trimmed), head.tracklets(None, scope.trimmed)))
     for path in (path for path in own_files(store, "decisions") if path.endswith(".parquet")):
         with suppress(DamagedError):
             if not pc.any(pc.is_in(read_table(store, path, ["source_id"])[0], ids)).as_py():
@@ -125,7 +125,7 @@ def purge_seen(head: Snapshot, scope: ErasureScope) -> None:
                 pc.or_(is_in(rows, "source_id", scope.sources), is_in(rows, "identity_id", scope.identities))
             )
             if (trimmed := mask_of(is_in(rows, "source_id", scope.trimmed))).any():
-                gone[trimmed] |= same_faces(Faces(rows.filter(trimmed), rows), left()).row < 0
+                gone[trimmed] |= same_faces(TrackedSamples(rows.filter(trimmed), rows), left()).row < 0
             if gone.any():
                 write_table(store, path, rows.filter(~gone))
 
