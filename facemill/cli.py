@@ -93,3 +93,5 @@ def main() -> None:
             raise
         warn("Error: memory or threads ran out. Finished work is kept. Raise `ulimit`, or use fewer --workers.", "red")
         sys.exit(1)
+    finally:
+        gc.freeze()  # or the interpreter walks every object again as it ends

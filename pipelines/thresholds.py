@@ -8,7 +8,7 @@ ROLL_GAIN, THREE_QUARTER_LEAN_DEG = 2.5, 2.3
 """YuNet's landmarks follow a third of a head's roll, and lean by this much in a level three-quarter view."""
 PROFILE_PULL = 0.3
 """A profile's landmarks say little about its roll, so it is also drawn towards the picture's axes."""
-LEVEL_DEG, TRACKED_LEVEL_DEG = 0.4, 1.5
+LEVEL_DEG, TRACKED_LEVEL_DEG = 0.4, 0.8
 """The roll left in the window at which turning stops. A tracked face starts from its last roll, and needs less."""
 SURELY_UPRIGHT, TURNED_CONFIDENCE, WORTH_LEVELLING, TURNED_MARGIN = 0.91, 0.85, 0.8, 0.02
 """YuNet scores a clear face 0.93 upright, up to 0.90 upside down, and about 0.5 on its side."""
@@ -54,8 +54,8 @@ REGION_OVERLAP = 0.75
 """A box that overlaps the last by this much differs only by the detector's jitter."""
 JUMP_NCC, STEADY_NCC = 0.45, 0.58
 """99% of strangers stay under the first in LFW, and under the second before one backdrop, in ORL."""
-FAMILIAR_NCC, SAME_HEAD_NCC = 0.72, 0.8
-"""Strangers hardly ever reach these: from the first a head is not embedded again, and the second ends the matching."""
+FAMILIAR_NCC, SAME_HEAD_NCC = 0.75, 0.8
+"""No stranger there reaches 0.65: from the first a head is not embedded again, and the second ends the matching."""
 FROZEN_NCC = 0.95
 """Five real steps in six stay under this, and a repeated picture hardly ever."""
 
@@ -98,8 +98,8 @@ WELL_LIT, MOSTLY_SHOWN = 0.2, 0.7
 # Identify. Cosines are SFace's, and are rescaled for another embedder. [identity]
 PROFILE_DEG, PROFILE_VIEW = (30, 60), 0.5
 """Between these yaws a face goes from frontal to profile, and past this share of the way it counts as one."""
-FRONTAL_PAIR, MIXED_PAIR, PROFILE_PAIR = (0.48, 0.04), (0.46, 0.09), (0.64, 0.1)
-"""The cosine that one person needs, and how far context moves it. One stranger in 1,000 reaches 0.43, 0.39 and 0.6."""
+FRONTAL_PAIR, MIXED_PAIR, PROFILE_PAIR = (0.465, 0.01), (0.46, 0.09), (0.64, 0.1)
+"""The cosine that one person needs, and how far context moves it. One stranger in 1,000 reaches 0.41, 0.38, 0.58."""
 CLOTHES_COSINE, CAMERA_COSINE, CAMERA_WEIGHT = (0.45, 0.9), (0.7, 0.9), 0.25
 """From other clothes to the same, from another camera angle to the same, and the angle's share of the context."""
 

@@ -106,6 +106,7 @@ def level(
     """Turn the window from `angle_deg` until the face in it is level. None if its confidence starts below `least`.
 
     The gain falls after each overshoot (Kesten's rule), so it also settles with landmarks that follow all of the roll.
+    It falls for the last step too, which is mostly noise.
     """
     gain, last_deg, levelled, axis_deg = thresholds.ROLL_GAIN, 0.0, None, 90 * round(angle_deg / 90)
     for _ in range(_ROLL_PASSES):
@@ -115,7 +116,7 @@ def level(
         yaw = math.radians(pose.yaw_deg)
         left_deg = (pose.roll_deg - angle_deg + 180) % 360 - 180 - thresholds.THREE_QUARTER_LEAN_DEG * math.sin(2 * yaw)
         left_deg -= thresholds.PROFILE_PULL * math.sin(yaw) ** 6 * (angle_deg - axis_deg)
-        gain = max(gain / 2, 1) if left_deg * last_deg < 0 else gain
+        gain = max(gain / 2, 1) if left_deg * last_deg < 0 or abs(left_deg) < within_deg else gain
         angle_deg, last_deg = angle_deg + gain * left_deg, left_deg
         turned = seen.turned(angle_deg - pose.roll_deg, complex(*seen.landmarks.mean(axis=0)))
         levelled = Face(seen.box_xyxy, turned.landmarks, seen.confidence)

@@ -78,7 +78,9 @@ def search(
     frame.too_small = [face for face in new if face not in large and face.confidence >= settings.weak_confidence]
     funnel.drop("detections", TOO_SMALL, "video.min_face_px", len(frame.too_small))
     confirm = partial(redetect, detector, frame.picture, min_confidence=settings.weak_confidence, side_px=_FOLLOWING_PX)
-    return [face for face in large if face.confidence >= settings.weak_confidence or confirm(face, 0)]
+    return [
+        face for face in large if face.confidence >= settings.sure_confidence or confirm(face, roll_of(face.landmarks))
+    ]
 
 
 def _follow(detector: Detector, known: _Known, frame: SampledFrame, settings: VideoSettings) -> _Known:

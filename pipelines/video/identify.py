@@ -47,10 +47,7 @@ class Describer:
         self.threshold = self._embedder.threshold if self._embedder else 0
         self._seen: deque[tuple[Head, Floats]] = deque(maxlen=_RECALLED)
 
-    def recall(self, head: Head, *, unbroken: bool = False) -> Floats | None:
-        """`unbroken` says that the head was followed smoothly from the last one described, so less likeness will do."""
-        if unbroken and self._seen and ncc(self._seen[0][0], head) >= thresholds.STEADY_NCC:
-            return self._seen[0][1]
+    def recall(self, head: Head) -> Floats | None:
         nearest = sorted(self._seen, key=lambda seen: -float(seen[0].pattern @ head.pattern))[:_TRIED]
         return next((known for seen, known in nearest if ncc(seen, head) >= thresholds.FAMILIAR_NCC), None)
 

@@ -15,7 +15,7 @@ from facemill.pipelines.video.settings import VideoSettings
 
 Ints = npt.NDArray[np.int_]
 
-CHUNK_S, SURVEY_CHUNK_S = (6, 90), (60, 600)  # the least and the most that a worker takes at once
+CHUNK_S, SURVEY_CHUNK_S = (10, 90), (60, 600)  # the least and the most that a worker takes at once
 
 
 def is_worth_a_survey(gops: list[Gop], settings: VideoSettings) -> bool:

@@ -71,5 +71,5 @@ def scan(video: Video, recipe: Recipe, source_id: str, chunk: Chunk) -> Scan:
     detections = (noted(*each) for each in detect(frames, detector, settings, result.funnel))
     steps = track(detections, settings, result.funnel)
     for each, selection in select(steps, detector, recipe, source_id, chunk, result.funnel):
-        result.segments += segments_of(each, selection, settings, result.funnel)
+        result.segments += segments_of(each, selection, settings, warm_up(recipe.models), result.funnel)
     return replace(result, fingerprint=fingerprinter.hashes, damaged_s=decoder.damaged_s)

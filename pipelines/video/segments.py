@@ -20,8 +20,10 @@ from facemill.storage.funnel import Funnel
 _MOTION_PAIRS = 7
 
 
-def segments_of(track: Track, selection: Selection, settings: VideoSettings, funnel: Funnel) -> list[TrackSegment]:
-    points, threshold = track.points, selection.describer.threshold
+def segments_of(
+    track: Track, selection: Selection, settings: VideoSettings, threshold: float, funnel: Funnel
+) -> list[TrackSegment]:
+    points = track.points
     blends = [point.time_s for point in points if point.blended]
     frames = [f for f in selection.frames if all(abs(f.time_s - at_s) >= thresholds.BLEND_REACH_S for at_s in blends)]
     borders: list[int] = []

@@ -11,9 +11,10 @@ from facemill.pipelines import thresholds
 from facemill.pipelines.faces import filters
 from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.detectors import Detector
+from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.search import level
-from facemill.pipelines.video.heads import region_around
+from facemill.pipelines.video.heads import Head, ncc, region_around
 from facemill.pipelines.video.identify import Describer
 from facemill.pipelines.video.recipe import Recipe
 from facemill.pipelines.video.records import TOO_SMALL, Chunk, SelectedFrame
@@ -30,8 +31,7 @@ class Selection:
 
     window_start_s: float
     roll_deg: float
-    describer: Describer
-    embedded: tuple[int, float] = (0, 0)  # the point after the last that was embedded, and that one's yaw
+    described: tuple[int, float, Head, Floats] | None = None  # the last frame that was: its end in points, and yaw
     frames: list[SelectedFrame] = field(default_factory=list)
     rejection: tuple[str, str] | None = None
     candidates: list[tuple[float, int, SampledFrame]] = field(default_factory=list)
@@ -47,6 +47,7 @@ def select(
         chunk.gops[0].start_s,
         chunk.gops[-1].end_s,
     )
+    describer = Describer(recipe.models)
     checks: dict[str, filters.Filter] = {
         "video.min_face_px": filters.min_size(settings.min_face_px, TOO_SMALL),
         "video.max_outside": filters.max_outside(settings.max_outside),
@@ -63,14 +64,10 @@ def select(
             face = CandidateFace(frame.picture, found, recipe.crops, source_id=source_id, time_s=frame.time_s)
             if not (drop := recipe.plugins.first_drop(face, checks)):
                 samples, head = recipe.plugins.samples(face), frame.head(region_around(found))
-                since, yaw_deg = selection.embedded
-                turned = abs(samples[0].yaw_deg - yaw_deg) > thresholds.NEW_VIEW_DEG
-                unbroken = not (
-                    turned or any(p.blended or p.ncc < thresholds.STEADY_NCC for p in track.points[since : index + 1])
-                )
-                if (descriptor := selection.describer.recall(head, unbroken=unbroken)) is None:
-                    descriptor = selection.describer.describe(head, face.template_bgr, frame.overview, found)
-                    selection.embedded = index + 1, samples[0].yaw_deg
+                if (descriptor := _carried(selection, track.points[: index + 1], head, samples[0].yaw_deg)) is None:
+                    if (descriptor := describer.recall(head)) is None:
+                        descriptor = describer.describe(head, face.template_bgr, frame.overview, found)
+                    selection.described = index + 1, samples[0].yaw_deg, head, descriptor
                 selection.frames.append(SelectedFrame(frame.time_s, head.luma, descriptor, samples))
                 selection.roll_deg = samples[0].roll_deg
                 return
@@ -79,7 +76,7 @@ def select(
             funnel.drop("frames", *drop)
 
     def begin(track: Track) -> Selection:
-        return Selection(track.points[-1].time_s, roll_of(track.points[0].face.landmarks), Describer(recipe.models))
+        return Selection(track.points[-1].time_s, roll_of(track.points[0].face.landmarks))
 
     selections: dict[Track, Selection] = {}
     for around, extended, ended in steps:
@@ -101,6 +98,16 @@ def select(
                 merit = _merit(track.points[-1], settings.min_face_px) * (1 if around.is_whole else 0.1)
                 ranked = [*selection.candidates, (merit, len(track.points) - 1, around.frame)]
                 selection.candidates = sorted(ranked, key=lambda each: -each[0])[:_TRIES]
+
+
+def _carried(selection: Selection, points: list[TrackPoint], head: Head, yaw_deg: float) -> Floats | None:
+    """The last descriptor, if the head was followed smoothly since, and has neither turned nor changed much."""
+    if not selection.described:
+        return None
+    since, last_yaw_deg, last_head, descriptor = selection.described
+    smooth = not any(point.blended or point.ncc < thresholds.STEADY_NCC for point in points[since:])
+    alike = abs(yaw_deg - last_yaw_deg) <= thresholds.NEW_VIEW_DEG and ncc(last_head, head) >= thresholds.STEADY_NCC
+    return descriptor if smooth and alike else None
 
 
 def _merit(point: TrackPoint, min_face_px: float) -> float:

@@ -90,13 +90,14 @@ class TrackletJoiner:
         return ("a still picture", "video.min_motion") if liveliness(tracklet.motions) < settings.min_motion else None
 
     def _without_copies(self, tracklet: TrackSegment) -> TrackSegment:
-        """A freeze-frame or a loop repeats a picture. Each frame is registered with the earlier one most like it."""
-        frames, kept = tracklet.frames, [0]
-        patterns = np.array([Head(frame.head).pattern for frame in frames])
-        for index in range(1, len(frames)):
-            nearest = kept[int((alike := patterns[kept] @ patterns[index]).argmax())]
-            may_be_copy = self._settings.min_motion and alike.max() >= thresholds.JUMP_NCC
-            if not (may_be_copy and motion(frames[nearest].head, frames[index].head) < self._settings.min_motion):
+        """A freeze-frame or a loop repeats a picture. A frame is registered with the last and the most alike."""
+        frames, kept, least = tracklet.frames, [0], self._settings.min_motion
+        heads = [Head(frame.head) for frame in frames]
+        patterns = np.array([head.pattern for head in heads])
+        for index, head in list(enumerate(heads))[1:]:
+            earlier = (heads[at] for at in {kept[-1], kept[int((patterns[kept] @ patterns[index]).argmax())]})
+            alike = (other for other in earlier if least and ncc(other, head) >= thresholds.STEADY_NCC)
+            if not any(motion(other.luma, head.luma) < least for other in alike):
                 kept.append(index)
         self.funnel.drop("frames", "a copy of another", "video.min_motion", len(frames) - len(kept))
         tracklet.frames = [frames[index] for index in kept]

@@ -39,8 +39,9 @@ def assert_like(result, plain):
     assert (result.sources[0].width, result.sources[0].height) == (640, 360)
     assert len(result.rows) == len(plain.rows) == 2
     assert np.allclose(result.rows[0]["box_xyxy"], plain.rows[0]["box_xyxy"], atol=15)
-    crops = (cv2.resize(r.images()[0], (14, 14), interpolation=cv2.INTER_AREA).astype(int) for r in (result, plain))
-    assert np.abs(np.subtract(*crops)).mean() < 16
+    assert abs(result.rows[0]["roll_deg"]) < 15
+    colours = (np.mean(r.images()[0][36:104, 26:86], axis=(0, 1)) for r in (result, plain))
+    assert np.abs(np.subtract(*colours)).max() < 10
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])
