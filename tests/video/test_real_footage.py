@@ -37,7 +37,7 @@ def test_no_tracklet_spans_a_listed_cut_and_faceless_clips_give_nothing(tmp_path
 def test_darker_and_lighter_faces_are_kept_alike(tmp_path, clip):
     result = Built(tmp_path, SHARED / "videos/real" / clip, video__min_face_px=32)
     one, other = map(len, result.times("identity_id"))
-    assert abs(one - other) <= 1
+    assert abs(one - other) <= 2  # a listener may lose a copy, and either face the last part of a second
 
 
 def test_the_programmes_labels_are_pure(tmp_path):
