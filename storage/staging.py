@@ -91,7 +91,8 @@ class Stage:
         """Seal the work. Rows of a source that is not in `sources` are variants of samples already committed."""
         dataset, misses = self._dataset, 0
         while True:
-            folder, erased = f"staging/{self._job_id}-{uuid.uuid4().hex[:12]}", load_erased(dataset)
+            erased = load_erased(dataset)
+            folder = f"staging/{self._job_id}-{erased.version}{uuid.uuid4().hex[:6]}"
             try:
                 staged = self._seal(folder, erased, sources, rows, funnel or Funnel(), tracklets)
                 # An erasure that began meanwhile may have taken a part of the folder, or come too early to see it.
@@ -183,6 +184,11 @@ def waiting(dataset: Dataset) -> list[Staged]:
             with suppress(FileNotFoundError):  # its own run has just committed it
                 found.append(Staged.model_validate_json(dataset.store.read(path)))
     return found
+
+
+def screened_by(folder: str, erased: Erased) -> bool:
+    """Whether the job that writes `folder` knew all of `erased`, and so left it out."""
+    return folder.rpartition("-")[2].startswith(erased.version)
 
 
 def discard(dataset: Dataset, job_ids: Collection[str], folders: Collection[str]) -> None:

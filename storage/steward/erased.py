@@ -68,6 +68,11 @@ class Erased:
 
     scope: ErasureScope
 
+    @property
+    def version(self) -> str:
+        """Six hexadecimal digits that change whenever more is erased."""
+        return f"{sum(len(members) for _, members in self.scope) % 16**6:06x}"
+
     def denies_name(self, kind: str, name: str) -> bool:
         return name_hash(kind, name) in self.scope.denylist
 

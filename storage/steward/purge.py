@@ -11,8 +11,8 @@ from facemill.storage.layout import DATA_FILE, DATA_FOLDERS, STAGED_FILE, is_own
 from facemill.storage.records import File
 from facemill.storage.schema import is_in, read_table
 from facemill.storage.splits import link_copies
-from facemill.storage.staging import Staged, discard, waiting
-from facemill.storage.steward.erased import Erased, ErasureScope, hashes_of
+from facemill.storage.staging import Staged, discard, screened_by, waiting
+from facemill.storage.steward.erased import Erased, ErasureScope, hashes_of, load_erased
 
 _HASH = re.compile(r"[0-9a-f]{16}")
 
@@ -60,10 +60,12 @@ def purge_names(clean: Snapshot, scope: ErasureScope) -> None:
 def purge_staging(head: Snapshot, scope: ErasureScope) -> set[str]:
     """Remove all staged work but what is sealed and known to be of others. Returns the sources of what was sealed.
 
-    Unsealed work does not say whom it holds. A job that is still sealing it writes it again.
+    Unsealed work does not say whom it holds, so it goes unless its job knew of the erasure. A job that did not know
+    finds out when it has sealed the work, and writes it again.
     """
-    dataset = head.dataset
-    folders = {match[1] for match in map(STAGED_FILE.fullmatch, dataset.store.sizes("staging")) if match}
+    dataset, erased = head.dataset, load_erased(head.dataset)
+    matches = filter(None, map(STAGED_FILE.fullmatch, dataset.store.sizes("staging")))
+    folders = {match[1] for match in matches if not screened_by(match[1], erased)}
     sealed = waiting(dataset)
     reached = [result for result in sealed if _brings(head, result, scope) or _has_rows(dataset, result, scope)]
     discard(dataset, (), folders - {result.folder for result in sealed} | {result.folder for result in reached})

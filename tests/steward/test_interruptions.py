@@ -12,7 +12,7 @@ from facemill.storage.staging import waiting
 from facemill.storage.steward.apply import apply_decisions
 from facemill.storage.steward.approvals import approvals, approve
 from facemill.storage.steward.decisions import decide, pending
-from facemill.storage.steward.erase import purge_again, receipts
+from facemill.storage.steward.erase import finish_erasures, purge_again, receipts
 from facemill.storage.steward.erased import unfinished
 from facemill.storage.steward.gc import collect
 from facemill.storage.steward.retention import enforce_retention
@@ -30,6 +30,7 @@ from tests.steward.support import (
     fingerprint,
     interrupted,
     keys,
+    leave_unsealed,
     picture,
     stage,
     stage_variants,
@@ -167,6 +168,19 @@ def test_a_build_holds_against_an_erasure_beside_it(fresh):
         assert set(column(copy, "source_id").values()) == {B, "e" * 16}
         assert traces(copy, OF_A | {face.key for face in faces(C)}, ["lovelace"]) == [], writes[moment]
         assert verify(copy.head(), 1) == []
+
+
+def test_an_erasure_leaves_a_job_that_began_to_seal_after_its_order(fresh):
+    """Such a job has no reason to write its work again, so it would be lost."""
+    copy = fresh()
+    leave_unsealed(copy, C)
+    earlier = copy.store.sizes("staging")
+    with interrupted(kill_at=1):
+        erase_now(copy, sources=[A])
+    leave_unsealed(copy, "e" * 16)
+    later = copy.store.sizes("staging").keys() - earlier.keys()
+    finish_erasures(copy)
+    assert earlier and later and copy.store.sizes("staging").keys() == later
 
 
 def test_a_build_survives_a_clean_up_beside_it(fresh):
