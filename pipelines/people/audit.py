@@ -6,6 +6,7 @@ from itertools import chain
 import cv2
 import numpy as np
 import pyarrow as pa
+from cv2.typing import MatLike
 from pydantic import BaseModel
 
 from facemill.common.errors import FacemillError
@@ -24,8 +25,8 @@ from facemill.storage.shards import read_images
 # SFace's cosines, from its threshold of 0.363. `python -m benchmarks.linking` measures what they find.
 _STRAY_BELOW = -0.07
 _DUPLICATE_ABOVE = 0.45
-_DUPLICATE_CORRELATION = 0.97
-"""Of two aligned crops' pixels, at 32 px."""
+_DUPLICATE_CORRELATION = 0.985
+"""Of two registered crops' pixels, at 32 px. On ORL, 95% of recompressed copies reach it, and 2% of other photos."""
 
 
 class AuditedPicture(BaseModel):
@@ -185,9 +186,7 @@ class _Auditor:
             small[row] = cv2.resize(grey, (32, 32), interpolation=cv2.INTER_AREA)
         found = []
         for a, b, _ in pairs:
-            if (
-                correlation := float(cv2.matchTemplate(small[a], small[b], cv2.TM_CCOEFF_NORMED)[0, 0])
-            ) >= _DUPLICATE_CORRELATION:
+            if (correlation := _registered_correlation(small[a], small[b])) >= _DUPLICATE_CORRELATION:
                 pictures = [self._picture(a), self._picture(b)]
                 found.append(
                     NearDuplicate(keys=[p.key for p in pictures], correlation=round(correlation, 3), pictures=pictures)
@@ -226,3 +225,14 @@ def _once(first: Indices, second: Indices, cosines: np.ndarray) -> list[tuple[in
         for a, b, c in zip(first.tolist(), second.tolist(), cosines.tolist(), strict=True)
     }
     return sorted(((*pair, cosine) for pair, cosine in pairs.items()), key=lambda found: (-found[2], found))
+
+
+def _registered_correlation(first: MatLike, second: MatLike, margin_px: int = 4) -> float:
+    """Two copies of a picture get slightly different landmarks, so their crops are registered by an affine map."""
+    middle = first[margin_px:-margin_px, margin_px:-margin_px].copy()
+    start = np.array([[1, 0, margin_px], [0, 1, margin_px]], np.float32)
+    criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-4)
+    try:
+        return cv2.findTransformECC(middle, second, start, cv2.MOTION_AFFINE, criteria, np.ones_like(second), 1)[0]
+    except cv2.error:  # it does not converge on unlike pictures
+        return 0.0
