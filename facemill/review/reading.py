@@ -84,7 +84,7 @@ class Reading:
         return Response(section(self.view(request.snapshot), name).encode(), HTML)
 
     def progress(self, request: requests.PageRequest) -> Response:
-        return Response(progress_card(self.view(request.snapshot), self.marks.digests()).encode(), HTML)
+        return Response(progress_card(self.view(request.snapshot), self.marks.digests(fresh=True)).encode(), HTML)
 
     def state(self, request: requests.PageRequest) -> Response:
         return self._state(request.snapshot)

@@ -18,9 +18,9 @@ class CheckedMarks:
         self._store, self._listed_at = dataset.store, -float("inf")
         self._digests: frozenset[int] = frozenset()
 
-    def digests(self) -> frozenset[int]:
-        """Another steward's marks show within a few seconds."""
-        if time.monotonic() - self._listed_at > _FRESH_S:
+    def digests(self, fresh: bool = False) -> frozenset[int]:
+        """Another steward's marks show within a few seconds, or at once if `fresh`."""
+        if fresh or time.monotonic() - self._listed_at > _FRESH_S:
             paths = [path for path in own_files(self._store, "checked") if path.endswith(".json")]
             self._digests = frozenset(int(path.removeprefix("checked/").removesuffix(".json"), 16) for path in paths)
             self._listed_at = time.monotonic()
