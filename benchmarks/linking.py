@@ -113,6 +113,7 @@ def faces(work: Path, seeds: int = 3) -> None:
     groups = dict(list(csv.reader((SHARED / "faces/london/groups.tsv").read_text().splitlines(), delimiter="\t"))[1:])
     print(f"| set | people | sources | wrong joins | pairs of sources missed | labels a person |\n{'|---' * 6}|")
     for name in SETS:
+        shutil.rmtree(work / name, ignore_errors=True)  # an import would keep an earlier version's crops
         totals: dict[str, Counter[str]] = defaultdict(Counter)
         for seed in range(seeds):
             tracklets, ledger, people = dealt(work, name, seed)
