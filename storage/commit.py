@@ -5,10 +5,12 @@ number that it does not list can never become part of the dataset, so it is safe
 """
 
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from itertools import count, groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,12 +22,15 @@ from facemill.storage.layout import DATA_FILE, DATA_FOLDERS, own_files
 from facemill.storage.migration import presumed_settings, recorded_settings
 from facemill.storage.records import FORMAT_VERSION, Corrections, File, Manifest, ModelUse, Shard, Source
 from facemill.storage.schema import LEDGER, is_in, read_file, read_table, stack, with_column, write_file, write_table
-from facemill.storage.shards import packed_size, thin_shard, write_shard
+from facemill.storage.shards import edit_shard, packed_size, write_shard
 from facemill.storage.tracklet_table import tracklets_of
+
+T = TypeVar("T")
 
 SOURCES_PER_PAGE = 5000
 TRACKLETS_PER_PAGE = DECIDED_PER_PAGE = 20_000
 _SET_ASIDE_BYTES = 64_000_000
+_SHARDS_AT_ONCE = 3  # reading, hashing and writing release the interpreter; each shard is in memory twice
 
 
 class Draft:
@@ -116,16 +121,16 @@ class Draft:
             path = f"{self._stem(file.path.partition('/')[0])}.parquet"
             return write_file(self.store, path, read_file(self.store, file), file.rows)
 
-        def shard(old: Shard) -> Shard:
+        def shard(old: Shard, stem: str) -> Shard:
             if old.tar.path in current:
                 return old
             rows = read_table(self.store, old.table.path)
-            return thin_shard(self.store, self._stem("shards"), old, rows, pc.is_valid(rows["key"]))
+            return edit_shard(self.store, stem, old, rows, rows)
 
         self.snapshot = Snapshot(self.base.dataset, earlier.model_copy(update={"number": self.base.number}), "")
         paged = ("ledger", "tracklets", "decided", "decided_tracklets")
         self._update(
-            shards=list(map(shard, earlier.shards)),
+            shards=self._map_shards(shard, earlier.shards),
             suggestions=earlier.suggestions and page(earlier.suggestions),
             **{name: list(map(page, getattr(earlier, name))) for name in paged},
         )
@@ -163,28 +168,24 @@ class Draft:
 
         `edit` gets all their located samples and returns those to keep, with `file` and `offset` unchanged.
         """
-        if not source_ids:
-            return
-        edited = edit(self.snapshot.samples_of(source_ids))
-        holders = {shard.tar.path for shard in self.snapshot.shards_of(source_ids)}
-        shards: list[Shard] = []
-        for shard in self.snapshot.manifest.shards:
-            if shard.tar.path not in holders:
-                shards.append(shard)
-                continue
-            before = read_table(self.store, shard.table.path)
-            others = before.filter(pc.invert(is_in(before, "source_id", set(source_ids))))
-            after = pa.concat_tables([others, edited.filter(pc.equal(edited["file"], shard.tar.path))])
-            after = after.take(pc.sort_indices(after["offset"]))
-            kept = pc.is_in(before["offset"], after["offset"].combine_chunks())
+        if source_ids:
+            self.replace(source_ids, edit(self.snapshot.samples_of(source_ids)))
+
+    def replace(self, source_ids: Collection[str], edited: pa.Table) -> None:
+        """As `rewrite`, for a caller that already holds the samples to keep."""
+        holders, by_file = self.snapshot.shards_of(source_ids), _by_file(edited)
+        ids = pa.array(list(source_ids), pa.string())
+
+        def shard(old: Shard, stem: str) -> Shard | None:
+            before = read_table(self.store, old.table.path)
+            others = before.filter(pc.invert(pc.is_in(before["source_id"], ids)))
+            after = pa.concat_tables([others, *by_file.get(old.tar.path, ())]).sort_by("offset")
             if after.equals(before):
-                shards.append(shard)
-            elif after.num_rows and after.equals(before.filter(kept)):
-                shards.append(thin_shard(self.store, self._stem("shards"), shard, before, kept))
-            elif after.num_rows:
-                read_file(self.store, shard.tar)
-                shards.append(write_shard(self.store, self._stem("shards"), after))
-        self._update(shards=shards)
+                return old
+            return edit_shard(self.store, stem, old, before, after) if after.num_rows else None
+
+        new = dict(zip((old.tar.path for old in holders), self._map_shards(shard, holders), strict=True))
+        self._update(shards=[kept for old in self.snapshot.manifest.shards if (kept := new.get(old.tar.path, old))])
         self.put_tracklets(source_ids, tracklets_of(edited, self.snapshot.tracklets(source_ids=source_ids)))
         contents = _contents(edited)
         self.put_sources(
@@ -224,6 +225,11 @@ class Draft:
             write_table(self.store, f"{self._stem(folder)}.parquet", rows.slice(start, size))
             for start in range(0, rows.num_rows, size)
         ]
+
+    def _map_shards(self, write: Callable[[Shard, str], T], shards: list[Shard]) -> list[T]:
+        """`write` gets each shard with a stem for its successor. An error is raised once no write is under way."""
+        with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
+            return list(threads.map(write, shards, [self._stem("shards") for _ in shards]))
 
     def _stem(self, folder: str) -> str:
         return f"{folder}/{self.base.number + 1:06d}-{next(self._serial):04d}-{self._token}"
@@ -298,8 +304,17 @@ def _batches(rows: pa.Table, shard_bytes: int, filled: int) -> Iterator[pa.Table
         yield rows.slice(start)
 
 
+def _by_file(rows: pa.Table) -> dict[str, list[pa.Table]]:
+    found = defaultdict(list)
+    for batch in rows.to_batches():
+        for path in (paths := pc.unique(batch["file"]).to_pylist()):
+            own = batch if len(paths) == 1 else batch.filter(pc.equal(batch["file"], path))
+            found[path].append(pa.Table.from_batches([own]))
+    return found
+
+
 def _contents(rows: pa.Table) -> dict[str, tuple[int, list[str]]]:
     """For each source among the rows, its number of samples and its identities."""
-    pairs = sorted(zip(rows["source_id"].to_pylist(), rows["identity_id"].to_pylist(), strict=True))
-    labels = {id_: [identity for _, identity in run] for id_, run in groupby(pairs, lambda pair: pair[0])}
-    return {id_: (len(identities), sorted(set(identities))) for id_, identities in labels.items()}
+    found = rows.group_by("source_id", use_threads=False).aggregate([([], "count_all"), ("identity_id", "distinct")])
+    columns = found.sort_by("source_id").to_pydict().values()
+    return {id_: (samples, sorted(identities)) for id_, samples, identities in zip(*columns, strict=True)}

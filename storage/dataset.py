@@ -127,8 +127,9 @@ class Snapshot:
         return [s for s in self.manifest.shards if wanted and not wanted.isdisjoint(self.dataset.source_ids(s.table))]
 
     def samples_of(self, source_ids: Collection[str]) -> pa.Table:
-        tables = [read_table(self.dataset.store, shard.table.path) for shard in self.shards_of(source_ids)]
-        return stack([table.filter(is_in(table, "source_id", set(source_ids))) for table in tables], LOCATED)
+        tables = (read_table(self.dataset.store, shard.table.path) for shard in self.shards_of(source_ids))
+        wanted = pa.array(list(source_ids), pa.string())
+        return stack([table.filter(pc.is_in(table["source_id"], wanted)) for table in tables], LOCATED)
 
     def tracklets(self, columns: Sequence[str] | None = None, source_ids: Collection[str] | None = None) -> pa.Table:
         """A row for each tracklet that has samples, of all sources or of some. It holds their vectors."""

@@ -1,5 +1,6 @@
 """WebDataset shards: `KEY.jpg` and `KEY.json` for each sample, and a Parquet table that says where."""
 
+import operator
 import struct
 import tarfile
 import zlib
@@ -8,6 +9,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import to_json
@@ -80,14 +82,34 @@ def write_shard(store: Store, stem: str, rows: pa.Table, onto: Shard | None = No
     return _store_shard(store, stem, bytes(tar), table)
 
 
-def thin_shard(store: Store, stem: str, shard: Shard, rows: pa.Table, kept: pa.ChunkedArray) -> Shard:
-    """Write a copy of `shard`, whose table is `rows`, with only the `kept` samples. Their bytes are not repacked."""
-    old, mask = memoryview(read_file(store, shard.tar)), kept.to_numpy()
-    bounds = np.append(rows["offset"].to_numpy() - BLOCK, len(old) - len(END))
-    starts, sizes = bounds[:-1][mask], np.diff(bounds)[mask]
-    parts = [old[start : start + size] for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)]
-    table = with_column(rows.filter(kept), "offset", pa.array(sizes.cumsum() - sizes + BLOCK))
+def edit_shard(store: Store, stem: str, shard: Shard, before: pa.Table, after: pa.Table) -> Shard:
+    """Write a copy of `shard`, whose table is `before`, with the samples `after`: some of those, perhaps relabelled.
+
+    Only the relabelled samples are packed again. The others' bytes are copied.
+    """
+    old, offsets = memoryview(read_file(store, shard.tar)), before["offset"].to_numpy()
+    places = np.searchsorted(offsets, after["offset"].to_numpy())
+    bounds = np.append(offsets - BLOCK, len(old) - len(END))
+    spans = list(zip(bounds[places].tolist(), bounds[places + 1].tolist(), strict=True))
+    parts: list[memoryview | bytearray] = [old[start:end] for start, end in spans]
+    relabelled = _differing_rows(before.select(SAMPLES.names).take(places), after)
+    rows = after.take(relabelled).select([*SAMPLES.names, "size"]).to_pylist()
+    for index, row in zip(relabelled.tolist(), rows, strict=True):
+        image = bytes(parts[index][BLOCK : BLOCK + row.pop("size")])
+        pack([row], [image], packed := bytearray())
+        parts[index] = packed
+    sizes = np.array([len(part) for part in parts])
+    table = with_column(after, "offset", pa.array(sizes.cumsum() - sizes + BLOCK))
     return _store_shard(store, stem, b"".join([*parts, END]), table)
+
+
+def _differing_rows(first: pa.Table, second: pa.Table) -> npt.NDArray[np.intp]:
+    """The numbers of the rows that differ in a column of `first`."""
+    differs = np.zeros(first.num_rows, bool)
+    for name in first.column_names:
+        if not first[name].equals(second[name]):
+            differs |= list(map(operator.ne, first[name].to_pylist(), second[name].to_pylist()))
+    return np.flatnonzero(differs)
 
 
 def _store_shard(store: Store, stem: str, tar: bytes, table: pa.Table) -> Shard:

@@ -66,12 +66,8 @@ class Editor:
         pool.rows = rows = with_column(rows, "tracklet_id", one_label_each(rows))
         observed, renamed = pool.tracklets, Derived(labels.renamed, {}, {})
         others = holders(draft.base, labels.renamed) - ids
-
-        def edit(stored: pa.Table) -> pa.Table:
-            outside = renamed.relabelled(stored.filter(is_in(stored, "source_id", others)))
-            return pa.concat_tables([rows.filter(live & pool.was_live), outside])
-
-        draft.rewrite(ids | others, edit)
+        outside = renamed.relabelled(draft.snapshot.samples_of(others))
+        draft.replace(ids | others, pa.concat_tables([rows.filter(live & pool.was_live), outside]))
         if (back := self._with_present_splits(rows.filter(self.restored))).num_rows:
             draft.append(back, round(settings.shard_mb * 1e6))
             returned = set(pc.unique(back["source_id"]).to_pylist())

@@ -12,9 +12,9 @@ from facemill.storage.admit import admit
 from facemill.storage.commit import commit
 from facemill.storage.dataset import Dataset
 from facemill.storage.layout import DATA_FOLDERS, own_files
-from facemill.storage.schema import with_column, write_table
+from facemill.storage.schema import read_table, with_column, write_table
 from facemill.storage.settings import DatasetSettings
-from facemill.storage.shards import member_header, read_images
+from facemill.storage.shards import edit_shard, member_header, read_images, write_shard
 from facemill.storage.status import status
 from facemill.storage.verify import verify
 from tests.support import commit_staged, make_dataset, stage_source
@@ -147,3 +147,17 @@ def test_groups_share_a_split_and_a_bridge_pulls_both_ends_to_train(tmp_path):
     head = commit_staged(dataset, [stage_source(dataset, "d", fingerprint=first + second)], validation_share=1)
     assert status(head).counts["split"] == {"train": 24}
     assert verify(head, 1) == []
+
+
+def test_an_edited_shard_has_the_bytes_of_one_packed_afresh(tmp_path):
+    dataset = make_dataset(tmp_path / "faces")
+    (shard,), before = dataset.head().manifest.shards, dataset.head().samples()
+    after = before.take([0, 2, 3, 7, 17])
+    after = with_column(after, "identity_id", [after["identity_id"][0].as_py(), *["p" * 700] * 3, "q"])
+    after = with_column(after, "parent_key", [None, None, "a-parent", None, None])
+
+    edited, afresh = edit_shard(dataset.store, "a", shard, before, after), write_shard(dataset.store, "b", after)
+
+    assert edited.tar.sha256 == afresh.tar.sha256
+    first, second = (read_table(dataset.store, each.table.path).drop_columns("file") for each in (edited, afresh))
+    assert first.equals(second)
