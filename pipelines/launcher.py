@@ -33,7 +33,9 @@ _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
     "PYTHONSAFEPATH": "1",  # a worker gets the caller's sys.path, and not the working folder before it
 }
-_SPAWNING = threading.Lock()
+_SPAWNING, _CALLING = threading.Lock(), threading.Lock()
+_CALL_FOLLOWS = b""  # from a worker, in place of its reply
+_parent: Connection | None = None
 
 
 class WorkerLostError(Exception):
@@ -55,13 +57,30 @@ class Worker:
         request = dumps((function, argument))
         try:
             self._connection.send_bytes(request)
-            reply = self._connection.recv_bytes()
+            while (reply := self._connection.recv_bytes()) == _CALL_FOLLOWS:
+                self._connection.send_bytes(_answer(self._connection.recv_bytes()))
         except (EOFError, OSError) as error:
             raise WorkerLostError from error
-        result, trace = pickle.loads(reply)
-        if trace:
-            raise result from WorkerTracebackError(f"\n{trace}")
-        return cast(R, result)
+        return cast(R, _result_of(reply))
+
+
+def call_in_parent(function: Callable[[T], R], argument: T) -> R:
+    """In a worker, have the thread that is waiting for it make this call. Anywhere else, make it here."""
+    if _parent is None:
+        return function(argument)
+    request = pickle.dumps((function, argument), pickle.HIGHEST_PROTOCOL)
+    with _CALLING:
+        _parent.send_bytes(_CALL_FOLLOWS)
+        _parent.send_bytes(request)
+        reply = _parent.recv_bytes()
+    return cast(R, _result_of(reply))
+
+
+def _result_of(reply: bytes) -> object:
+    result, trace = pickle.loads(reply)
+    if trace:
+        raise result from WorkerTracebackError(f"\n{trace}")
+    return result
 
 
 class Launcher:
@@ -168,11 +187,14 @@ def _fork_workers(requests: socket.socket, preload: Sequence[str]) -> None:
     finally:
         for pid in workers:
             os.kill(pid, signal.SIGKILL)
+        for pid in workers:
             os.waitpid(pid, 0)
         os._exit(0)
 
 
 def _answer_calls(connection: Connection) -> None:
+    global _parent
+    _parent = connection
     with suppress(EOFError, OSError):
         connection.send_bytes(b"ready")
         while True:

@@ -1,6 +1,7 @@
 """The face detectors, behind one interface."""
 
 from functools import cache
+from types import SimpleNamespace
 from typing import Protocol
 
 import cv2
@@ -8,12 +9,13 @@ import numpy as np
 
 from facemill.common.errors import FacemillError
 from facemill.pipelines.faces.face import Face, Floats, Image, nms
+from facemill.pipelines.faces.network import Network
 from facemill.pipelines.faces.plugins import Plugin
-from facemill.pipelines.faces.runtime import open_session, tuned
+from facemill.pipelines.faces.runtime import Graph
 from facemill.pipelines.faces.settings import Device
-from facemill.pipelines.registry import MODELS, locate
 
 _STRIDES = (8, 16, 32)
+_MIN_GPU_PIXELS = 2**16
 
 
 class Detector(Protocol):
@@ -23,12 +25,12 @@ class Detector(Protocol):
 
 class YuNet:
     def __init__(self, device: Device) -> None:
-        self._session = open_session(tuned(locate("yunet"), MODELS["yunet"].sha256, "with_merged_heads"), device)
+        self._network = Network(Graph.registered("yunet", "with_merged_heads"), device, _MIN_GPU_PIXELS)
 
     def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
         padded = _pad(image_bgr)
-        batch = padded.transpose(2, 0, 1)[None].astype(np.float32, order="C")
-        pairs, boxes, points = self._session.run(None, {"input": batch})
+        pairs, boxes, points = self._network.run([padded.transpose(2, 0, 1)])[0]
+        pairs, boxes, points = pairs[0], boxes[0], points[0]
         squared = pairs[:, 0] * pairs[:, 1]
         hits = np.flatnonzero(squared > min_confidence**2)
         if not len(hits):
@@ -76,9 +78,13 @@ class Scrfd:
             from insightface.model_zoo.scrfd import SCRFD
         except ImportError as error:
             raise FacemillError(f"The scrfd detector needs facemill's `insightface` extra ({error}).") from error
-        self._model = SCRFD(
-            session=open_session(tuned(locate("scrfd"), MODELS["scrfd"].sha256, "for_any_size"), device)
+        network = Network(Graph.registered("scrfd", "for_any_size"), device, _MIN_GPU_PIXELS // 8)
+        session = SimpleNamespace(
+            get_inputs=network.session.get_inputs,
+            get_outputs=network.session.get_outputs,
+            run=lambda _, feed: network.run(feed[network.input.name])[0],
         )
+        self._model = SCRFD(session=session)
 
     def detect(self, image_bgr: Image, min_confidence: float) -> list[Face]:
         padded = _pad(image_bgr)

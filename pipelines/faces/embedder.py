@@ -1,5 +1,6 @@
 """The face embedders, behind one interface."""
 
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 from typing import Protocol
@@ -10,10 +11,11 @@ import numpy as np
 from facemill.common.errors import FacemillError, UsageError
 from facemill.pipelines.faces.crops import TEMPLATE_PX
 from facemill.pipelines.faces.face import Floats, Image
+from facemill.pipelines.faces.network import Network
 from facemill.pipelines.faces.plugins import Plugin
-from facemill.pipelines.faces.runtime import open_session, tuned
+from facemill.pipelines.faces.runtime import Graph
 from facemill.pipelines.faces.settings import Device
-from facemill.pipelines.registry import MODELS, locate
+from facemill.pipelines.registry import sha256_of
 
 SFACE_THRESHOLD = 0.363
 _SFACE_CLEAR_NORM = 12  # its vector is this long for a clear face, and half as long for what is no face
@@ -28,8 +30,11 @@ class Embedder(Protocol):
     def embed(self, aligned_bgr: Image) -> Floats:
         """The unit vector of one aligned crop."""
 
+    def embed_all(self, crops_bgr: Iterable[Image]) -> Floats:
+        """The same vectors, one a row. A GPU takes the crops together."""
+
     def embed_with_quality(self, aligned_bgr: Image) -> tuple[Floats, float]:
-        """That vector, and how recognisable the face is: 1 for a clear one, and for any if the model cannot tell."""
+        """A vector, and how recognisable the face is: 1 for a clear one, and for any if the model cannot tell."""
 
 
 class OnnxEmbedder:
@@ -38,22 +43,28 @@ class OnnxEmbedder:
     Its metadata may give, under `THRESHOLD_KEY`, the cosine that best separates one person from two.
     """
 
-    def __init__(self, model: bytes, device: Device, clear_norm: float = 0) -> None:
+    def __init__(self, model: Graph, device: Device, clear_norm: float = 0) -> None:
         self._clear_norm = clear_norm
-        self._session = open_session(model, device)
-        image = self._session.get_inputs()[0]
+        self._network = Network(model, device)
+        image = self._network.input
         if len(image.shape) != 4 or image.shape[1] != 3 or not isinstance(image.shape[2], int):
             raise UsageError(f"An embedder takes square RGB pictures, channels first; this one takes {image.shape}.")
-        self._input, self.size_px = image.name, int(image.shape[2])
-        self.threshold = float(self._session.get_modelmeta().custom_metadata_map.get(THRESHOLD_KEY, SFACE_THRESHOLD))
+        self.size_px, metadata = int(image.shape[2]), self._network.session.get_modelmeta().custom_metadata_map
+        self.threshold = float(metadata.get(THRESHOLD_KEY, SFACE_THRESHOLD))
 
     def embed(self, aligned_bgr: Image) -> Floats:
         return self.embed_with_quality(aligned_bgr)[0]
 
+    def embed_all(self, crops_bgr: Iterable[Image]) -> Floats:
+        return np.array([_unit(vector) for vector in self._vectors(crops_bgr)])
+
     def embed_with_quality(self, aligned_bgr: Image) -> tuple[Floats, float]:
-        batch = _as_rgb(aligned_bgr, self.size_px)[None].transpose(0, 3, 1, 2).astype(np.float32, order="C")
-        vector = self._session.run(None, {self._input: batch})[0].ravel()
+        (vector,) = self._vectors([aligned_bgr])
         return _unit(vector), min(float(np.linalg.norm(vector)) / self._clear_norm, 0.999) if self._clear_norm else 1
+
+    def _vectors(self, crops_bgr: Iterable[Image]) -> list[Floats]:
+        images = [_as_rgb(crop, self.size_px).transpose(2, 0, 1) for crop in crops_bgr]
+        return [outputs[0].ravel() for outputs in self._network.run(images)]
 
 
 class PluginEmbedder:
@@ -83,6 +94,9 @@ class PluginEmbedder:
             raise wrong()
         return _unit(vector)
 
+    def embed_all(self, crops_bgr: Iterable[Image]) -> Floats:
+        return np.array([self.embed(crop) for crop in crops_bgr])
+
     def embed_with_quality(self, aligned_bgr: Image) -> tuple[Floats, float]:
         return self.embed(aligned_bgr), 1
 
@@ -101,13 +115,11 @@ def load_embedder(name: str | Plugin, device: Device = "cpu") -> Embedder:
     if isinstance(name, Plugin):
         return PluginEmbedder(name)
     if name == "sface":
-        return OnnxEmbedder(tuned(locate(name), MODELS[name].sha256), device, _SFACE_CLEAR_NORM)
+        return OnnxEmbedder(Graph.registered(name), device, _SFACE_CLEAR_NORM)
     if not Path(name).is_file():
         raise UsageError(f"The embedder '{name}' is neither sface, none nor a file.")
-    from facemill.pipelines.faces.graphs import for_speed
-
-    try:  # never cached: a trained model is made from faces, and erasure does not reach the cache
-        return OnnxEmbedder(for_speed(Path(name)), device)
+    try:
+        return OnnxEmbedder(Graph(Path(name).absolute(), sha256_of(Path(name))), device)
     except FacemillError:
         raise
     except Exception as error:  # onnx, protobuf and onnxruntime share no base class

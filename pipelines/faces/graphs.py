@@ -16,12 +16,16 @@ from facemill.pipelines.faces.face import Floats
 
 
 def for_any_size(path: Path) -> bytes:
-    """A convolutional detector without the picture size that its export declares."""
+    """A convolutional detector without the picture size that its export declares, or its reshapes to one picture."""
     model = onnx.load(path)
     del model.graph.value_info[:]
     for axis in (2, 3):
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"side{axis}"
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
     for node in model.graph.node:
+        if node.op_type == "Reshape":
+            shape = weights[node.input[1]]
+            shape.CopyFrom(numpy_helper.from_array(np.r_[0, numpy_helper.to_array(shape)[1:]], shape.name))
         if node.op_type == "Resize" and len(node.input) == 4:  # a feature pyramid's doubling, with its sizes baked in
             del node.input[3]
             node.input[2] = f"{node.output[0]}/doubling"
@@ -53,7 +57,7 @@ def with_merged_heads(path: Path) -> bytes:
     def add(operator: str, inputs: list[str], outputs: list[str], **attributes: Any) -> None:
         graph.node.append(helper.make_node(operator, inputs, outputs, **attributes))
 
-    graph.initializer.append(numpy_helper.from_array(np.array([-1, 16]), "rows"))
+    graph.initializer.append(numpy_helper.from_array(np.array([0, -1, 16]), "rows"))
     strides = (8, 16, 32)
     for stride in strides:
         last = [convolution_behind(f"{head}_{stride}") for head in ("cls", "obj", "bbox", "kps")]
@@ -62,12 +66,26 @@ def with_merged_heads(path: Path) -> bytes:
         joined(last, f"mixed_{stride}", f"head_{stride}", group=16, pads=[1] * 4)
         add("Transpose", [f"head_{stride}"], [f"grid_{stride}"], perm=[0, 2, 3, 1])
         add("Reshape", [f"grid_{stride}", "rows"], [f"cells_{stride}"])
-    add("Concat", [f"cells_{stride}" for stride in strides], ["cells"], axis=0)
-    add("Split", ["cells"], ["logits", "boxes", "points"], axis=1, split=[2, 4, 10])
+    add("Concat", [f"cells_{stride}" for stride in strides], ["cells"], axis=1)
+    add("Split", ["cells"], ["logits", "boxes", "points"], axis=2, split=[2, 4, 10])
     add("Sigmoid", ["logits"], ["scores"])
     return bytes(
         Extractor(infer_shapes(model)).extract_model(["input"], ["scores", "boxes", "points"]).SerializeToString()
     )
+
+
+def for_batches(source: Path | bytes, shape: tuple[int, ...], dtype: str) -> bytes:
+    """A model for inputs of one shape, which it converts to floats itself, so that fewer bytes travel to the GPU."""
+    model = onnx.load(source) if isinstance(source, Path) else onnx.load_from_string(source)
+    graph, name = model.graph, "facemill/batch"
+    graph.node.insert(0, helper.make_node("Cast", [name], [graph.input[0].name], to=onnx.TensorProto.FLOAT))
+    graph.input[0].CopyFrom(
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+    )
+    del graph.value_info[:]
+    for output in graph.output:
+        output.type.tensor_type.ClearField("shape")
+    return bytes(model.SerializeToString())
 
 
 def load_folded(path: Path) -> onnx.ModelProto:

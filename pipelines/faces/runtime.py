@@ -1,19 +1,27 @@
 """onnxruntime sessions: one thread each, on the provider asked for, from a graph tuned once and cached."""
 
-import hashlib
+import mmap
+import zlib
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import onnxruntime as ort
 
 from facemill.common.errors import FacemillError
 from facemill.pipelines.faces.settings import Device
-from facemill.pipelines.registry import cache_folder
+from facemill.pipelines.registry import MODELS, cache_folder, locate
 from facemill.storage.store import LocalStore
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-_TUNING_VERSION = 5
+Rewrite = Literal["for_speed", "for_any_size", "with_merged_heads"]
+_TUNING_VERSION = 6
+_CUDA_OPTIONS = {
+    "use_tf32": "0",  # TF32 keeps three digits, which changes the samples
+    "cudnn_conv_algo_search": "HEURISTIC",
+    "arena_extend_strategy": "kSameAsRequested",
+}
 
 
 def provider(device: Device) -> str:
@@ -25,32 +33,53 @@ def provider(device: Device) -> str:
     return PROVIDERS[device]
 
 
-def open_session(model: bytes, device: Device) -> ort.InferenceSession:
-    if device == "cuda":
+def open_session(model: Path | bytes, device: Device) -> ort.InferenceSession:
+    name, tuning = provider(device), {}
+    if name == "CUDAExecutionProvider":
         ort.preload_dlls()  # onnxruntime does not find by itself a CUDA that was installed as wheels
+        tuning = _CUDA_OPTIONS
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
-    session = ort.InferenceSession(model, options, providers=[provider(device)])
-    if session.get_providers()[0] != PROVIDERS[device]:  # onnxruntime falls back to the CPU with only a warning
+    session = ort.InferenceSession(model, options, providers=[(name, tuning)], enable_fallback=False)
+    if session.get_providers()[0] != name:  # onnxruntime falls back to the CPU with only a warning
         raise FacemillError(
             "The CUDA provider did not start. Check the GPU, its driver and cuDNN, or use --device cpu."
         )
     return session
 
 
-def tuned(
-    path: Path, sha256: str, rewrite: Literal["for_speed", "for_any_size", "with_merged_heads"] = "for_speed"
-) -> bytes:
-    """The model at `path` after a `rewrite` of `graphs`, which is slow to import. The stored result is checked."""
-    cache, name = LocalStore(cache_folder()), f"tuned/{sha256[:32]}-{_TUNING_VERSION}-{ort.__version__}"
-    with suppress(OSError):
-        stored = cache.read(name)
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            return stored[32:]
-    from facemill.pipelines.faces import graphs
+@dataclass(frozen=True)
+class Graph:
+    """An ONNX file, and the rewrite of `graphs` that is run in its place."""
 
-    model: bytes = getattr(graphs, rewrite)(path)
-    with suppress(OSError):  # with a read-only home, the graph is tuned on every start
-        cache.write(name, hashlib.sha256(model).digest() + model)
-    return model
+    path: Path
+    sha256: str
+    rewrite: Rewrite = "for_speed"
+    cached: bool = False
+    """Never for a trained model: it is made from faces, and erasure does not reach the cache."""
+    any_batch: bool = False
+    """Whether the graph also works on a batch of several pictures."""
+
+    @classmethod
+    def registered(cls, name: str, rewrite: Rewrite = "for_speed") -> Self:
+        return cls(locate(name), MODELS[name].sha256, rewrite, cached=True, any_batch=True)
+
+    def load(self) -> Path | bytes:
+        """The rewritten graph. `graphs` is slow to import, so the result is stored, with its checksum in its name."""
+        folder, stem = cache_folder() / "tuned", f"{self.sha256[:32]}-{_TUNING_VERSION}-{ort.__version__}"
+        for path in folder.glob(f"{stem}-*.onnx") if self.cached else ():
+            with suppress(OSError, ValueError), path.open("rb") as file:
+                if path.name == _stored_name(stem, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)):
+                    return path
+        from facemill.pipelines.faces import graphs
+
+        model: bytes = getattr(graphs, self.rewrite)(self.path)
+        if self.cached:
+            with suppress(OSError):  # with a read-only home, the graph is tuned on every start
+                LocalStore(folder).write(_stored_name(stem, model), model)
+        return model
+
+
+def _stored_name(stem: str, model: bytes | mmap.mmap) -> str:
+    return f"{stem}-{zlib.crc32(model):08x}.onnx"

@@ -121,7 +121,5 @@ def _spread(faces: pa.Table, column: str, most: int) -> pa.Table:
 def _embed_all(
     name: str | Plugin, device: Device, batch: tuple[Sequence[Mapping[str, Any]], Sequence[bytes]]
 ) -> Vectors:
-    embedder, vectors = load_embedder(name, device), []
-    for row, data in zip(*batch, strict=True):
-        vectors.append(embedder.embed(realigned(stored_picture(data, row), row)))
-    return np.array(vectors, np.float32)
+    crops = (realigned(stored_picture(data, row), row) for row, data in zip(*batch, strict=True))
+    return np.asarray(load_embedder(name, device).embed_all(crops), np.float32)
