@@ -6,6 +6,7 @@ imports them and forks the workers.
 """
 
 import io
+import operator
 import os
 import pickle
 import signal
@@ -64,11 +65,11 @@ class Worker:
         return cast(R, _result_of(reply))
 
 
-def call_in_parent(function: Callable[[T], R], argument: T) -> R:
+def call_in_parent(function: Callable[[], R]) -> R:
     """In a worker, have the thread that is waiting for it make this call. Anywhere else, make it here."""
     if _parent is None:
-        return function(argument)
-    request = pickle.dumps((function, argument), pickle.HIGHEST_PROTOCOL)
+        return function()
+    request = pickle.dumps((operator.call, function), pickle.HIGHEST_PROTOCOL)
     with _CALLING:
         _parent.send_bytes(_CALL_FOLLOWS)
         _parent.send_bytes(request)

@@ -37,14 +37,13 @@ _owner, _lock = ThreadPoolExecutor(1, "gpu"), threading.Lock()
 _waiting: dict[_Input, list[tuple[Pixels, Future[Outputs]]]] = {}
 
 
-def start_gpu(model: Graph) -> None:
-    """Fails if the GPU cannot take this model."""
-    _owner.submit(_check, model).result()
+def start_gpu() -> None:
+    """Fails where there is no working GPU, even if the run would have sent it nothing."""
+    _owner.submit(_start).result()
 
 
-def run_on_gpu(request: tuple[Graph, Pixels]) -> list[Outputs]:
+def run_on_gpu(model: Graph, images: Pixels) -> list[Outputs]:
     """Each picture's outputs. Any number of threads may call this."""
-    model, images = request
     kind, futures = _Input(model, images.shape[1:], images.dtype.name), [Future[Outputs]() for _ in images]
     with _lock:
         _waiting.setdefault(kind, []).extend(zip(images, futures, strict=True))
@@ -82,9 +81,11 @@ def _session(kind: _Input) -> ort.InferenceSession:
 
 
 @cache
-def _check(model: Graph) -> None:
+def _start() -> None:
+    from facemill.pipelines.faces.graphs import trivial
+
     try:
-        open_session(model.load(), "cuda")
+        open_session(trivial(), "cuda")
     except Exception as error:
         raise _failure(error) from error
 
@@ -93,4 +94,4 @@ def _failure(error: Exception) -> Exception:
     """Never an exception that a job would blame on its source."""
     if isinstance(error, FacemillError):
         return error
-    return FacemillError(f"The GPU failed, perhaps for lack of memory. Run again, or use --device cpu. ({error})")
+    return FacemillError(f"The GPU failed. Check its driver and its free memory, or use --device cpu. ({error})")

@@ -88,6 +88,15 @@ def for_batches(source: Path | bytes, shape: tuple[int, ...], dtype: str) -> byt
     return bytes(model.SerializeToString())
 
 
+def trivial() -> bytes:
+    """A model with which to try a provider."""
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "trivial", [x], [y])
+    return bytes(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+    )
+
+
 def load_folded(path: Path) -> onnx.ModelProto:
     """A model with its weights as float constants, and batch normalisation folded into the convolutions."""
     model = onnx.load(path)

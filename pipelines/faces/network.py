@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,10 +24,10 @@ class Network:
         self._name, self._model, self._device, self._min_gpu_pixels = self.input.name, model, device, min_gpu_pixels
         if device == "cuda":
             self._model = replace(model, any_batch=model.any_batch or self.input.shape[:1] != [1])
-            call_in_parent(start_gpu, self._model)
+            call_in_parent(start_gpu)
 
     def run(self, images: Sequence[Pixels]) -> list[Outputs]:
         """The outputs for each picture, as for a batch of one. The pictures have one shape, channels first."""
         if self._device == "cuda" and images[0][0].size >= self._min_gpu_pixels:
-            return call_in_parent(run_on_gpu, (self._model, np.array(images, order="C")))
+            return call_in_parent(partial(run_on_gpu, self._model, np.array(images, order="C")))
         return [self.session.run(None, {self._name: image[None].astype(np.float32, order="C")}) for image in images]

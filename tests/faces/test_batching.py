@@ -50,7 +50,7 @@ def gpu(monkeypatch):
     monkeypatch.setitem(runtime.PROVIDERS, "cuda", "CPUExecutionProvider")
     monkeypatch.setattr(batching, "open_session", (gpu := Gpu()).open)
     yield gpu
-    for cached in (batching._session, batching._check, load_detector, load_embedder):
+    for cached in (batching._session, batching._start, load_detector, load_embedder):
         cached.cache_clear()
 
 
@@ -71,6 +71,15 @@ def test_batched_vectors_equal_single_ones_whatever_they_are_batched_with(gpu, m
     assert np.allclose(batched, [load_embedder(name).embed(crop) for crop in CROPS], atol=1e-5)
     assert (load_embedder(name, "cuda").embed(CROPS[3]) == batched[3]).all()
     assert [batch[1:] for batch in gpu.batches] == [((16, 3, 112, 112), filled) for filled in (16, 5, 1)]
+
+
+def test_a_gpu_that_does_not_start_is_an_error_before_any_work(gpu, model, monkeypatch):
+    def no_driver(*_):
+        raise RuntimeError("CUDA driver version is insufficient")
+
+    monkeypatch.setattr(batching, "open_session", no_driver)
+    with pytest.raises(FacemillError, match=r"--device cpu.*insufficient"):
+        load_embedder(model, "cuda")
 
 
 def test_a_model_for_one_picture_is_given_one(gpu, tmp_path):
@@ -130,7 +139,9 @@ def test_workers_send_their_faces_to_this_process_which_survives_their_death_and
 
 
 @pytest.mark.shared
-def test_a_build_gives_the_cpus_samples_with_any_number_of_workers(gpu, tmp_path):
+def test_a_build_gives_the_cpus_samples_with_any_number_of_workers(gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(batching, "_MAX_BATCH", 2)  # a CPU pays for the padding
+
     def samples(device, workers):
         dataset = tmp_path / f"{device}-{workers}"
         videos = [SHARED / "videos/real/debate_closeup_to_twoshot_1cut_360p.mp4"]
