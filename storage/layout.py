@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from pathlib import PurePosixPath
 
 from facemill.common.errors import UsageError
 from facemill.storage.store import Store
@@ -9,6 +10,7 @@ from facemill.storage.store import Store
 DATA_FOLDERS = ("shards", "ledger", "tracklets", "suggestions", "decided")
 """Their files are immutable, and are listed by manifests."""
 CONTACT_SHEET = "cache/contact-sheet.jpg"
+KEPT, SOUND_SUFFIX = "downloads/kept", ".sound"
 
 _TEMPORARY = r"(?:\.[0-9a-f]{8}\.tmp)?"
 DATA_FILE = re.compile(rf"(?:{'|'.join(DATA_FOLDERS)})/(\d{{6,}})-\d{{4,}}-[0-9a-f]{{8}}\.(?:tar|parquet){_TEMPORARY}")
@@ -39,6 +41,12 @@ def is_own(path: str) -> bool:
 def own_files(store: Store, *folders: str) -> dict[str, int]:
     """The size of each file that facemill wrote under these folders, temporary ones included."""
     return {path: size for folder in folders for path, size in store.sizes(folder).items() if is_own(path)}
+
+
+def kept_files(store: Store, *, sound: bool = False) -> dict[str, str]:
+    """The path of each kept video, or of each sound track that was fetched apart from one, by source."""
+    paths = map(PurePosixPath, own_files(store, KEPT))
+    return {path.stem.rpartition("-")[2]: str(path) for path in paths if (path.suffix == SOUND_SUFFIX) == sound}
 
 
 def require_room(store: Store) -> None:

@@ -68,7 +68,7 @@ def crop_yuv(picture: Frame, matrix: Floats, side_px: int) -> Image:
     onto[:, 2] /= 2
     chroma = [_warp_plane(plane, onto.tolist(), side_px // 2, 128) for plane in planes[1:]]
     if of_luma is not None:
-        shift, *chroma = cv2.split(cv2.transform(cv2.merge(chroma), of_chroma))
+        shift, *chroma = (cv2.addWeighted(chroma[0], u, chroma[1], v, offset) for u, v, offset in of_chroma)
         shift = cv2.resize(shift, (side_px, side_px), interpolation=cv2.INTER_NEAREST_EXACT)
         luma = cv2.addWeighted(luma, of_luma[0], shift, 1, of_luma[1])
     return cast(Image, np.concatenate([plane.ravel() for plane in (luma, *chroma)]).reshape(-1, side_px))
@@ -79,7 +79,7 @@ def to_yuv(image_bgr: Image) -> Image:
 
 
 @cache
-def _to_bt601(to_bgr: bytes) -> tuple[int, tuple[float, float] | None, Floats]:
+def _to_bt601(to_bgr: bytes) -> tuple[int, tuple[float, float] | None, list[list[float]]]:
     """For one colour encoding: its black, luma's gain and offset if it is not BT.601 already, and chroma's matrix.
 
     That matrix gives what chroma adds to luma, around 128, and then the new U and V.
@@ -89,7 +89,8 @@ def _to_bt601(to_bgr: bytes) -> tuple[int, tuple[float, float] | None, Floats]:
     black = round(-(own[0, 3] + 128 * own[0, 1:3].sum()) / own[0, 0])
     of_chroma, neutral = change[:, 1:].copy(), 128 * change[0, 1:3].sum()
     of_chroma[0, 2] = 128 - neutral
-    return black, None if np.allclose(own, wanted) else (change[0, 0], change[0, 3] + neutral - 128), of_chroma
+    of_luma = None if np.allclose(own, wanted) else (change[0, 0], change[0, 3] + neutral - 128)
+    return black, of_luma, of_chroma.tolist()
 
 
 def _warp_plane(plane: Image, matrix: list[list[float]], side_px: int, border: int) -> cv2.typing.MatLike:

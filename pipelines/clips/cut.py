@@ -19,7 +19,6 @@ from facemill.pipelines.clips.records import ClipSettings, ClipTask, Pass
 from facemill.pipelines.clips.sound import Sound
 from facemill.pipelines.video.container import open_media, open_video
 from facemill.pipelines.video.frames import Frame
-from facemill.pipelines.video.plan import CHUNK_S
 from facemill.pipelines.video.probe import probe
 from facemill.pipelines.video.settings import LimitSettings
 from facemill.storage.tracks import interpolated, list_column
@@ -28,12 +27,20 @@ NO_LIMITS = LimitSettings(max_megapixels=1e9, max_hours=1e9)
 """The build has already let the video in."""
 
 _FASTEST_FPS = 60
+_PASS_S = 20, 300
 _PIXELS_AT_ONCE = 620_000
 """Of the clips that one worker has open. Each holds two seconds of frames and an encoder."""
 
 
-def plan_passes(path: Path, sound: Path | None, tasks: Sequence[ClipTask], settings: ClipSettings) -> list[Pass]:
-    """Clips that overlap in time share a pass. Long passes come first and short ones last, as in a build."""
+def plan_passes(
+    path: Path, sound: Path | None, tasks: Sequence[ClipTask], settings: ClipSettings, core_s: float = 0
+) -> list[Pass]:
+    """Clips that overlap in time share a pass. Long passes come first and short ones last, as in a build.
+
+    `core_s` is one core's share of the whole export. Passes are as long as still balances the cores, since each
+    decodes again from the keyframe before it.
+    """
+    longest_s = np.clip(core_s / 3, *_PASS_S)
     video, gops = probe(path, NO_LIMITS)
     groups: list[list[ClipTask]] = []
     for layer in _layers(tasks, max(_PIXELS_AT_ONCE // settings.size_px**2, 1)):
@@ -43,7 +50,7 @@ def plan_passes(path: Path, sound: Path | None, tasks: Sequence[ClipTask], setti
             if end_s is None or gops_of(gops, start_s, start_s)[0].start_s > end_s + 1:
                 groups.append([])
             elif task.trajectory[0, 0] > end_s:
-                due_s = np.clip((layer[-1].trajectory[-1, 0] - end_s) / 3, 2 * CHUNK_S[0], CHUNK_S[1])
+                due_s = np.clip((layer[-1].trajectory[-1, 0] - end_s) / 3, _PASS_S[0], longest_s)
                 groups += [[]] if end_s - groups[-1][0].trajectory[0, 0] >= due_s else []
             groups[-1].append(task)
             end_s = max(end_s or 0, task.trajectory[-1, 0])

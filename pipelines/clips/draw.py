@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from facemill.pipelines.clips.camera import to_yuv
-from facemill.pipelines.clips.encode import X264, h264_stream
+from facemill.pipelines.clips.encode import h264_stream
 from facemill.pipelines.clips.frames import SpanDecoder
 from facemill.pipelines.faces.face import SAME_BOX, Floats, Image, iou
 from facemill.pipelines.faces.picture import warp
@@ -27,7 +27,8 @@ _LONGER_SIDE_PX, _BAR_PX, _LINE_PX = 960, 40, 18
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.5
 _TICK = Fraction(1, 90_000)
 _CUT_SHOWN_S = 0.4
-_PARTS_JOIN = {"bf": "0", "crf": "23"}  # with no B-frames, packets are in the order shown
+_X264 = {"preset": "superfast", "crf": "25", "bf": "0", "threads": "1"}
+"""With no B-frames, packets are in the order shown, so parts can be joined."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def draw_part(part: PreviewPart) -> bool:
     bar = _timeline(overlay, size[0])
     with av.open(f"file:{part.path}", "w", "mp4") as container:
         rate = Fraction(video.rate).limit_denominator(1001)
-        stream = h264_stream(container, (size[0], size[1] + _BAR_PX), rate, X264 | _PARTS_JOIN)
+        stream = h264_stream(container, (size[0], size[1] + _BAR_PX), rate, _X264)
         stream.codec_context.time_base = stream.time_base = _TICK
         for time_s, picture, _ in SpanDecoder(video, part.gops, [(part.start_s, part.end_s)]).frames():
             if part.start_s <= time_s < part.end_s:

@@ -1,6 +1,7 @@
 """Writing H.264 in MP4."""
 
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -13,10 +14,12 @@ from facemill.pipelines.clips.sound import RATE, Sound
 from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.video.colour import BT601
 
-X264 = {"preset": "veryfast", "crf": "18", "threads": "1"}
+X264 = {"preset": "superfast", "qp": "20", "x264-params": "b-adapt=0:scenecut=0:weightp=0", "threads": "1"}
+"""A clip is one shot, so no lookahead is needed. A constant quantiser keeps moving lips as sharp as a still wall."""
 AAC = {"b": "96k", "aac_coder": "fast"}
 
 _LIMITED_RANGE = 1
+_PIECES_AT_ONCE = 50  # about a second of sound
 
 
 def h264_stream(
@@ -59,9 +62,10 @@ class ClipWriter:
         self._container.mux(self._video.encode())
         if self._sound and self._audio and self.times_s:
             done = 0
-            for piece in self._sound.between(self.start_s, round(self.duration_s * RATE)):
-                frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(piece[None]), "fltp", "mono")
-                frame.sample_rate, frame.pts, done = RATE, done, done + len(piece)
+            pieces = self._sound.between(self.start_s, round(self.duration_s * RATE))
+            while some := list(islice(pieces, _PIECES_AT_ONCE)):
+                frame = av.AudioFrame.from_ndarray(np.concatenate(some)[None], "fltp", "mono")
+                frame.sample_rate, frame.pts, done = RATE, done, done + frame.samples
                 self._container.mux(self._audio.encode(frame))
             self._container.mux(self._audio.encode())
         self._container.close()

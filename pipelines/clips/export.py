@@ -37,7 +37,7 @@ from facemill.storage.steward.erased import ErasureScope, load_erased
 from facemill.storage.steward.uses import record_use
 from facemill.storage.tracks import trajectories, undecoded_note, untracked_note
 
-VERSION = "clips 1"
+VERSION = "clips 2"
 FRAMES = "frames.parquet"
 
 _CHANGES = "faces were cropped and resized, and short parts were encoded again with their sound"
@@ -159,8 +159,8 @@ class _Cutter:
         try:
             with self.finder.media(source) as media:
                 sound = None if self._sound_state(source) == "silent" else media.sound
-                plan = partial(call, "plan_passes", media.video, sound, tasks)
-                (passes,) = self.processes.map(plan, [self.settings])
+                plan = partial(call, "plan_passes", media.video, sound, tasks, self.settings)
+                (passes,) = self.processes.map(plan, [self._whole_s / self.processes.count])
                 if source.outcome != "partial":  # threads report damage some frames late
                     passes = [replace(work, threads=self._share_of_cores(work.tasks)) for work in passes]
                 for work, _ in zip(passes, self.processes.map(partial(call, "run_pass"), passes), strict=True):

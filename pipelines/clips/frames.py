@@ -39,6 +39,8 @@ class SpanDecoder(ChunkDecoder):
     def _packets(self, container: InputContainer) -> Iterator[Packet]:
         codec = self._stream.codec_context
         codec.thread_type, codec.thread_count = "AUTO", self._threads
+        if codec.name == "h264":  # no other frame inherits the difference, which is far less than encoding adds
+            codec.options = {"skip_loop_filter": "noref"}
         return super()._packets(container)
 
     def _skips(self, packets: list[Packet], per_s: float) -> list[Skip]:

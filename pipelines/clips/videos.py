@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from facemill.common.errors import UsageError
-from facemill.pipelines.crawl.downloads import kept_files
 from facemill.pipelines.crawl.scratch import scratch_folder
 from facemill.pipelines.files import stamp_of, walk
 from facemill.pipelines.registry import sha256_of
 from facemill.storage.dataset import Snapshot
 from facemill.storage.kinds import KINDS
+from facemill.storage.layout import kept_files
 from facemill.storage.records import Source
 from facemill.storage.schema import is_in
 from facemill.storage.store import LocalStore, Store

@@ -13,20 +13,13 @@ from facemill.pipelines.crawl.scratch import scratch_folder
 from facemill.pipelines.jobs import Job, JobContext
 from facemill.pipelines.video.job import VideoJob
 from facemill.pipelines.video.recipe import Recipe
-from facemill.storage.layout import is_own, own_files
+from facemill.storage.layout import KEPT, SOUND_SUFFIX, is_own, kept_files
 from facemill.storage.records import Source
 from facemill.storage.staging import Staged
 from facemill.storage.store import LocalStore, Store
 
-KEPT, _SENT = "downloads/kept", "downloads/sent"
+_SENT = "downloads/sent"
 _ABANDONED_AFTER_S = 2 * 86400  # a bucket has no locks that would tell
-_SOUND = ".sound"
-
-
-def kept_files(store: Store, *, sound: bool = False) -> dict[str, str]:
-    """The path of each kept video, or of each sound track that was fetched apart from one, by source."""
-    paths = map(PurePosixPath, own_files(store, KEPT))
-    return {path.stem.rpartition("-")[2]: str(path) for path in paths if (path.suffix == _SOUND) == sound}
 
 
 class DownloadCache:
@@ -74,7 +67,7 @@ class DownloadCache:
 
     def put_sound(self, file: Path, source: Source) -> None:
         """Keep the sound of a video, under the same name, by which an erasure finds both."""
-        self.sounds[source.source_id] = path = f"{KEPT}/{file.parent.name}-{source.source_id}{_SOUND}"
+        self.sounds[source.source_id] = path = f"{KEPT}/{file.parent.name}-{source.source_id}{SOUND_SUFFIX}"
         self._store.upload(path, file)
 
     def release(self, source_id: str) -> None:
