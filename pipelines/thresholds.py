@@ -4,12 +4,12 @@
 """
 
 # Alignment, for every source [tilt]
-ROLL_GAIN, THREE_QUARTER_LEAN_DEG = 2.5, 2.3
-"""YuNet's landmarks follow a third of a head's roll, and lean by this much in a level three-quarter view."""
-PROFILE_PULL = 0.3
-"""A profile's landmarks say little about its roll, so it is also drawn towards the picture's axes."""
-LEVEL_DEG, TRACKED_LEVEL_DEG = 0.4, 0.8
-"""The roll left in the window at which turning stops. A tracked face starts from its last roll, and needs less."""
+ROLL_FOLLOWED, THREE_QUARTER_LEAN_DEG = (0.36, 0.21), 2.3
+"""The share of a head's roll that YuNet's landmarks follow, frontal and in profile, and their lean when it is level."""
+PROFILE_PULL = (45, 70), (0, 0.3)
+"""A profile's landmarks say little about its roll, so between these yaws it is drawn towards the picture's axes."""
+LEVEL_DEG = 4
+"""A step this short is the last: the share differs from face to face by a third, which is then less than the noise."""
 SURELY_UPRIGHT, TURNED_CONFIDENCE, WORTH_LEVELLING, TURNED_MARGIN = 0.91, 0.85, 0.8, 0.02
 """YuNet scores a clear face 0.93 upright, up to 0.90 upside down, and about 0.5 on its side."""
 

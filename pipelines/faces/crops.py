@@ -8,7 +8,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from facemill.pipelines.faces.face import Face, Floats, Image
+from facemill.pipelines.faces.face import Face, Floats, Image, as_complex
 from facemill.pipelines.faces.picture import Picture, source_corners, warp
 from facemill.pipelines.faces.settings import CropName, CropSettings
 
@@ -46,7 +46,7 @@ def alignment(landmarks: Floats, size_px: int = TEMPLATE_PX) -> Floats:
 
 def roll_of(landmarks: Floats) -> float:
     """The degrees clockwise by which a face is turned in its picture, which its alignment undoes."""
-    return math.degrees(cmath.phase(np.ascontiguousarray(landmarks, float).view(complex).ravel() @ _FROM_TEMPLATE))
+    return math.degrees(cmath.phase(as_complex(landmarks) @ _FROM_TEMPLATE))
 
 
 def align(picture: Picture, face: Face, size_px: int = TEMPLATE_PX) -> Image:

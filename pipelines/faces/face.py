@@ -12,6 +12,7 @@ Floats = npt.NDArray[np.floating]
 
 SAME_BOX = 0.3
 """The intersection over union above which two detections in one picture are of one face."""
+_MIRRORED = np.array([1, 0, 2, 4, 3])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,15 +37,37 @@ class Face:
         box = (self.box_xyxy.reshape(2, 2) * scale + shift).ravel()
         return Face(box, self.landmarks * scale + shift, self.confidence)
 
-    def turned(self, angle_deg: float, pivot: complex) -> "Face":
-        """The same face turned clockwise about a point. Its box keeps its sides, swapped if it is now on its side."""
-        turn = cmath.rect(1, math.radians(angle_deg))
+    def transformed(self, turn: complex, shift: complex) -> "Face":
+        """Under the similarity `turn * (x + iy) + shift`. Its box keeps its sides, swapped if it is now on its side."""
         x0, y0, x1, y1 = self.box_xyxy.tolist()
-        centre = (complex(x0 + x1, y0 + y1) / 2 - pivot) * turn + pivot
-        half = (complex(x1 - x0, y1 - y0) if abs(turn.real) >= abs(turn.imag) else complex(y1 - y0, x1 - x0)) / 2
-        points = [(complex(x, y) - pivot) * turn + pivot for x, y in self.landmarks.tolist()]
+        centre = complex(x0 + x1, y0 + y1) / 2 * turn + shift
+        sides = complex(x1 - x0, y1 - y0) if abs(turn.real) >= abs(turn.imag) else complex(y1 - y0, x1 - x0)
+        half = sides * abs(turn) / 2
         box = np.array([centre - half, centre + half]).view(float)
-        return Face(box, np.array(points).view(float).reshape(-1, 2), self.confidence)
+        return Face(box, _as_rows(as_complex(self.landmarks) * turn + shift), self.confidence)
+
+    def mirrored(self, about_x: float) -> "Face":
+        x0, y0, x1, y1 = self.box_xyxy.tolist()
+        points = 2 * about_x - as_complex(self.landmarks)[_MIRRORED].conj()
+        return Face(np.array([2 * about_x - x1, y0, 2 * about_x - x0, y1]), _as_rows(points), self.confidence)
+
+    def with_landmarks_turned(self, clockwise_deg: float) -> "Face":
+        points = as_complex(self.landmarks)
+        centre = points.sum() / len(points)
+        turned = (points - centre) * cmath.rect(1, math.radians(clockwise_deg)) + centre
+        return Face(self.box_xyxy, _as_rows(turned), self.confidence)
+
+    def mean(self, other: "Face") -> "Face":
+        box, landmarks = (self.box_xyxy + other.box_xyxy) / 2, (self.landmarks + other.landmarks) / 2
+        return Face(box, landmarks, (self.confidence + other.confidence) / 2)
+
+
+def as_complex(points_xy: Floats) -> npt.NDArray[np.complex128]:
+    return np.ascontiguousarray(points_xy, float).view(complex).ravel()
+
+
+def _as_rows(points: npt.NDArray[np.complexfloating]) -> Floats:
+    return points.view(float).reshape(-1, 2)
 
 
 def iou(a: Floats, b: Floats) -> float:

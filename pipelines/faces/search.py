@@ -4,6 +4,7 @@ import cmath
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from facemill.pipelines import thresholds
@@ -17,7 +18,8 @@ COARSE_FACE_PX = 19
 """How large the smallest face wanted is in the small copy. YuNet finds 95% of faces at 18 px, and a third at 12."""
 _COARSE_SIDE_PX = 224  # smaller copies save little, and miss hard faces
 _MAX_FACE_PX = 220  # beyond this the detectors lose faces
-_WINDOW_PX, _WINDOW_SHARE, _ROLL_PASSES = 128, 0.72, 6
+_EXACT_WINDOW_PX, _QUICK_WINDOW_PX = (96, 82), (64, 46)  # a window's side, and that of the face in it
+_ROLL_PASSES = 5
 _WEAKEST = 0.3
 
 
@@ -71,28 +73,26 @@ class AnyWayUp:
         height, width = image_bgr.shape[:2]
         needed = max(thresholds.TURNED_CONFIDENCE, min_confidence, best + thresholds.TURNED_MARGIN)
         turned = [
-            face.turned(90 * quarters, 0j).moved(1, np.array(corner))
-            for quarters, corner in ((1, (width, 0)), (2, (width, height)), (3, (0, height)))
+            face.transformed(1j**quarters, corner)
+            for quarters, corner in ((1, width), (2, complex(width, height)), (3, height * 1j))
             for face in self.detector.detect(np.ascontiguousarray(np.rot90(image_bgr, quarters)), needed)
         ]
         return nms(upright + turned)
 
 
-def refine(
-    detector: Detector, picture: Picture, rough: Face, min_confidence: float, within_deg: float = thresholds.LEVEL_DEG
-) -> Face | None:
+def refine(detector: Detector, picture: Picture, rough: Face, min_confidence: float) -> Face | None:
     """A face with exact landmarks, whichever way up it lies. None if nothing is there after all."""
     found: list[Face] = []
     roll_deg = roll_of(rough.landmarks)
     start_deg = roll_deg + min(max((roll_deg + 45) % 90 - 45, -10), 10)  # it is at least twice as far from level
     for quarters in range(4):
-        angle_deg = start_deg + 90 * quarters
         least = thresholds.WORTH_LEVELLING if quarters else _WEAKEST
-        if face := level(detector, picture, rough, angle_deg, within_deg, least):
+        if face := level(detector, picture, rough, start_deg + 90 * quarters, least):
             found.append(face)
             # Upside down, a profile scores far less than a full face does.
-            in_profile = abs(estimate_pose(face.landmarks).yaw_deg) > 55 and abs(roll_of(face.landmarks)) < 45
-            if face.confidence >= (thresholds.TURNED_CONFIDENCE if in_profile else thresholds.SURELY_UPRIGHT):
+            if face.confidence >= thresholds.SURELY_UPRIGHT or (
+                face.confidence >= thresholds.TURNED_CONFIDENCE and _is_upright_profile(face)
+            ):
                 return face if face.confidence >= min_confidence else None
     upright = [face for face in found if abs(roll_of(face.landmarks)) < 60]
     needed = max([thresholds.TURNED_CONFIDENCE, *(face.confidence + thresholds.TURNED_MARGIN for face in upright)])
@@ -100,42 +100,56 @@ def refine(
     return max((f for f in likely if f.confidence >= min_confidence), key=lambda f: f.confidence, default=None)
 
 
-def level(
-    detector: Detector, picture: Picture, face: Face, angle_deg: float, within_deg: float, least: float = _WEAKEST
-) -> Face | None:
+def level(detector: Detector, picture: Picture, face: Face, angle_deg: float, least: float = _WEAKEST) -> Face | None:
     """Turn the window from `angle_deg` until the face in it is level. None if its confidence starts below `least`.
 
-    The gain falls after each overshoot (Kesten's rule), so it also settles with landmarks that follow all of the roll.
-    It falls for the last step too, which is mostly noise.
+    Each pass gives the roll by a Newton step, and counts for less the longer that step is. An overshoot shows
+    landmarks that follow more of the roll than YuNet's, and the secant then gives the slope.
     """
-    gain, last_deg, levelled, axis_deg = thresholds.ROLL_GAIN, 0.0, None, 90 * round(angle_deg / 90)
+    axis_deg, seen = 90 * round(angle_deg / 90), None
+    weights = measured = last_deg = last_left_deg = 0.0
     for _ in range(_ROLL_PASSES):
-        if not (seen := redetect(detector, picture, levelled or face, angle_deg, _WEAKEST if levelled else least)):
+        if not (again := redetect(detector, picture, seen or face, angle_deg, _WEAKEST if seen else least)):
             break
-        pose = estimate_pose(seen.landmarks)
+        seen, pose = again, estimate_pose(again.landmarks)
         yaw = math.radians(pose.yaw_deg)
+        pull = float(np.interp(abs(pose.yaw_deg), *thresholds.PROFILE_PULL))
         left_deg = (pose.roll_deg - angle_deg + 180) % 360 - 180 - thresholds.THREE_QUARTER_LEAN_DEG * math.sin(2 * yaw)
-        left_deg -= thresholds.PROFILE_PULL * math.sin(yaw) ** 6 * (angle_deg - axis_deg)
-        gain = max(gain / 2, 1) if left_deg * last_deg < 0 or abs(left_deg) < within_deg else gain
-        angle_deg, last_deg = angle_deg + gain * left_deg, left_deg
-        turned = seen.turned(angle_deg - pose.roll_deg, complex(*seen.landmarks.mean(axis=0)))
-        levelled = Face(seen.box_xyxy, turned.landmarks, seen.confidence)
-        if abs(left_deg) < within_deg:
+        left_deg -= pull * (angle_deg - axis_deg)
+        if left_deg * last_left_deg < 0:
+            measured = min((last_left_deg - left_deg) / (angle_deg - last_deg), 1)
+        frontal, profile = thresholds.ROLL_FOLLOWED
+        step_deg = left_deg / max(frontal + (profile - frontal) * math.sin(yaw) ** 2 + pull, measured)
+        weights += (weight := 1 / (thresholds.LEVEL_DEG**2 + step_deg**2))
+        last_deg, last_left_deg = angle_deg, left_deg
+        angle_deg += step_deg * weight / weights
+        if abs(step_deg) < thresholds.LEVEL_DEG:
             break
-    return levelled
+    return seen and seen.with_landmarks_turned(angle_deg - pose.roll_deg)
 
 
 def redetect(
-    detector: Detector, picture: Picture, face: Face, angle_deg: float, min_confidence: float, side_px: int = _WINDOW_PX
+    detector: Detector, picture: Picture, face: Face, angle_deg: float, min_confidence: float, exact: bool = True
 ) -> Face | None:
-    """One pass of the detector over a window on a face, turned by `angle_deg`."""
-    x, y = centre = face.centre
-    scale, middle = _WINDOW_SHARE * side_px / face.size_px, side_px * (0.5 + 0.5j)
-    turn = cmath.rect(scale, -math.radians(angle_deg))
-    shift = middle - turn * complex(x, y)
+    """One pass of the detector over a window on a face, turned by `angle_deg`.
+
+    An `exact` window is larger, and lies beside its mirror image. The mean of the two is steadier, and has no bias.
+    """
+    side_px, face_px = _EXACT_WINDOW_PX if exact else _QUICK_WINDOW_PX
+    turn, middle = cmath.rect(face_px / face.size_px, -math.radians(angle_deg)), side_px * (0.5 + 0.5j)
+    shift = middle - turn * complex(*face.centre)
     matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
-    found = detector.detect(warp(picture, matrix, (side_px, side_px)), min_confidence)
-    if not (seen := min(found, key=lambda other: abs(complex(*other.centre) - middle), default=None)):
-        return None
-    placed = seen.turned(angle_deg, middle).moved(1 / scale, centre - side_px / 2 / scale)
-    return placed if iou(placed.box_xyxy, face.box_xyxy) > SAME_BOX else None
+    window = warp(picture, matrix, (side_px, side_px))
+    found = detector.detect(np.hstack([window, cv2.flip(window, 1)]) if exact else window, min_confidence)
+    halves: dict[bool, Face] = {}
+    for seen in found:
+        mirrored = exact and bool(seen.centre[0] > side_px)
+        placed = (seen.mirrored(side_px) if mirrored else seen).transformed(1 / turn, -shift / turn)
+        if iou(placed.box_xyxy, face.box_xyxy) > SAME_BOX:
+            halves.setdefault(mirrored, placed)
+    return Face.mean(*halves.values()) if len(halves) > 1 else next(iter(halves.values()), None)
+
+
+def _is_upright_profile(face: Face) -> bool:
+    pose = estimate_pose(face.landmarks)
+    return abs(pose.yaw_deg) > 55 and abs(pose.roll_deg) < 45

@@ -12,7 +12,7 @@ from facemill.pipelines.faces.face import Face, Image, nms
 from facemill.pipelines.faces.picture import Picture, warp
 from facemill.pipelines.faces.search import AnyWayUp, detect_scaled, find_close_ups, refine
 
-_MIDDLE_SHARE, _MIDDLE_PX = 0.8, 128
+_MIDDLE_SHARE, _MIDDLE_PX = 0.8, 96
 _SIDES_PX = (96, 320, 960)
 """The longer side of each pass over the whole picture, for those that are not portraits."""
 _CANDIDATE_CONFIDENCE, _STRONG_CONFIDENCE = 0.4, 0.8

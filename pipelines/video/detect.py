@@ -18,8 +18,6 @@ from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.shots import Neighbourhood, SampledFrame
 from facemill.storage.funnel import Funnel
 
-_FOLLOWING_PX = 64
-
 
 class _Known(NamedTuple):
     face: Face
@@ -45,7 +43,7 @@ def detect(
         if thorough or time_s - searched_s >= thresholds.SEARCH_EVERY_S or len(faces) < max(len(known), 1):
             searched_s, thorough_s = time_s, time_s if thorough else thorough_s
             for rough in search(detector, frame, settings, faces, funnel, thorough=thorough):
-                face = refine(detector, frame.picture, rough, settings.min_confidence, thresholds.TRACKED_LEVEL_DEG)
+                face = refine(detector, frame.picture, rough, settings.min_confidence)
                 if face and _is_apart(face, faces):
                     faces.append(face)
                     known.append(_Known(face, roll_of(face.landmarks), frame, time_s))
@@ -77,7 +75,7 @@ def search(
     large = [face for face in new if face.size_px >= settings.min_face_px * thresholds.ROUGH_SIZE]
     frame.too_small = [face for face in new if face not in large and face.confidence >= settings.weak_confidence]
     funnel.drop("detections", TOO_SMALL, "video.min_face_px", len(frame.too_small))
-    confirm = partial(redetect, detector, frame.picture, min_confidence=settings.weak_confidence, side_px=_FOLLOWING_PX)
+    confirm = partial(redetect, detector, frame.picture, min_confidence=settings.weak_confidence, exact=False)
     return [
         face for face in large if face.confidence >= settings.sure_confidence or confirm(face, roll_of(face.landmarks))
     ]
@@ -91,7 +89,7 @@ def _follow(detector: Detector, known: _Known, frame: SampledFrame, settings: Vi
     unchanged = cv2.norm(before, now) < thresholds.UNCHANGED * math.sqrt(now.size) * cv2.meanStdDev(now)[1].max()
     if unchanged and frame.time_s - known.detected_in.time_s < thresholds.UNCHANGED_FOR_S:
         return known._replace(seen_s=frame.time_s)
-    face = redetect(detector, frame.picture, known.face, known.roll_deg, settings.weak_confidence, _FOLLOWING_PX)
+    face = redetect(detector, frame.picture, known.face, known.roll_deg, settings.weak_confidence, exact=False)
     return _Known(face, known.roll_deg, frame, frame.time_s) if face else known
 
 

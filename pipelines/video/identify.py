@@ -56,7 +56,8 @@ class Describer:
             return np.zeros(0)
         vector, quality = self._embedder.embed_with_quality(aligned_bgr)
         descriptor = descriptor_of(vector, quality, estimate_pose(face.landmarks).yaw_deg, context_of(picture, face))
-        self._seen.appendleft((head, descriptor))
+        if quality >= thresholds.COMPARABLE:  # a poor one would stand for every later frame
+            self._seen.appendleft((head, descriptor))
         return descriptor
 
 

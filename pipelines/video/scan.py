@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from facemill.pipelines import thresholds
 from facemill.pipelines.faces.crops import align
 from facemill.pipelines.faces.detectors import load_detector
 from facemill.pipelines.faces.face import Face, Floats
@@ -47,7 +46,7 @@ def survey(video: Video, recipe: Recipe, _source_id: str, chunk: Chunk) -> Scan:
             for rough in faces:
                 if (descriptor := describer.recall(head := frame.head(region_around(rough)))) is not None:
                     found.append((rough.confidence, descriptor))
-                elif face := refine(detector, picture, rough, settings.weak_confidence, thresholds.TRACKED_LEVEL_DEG):
+                elif face := refine(detector, picture, rough, settings.weak_confidence):
                     found.append(
                         (face.confidence, describer.describe(head, align(picture, face), frame.overview, face))
                     )

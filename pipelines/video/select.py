@@ -15,7 +15,7 @@ from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.search import level
 from facemill.pipelines.video.heads import Head, ncc, region_around
-from facemill.pipelines.video.identify import Describer
+from facemill.pipelines.video.identify import Describer, quality_of
 from facemill.pipelines.video.recipe import Recipe
 from facemill.pipelines.video.records import TOO_SMALL, Chunk, SelectedFrame
 from facemill.pipelines.video.shots import SampledFrame
@@ -58,7 +58,7 @@ def select(
         candidates, selection.candidates, drop = selection.candidates, [], None
         for _, index, frame in candidates:
             point, drop = track.points[index], ("not a face", "video.min_confidence")
-            found = level(detector, frame.picture, point.face, selection.roll_deg, thresholds.TRACKED_LEVEL_DEG)
+            found = level(detector, frame.picture, point.face, selection.roll_deg)
             if not found or found.confidence < settings.min_confidence:
                 continue
             face = CandidateFace(frame.picture, found, recipe.crops, source_id=source_id, time_s=frame.time_s)
@@ -107,7 +107,7 @@ def _carried(selection: Selection, points: list[TrackPoint], head: Head, yaw_deg
     since, last_yaw_deg, last_head, descriptor = selection.described
     smooth = not any(point.blended or point.ncc < thresholds.STEADY_NCC for point in points[since:])
     alike = abs(yaw_deg - last_yaw_deg) <= thresholds.NEW_VIEW_DEG and ncc(last_head, head) >= thresholds.STEADY_NCC
-    return descriptor if smooth and alike else None
+    return descriptor if smooth and alike and quality_of(descriptor) >= thresholds.COMPARABLE else None
 
 
 def _merit(point: TrackPoint, min_face_px: float) -> float:

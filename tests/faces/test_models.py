@@ -32,7 +32,7 @@ def test_faces_of_any_size_are_found_in_the_pictures_own_coordinates(name, size,
     picture, detector = ArrayPicture(cv2.warpAffine(still(0), matrix, size)), load_detector(name)
     rough = find_faces(detector, picture, 64, 0.56)[0]
     eyes = refine(detector, picture, rough, 0.7).landmarks[:2]
-    assert np.allclose(eyes, np.array([[106, 116, 1], [150, 116, 1]]) @ matrix.T, atol=6 * scale)
+    assert np.allclose(eyes, np.array([[106, 118, 1], [149, 118, 1]]) @ matrix.T, atol=6 * scale)
 
 
 @pytest.mark.shared
