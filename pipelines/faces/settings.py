@@ -57,7 +57,7 @@ class ModelSettings(Section):
     embedder: Annotated[str, BeforeValidator(_named)] = "auto"
     """`sface`, `none`, the path of an ONNX file that `facemill train` wrote, or a plug-in's `module:name`."""
     device: Device = "cpu"
-    """Where the detector and the embedder run."""
+    """Where the detector and the embedder run. The detector's small windows always run on the CPU."""
 
 
 class PluginSettings(Section):
