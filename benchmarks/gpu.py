@@ -1,6 +1,7 @@
 """`build`, `import` and `link` on the CPU and with `--device cuda`, each as a whole command. Needs nvidia-smi.
 
     python -m benchmarks.gpu [JOB...] [--workers 2 16] [--copies 8] [--beside CHECKOUT]
+    python -m benchmarks.gpu --shares    # needs no GPU: how much of each job's CPU time a GPU would be given
 
 `--beside` also times `--device cuda` in another checkout. Samples are compared with those of the job's first row.
 """
@@ -12,14 +13,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
+import facemill
 from benchmarks.footage import EDITED, SHARED
+from facemill.pipelines.faces.network import Network
+from facemill.pipelines.workers import Inline, Processes
 from facemill.storage.dataset import Dataset
 
 HERE = Path(__file__).parents[1]
@@ -49,10 +55,9 @@ def gpu_memory() -> Iterator[list[int]]:
 
 
 def timed(checkout: Path, arguments: list[object], limit_s: float) -> float | None:
-    environment = os.environ | {"FACEMILL_MODELS": str(SHARED / "models"), "ORT_DISABLE_TELEMETRY": "1"}
     command, start = [sys.executable, "-m", "facemill", *map(str, arguments)], time.perf_counter()
     try:
-        done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True, timeout=limit_s)
+        done = subprocess.run(command, cwd=checkout, capture_output=True, text=True, timeout=limit_s)
     except subprocess.TimeoutExpired:
         return None
     if done.returncode:
@@ -70,9 +75,35 @@ def agreement(found: dict, expected: dict) -> str:
     return f"{len(gaps)} of {len(expected)} | {max(gaps, default=np.nan):.2g}"
 
 
-def compare(job: str, scratch: Path, options: argparse.Namespace) -> None:
+def inputs_of(job: str, scratch: Path, copies: int) -> Path:
     files = list(EDITED.values()) if job == "build" else sorted(SHARED.glob("faces/lfw_test/*/*.jpg"))
-    inputs, dataset, unlinked = copied(files, scratch / "inputs", options.copies), scratch / "faces", scratch / "start"
+    return copied(files, scratch / "inputs", copies)
+
+
+def shares(job: str, scratch: Path, options: argparse.Namespace) -> None:
+    """Runs the job in this process, and times the models by where `--device cuda` would run them."""
+    spent, run = Counter(), Network.run
+
+    def timed_run(network: Network, images: list) -> list:
+        start, outputs = time.thread_time(), run(network, images)
+        spent[images[0][0].size >= network.min_gpu_pixels] += time.thread_time() - start
+        return outputs
+
+    inputs, dataset = inputs_of(job, scratch, options.copies), scratch / "faces"
+    if job == "link":
+        facemill.import_photos(inputs, dataset=dataset)
+    with patch.object(Network, "run", timed_run), patch.object(Processes, "map", Inline.map):
+        start = time.process_time()
+        if job == "link":
+            facemill.link(dataset, workers=1)
+        else:
+            (facemill.build if job == "build" else facemill.import_photos)(inputs, dataset=dataset, workers=1)
+        total = time.process_time() - start
+    print(f"| {job} | {total:.1f} | {spent[True] / total:.0%} | {spent[False] / total:.0%} |", flush=True)
+
+
+def compare(job: str, scratch: Path, options: argparse.Namespace) -> None:
+    inputs, dataset, unlinked = inputs_of(job, scratch, options.copies), scratch / "faces", scratch / "start"
     if job == "link":
         timed(HERE, ["import", inputs, "--dataset", unlinked], 3600)
     arguments = [job, dataset] if job == "link" else [job, inputs, "--dataset", dataset]
@@ -100,12 +131,15 @@ def main() -> None:
     parser.add_argument("--copies", type=int, default=1, help="of each video and photo")
     parser.add_argument("--beside", type=Path, action="append", default=[])
     parser.add_argument("--limit", type=float, default=600, help="seconds after which a command is stopped")
+    parser.add_argument("--shares", action="store_true")
     options = parser.parse_args()
-    print("| job | workers | device | GPU MiB | s | samples | same key and label | most px apart | repeatable |")
-    print("|---" * 9 + "|")
+    os.environ |= {"FACEMILL_MODELS": str(SHARED / "models"), "ORT_DISABLE_TELEMETRY": "1"}
+    columns = "workers | device | GPU MiB | s | samples | same key and label | most px apart | repeatable"
+    columns = "core seconds | models, for a GPU | models, staying on the CPU" if options.shares else columns
+    print(f"| job | {columns} |", "|---" * (columns.count("|") + 2) + "|", sep="\n")
     for job in options.jobs:
         with tempfile.TemporaryDirectory() as scratch:
-            compare(job, Path(scratch), options)
+            (shares if options.shares else compare)(job, Path(scratch), options)
 
 
 if __name__ == "__main__":
