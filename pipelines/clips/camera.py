@@ -1,6 +1,7 @@
 """The square that follows a face, and the picture that it shows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import cast
@@ -61,17 +62,16 @@ def crop_yuv(picture: Frame, matrix: Floats, side_px: int) -> Image:
     if not (stored := picture.stored()):
         return to_yuv(warp(picture, matrix, (side_px, side_px)))
     planes, to_display, to_bgr = stored
-    onto = matrix[:, :2] @ to_display
-    onto[:, 2] += matrix[:, 2]
+    (p, q, left), (r, s, top) = to_display.tolist()  # at this size, Python's floats are several times as fast as arrays
+    onto = [(u * p + v * r, u * q + v * s, u * left + v * top + shift) for u, v, shift in matrix.tolist()]
     black, of_luma, of_chroma = _to_bt601(to_bgr.tobytes())
-    luma = _warp_plane(planes[0], onto.tolist(), side_px, black)
-    onto[:, 2] /= 2
-    chroma = [_warp_plane(plane, onto.tolist(), side_px // 2, 128) for plane in planes[1:]]
+    luma, halved = _warp_plane(planes[0], onto, side_px, black), [(u, v, shift / 2) for u, v, shift in onto]
+    chroma = [_warp_plane(plane, halved, side_px // 2, 128) for plane in planes[1:]]
     if of_luma is not None:
         shift, *chroma = (cv2.addWeighted(chroma[0], u, chroma[1], v, offset) for u, v, offset in of_chroma)
-        shift = cv2.resize(shift, (side_px, side_px), interpolation=cv2.INTER_NEAREST_EXACT)
-        luma = cv2.addWeighted(luma, of_luma[0], shift, 1, of_luma[1])
-    return cast(Image, np.concatenate([plane.ravel() for plane in (luma, *chroma)]).reshape(-1, side_px))
+        doubled = cv2.merge([shift, shift]).reshape(-1, side_px).repeat(2, axis=0)
+        luma = cv2.addWeighted(luma, of_luma[0], doubled, 1, of_luma[1])
+    return cast(Image, np.concatenate([luma, *chroma], axis=None).reshape(-1, side_px))
 
 
 def to_yuv(image_bgr: Image) -> Image:
@@ -93,7 +93,7 @@ def _to_bt601(to_bgr: bytes) -> tuple[int, tuple[float, float] | None, list[list
     return black, of_luma, of_chroma.tolist()
 
 
-def _warp_plane(plane: Image, matrix: list[list[float]], side_px: int, border: int) -> cv2.typing.MatLike:
+def _warp_plane(plane: Image, matrix: Sequence[Sequence[float]], side_px: int, border: int) -> cv2.typing.MatLike:
     """The matrix turns only by quarters. A large reduction is filtered first, as in stills."""
     (a, b, left), (c, d, top) = matrix
     (scale_x, shift_x), (scale_y, shift_y) = ((a, left), (d, top)) if a else ((c, top), (b, left))

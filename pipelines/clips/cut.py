@@ -26,6 +26,8 @@ from facemill.storage.tracks import interpolated, list_column
 NO_LIMITS = LimitSettings(max_megapixels=1e9, max_hours=1e9)
 """The build has already let the video in."""
 
+pa.array([])  # pyarrow's first array imports pandas, if that is installed: once here, and not in each forked worker
+
 _FASTEST_FPS = 60
 _PASS_S = 20, 300
 _PIXELS_AT_ONCE = 620_000
