@@ -42,6 +42,8 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
     known = draft.snapshot.sources([source.source_id for result in results for source in result.sources])
     present = draft.store.sizes("staging")
     erased = load_erased(draft.base.dataset)
+    # An unfinished erasure still needs the names in its stored rows, to strike them from the records.
+    left_to_erasure = erased.scope.trimmed | (erased.scope.sources & known.keys())
     arriving: dict[str, Source] = {}
     originals: list[pa.Table] = []
     variants: list[pa.Table] = []
@@ -51,7 +53,7 @@ def admit(draft: Draft, results: Sequence[Staged], settings: DatasetSettings) ->
             s.source_id: erased.redact(_inherit(s, known.get(s.source_id)))
             for s in result.sources
             if _replaces(s, arriving.get(s.source_id) or known.get(s.source_id), result.provenance.rebuild)
-            and s.source_id not in erased.scope.trimmed
+            and s.source_id not in left_to_erasure
         }
         if not all(path in present for path in result.files):
             admission.lost += wanted.values()

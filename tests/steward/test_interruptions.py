@@ -192,3 +192,20 @@ def test_a_build_survives_a_clean_up_beside_it(fresh):
             add(copy, C)
         assert len(keys(copy)) == 18
         assert verify(copy.head(), 1) == []
+
+
+def test_a_build_that_lands_during_an_erasure_does_not_keep_the_name_from_being_struck(dataset, fresh):
+    decide(dataset.head(), "reject_tracklet", [f"{B}-t0"], "kim", "she is Ada Lovelace")
+    with interrupted() as writes:
+        erase_now(fresh(), sources=[A])
+    for moment in range(len(writes)):
+        copy = fresh()
+        with interrupted(pause_at=moment, meanwhile=lambda copy=copy: BUILDS["a rebuild"](copy)):
+            erase_now(copy, sources=[A])
+        assert traces(copy, OF_A, ["lovelace"]) == [], writes[moment]
+        copy = fresh()
+        with interrupted(kill_at=moment + 1):
+            erase_now(copy, sources=[A])
+        BUILDS["a rebuild"](copy)
+        finish_erasures(copy)
+        assert traces(copy, OF_A, ["lovelace"]) == [], writes[moment]
