@@ -59,7 +59,7 @@ class Proposal(NamedTuple):
     seen: pa.Table | None = None
 
 
-class Status(Record):
+class DecisionStatus(Record):
     decision: Decision
     state: State
     note: str = ""
@@ -183,24 +183,26 @@ def pending(dataset: Dataset, snapshot: Snapshot | None = None) -> list[Decision
     return [decision for decision in standing(log) if not corrections.reflects(decision.number)]
 
 
-def states(dataset: Dataset, log: Sequence[Decision] | None = None) -> list[Status]:
+def states(dataset: Dataset, log: Sequence[Decision] | None = None) -> list[DecisionStatus]:
     """What has become of each decision, or of those in the end of the `log`. Oldest first."""
     corrections = dataset.head().manifest.corrections
     log = entries(dataset) if log is None else log
     stands, found = {decision.number for decision in standing(log)}, []
     for decision in (entry for entry in log if entry.action in get_args(Action)):
         if (number := decision.number) not in stands:
-            found.append(Status(decision=decision, state="undone"))
+            found.append(DecisionStatus(decision=decision, state="undone"))
         elif number in corrections.taken_back:
-            found.append(Status(decision=decision, state="taken back", note=corrections.taken_back[number]))
+            found.append(DecisionStatus(decision=decision, state="taken back", note=corrections.taken_back[number]))
         elif shortfall := corrections.shortfalls.get(number):
-            found.append(Status(decision=decision, state=shortfall.state, note=shortfall.note))
+            found.append(DecisionStatus(decision=decision, state=shortfall.state, note=shortfall.note))
         else:
-            found.append(Status(decision=decision, state="applied" if corrections.reflects(number) else "waiting"))
+            found.append(
+                DecisionStatus(decision=decision, state="applied" if corrections.reflects(number) else "waiting")
+            )
     return found
 
 
-def status_of(dataset: Dataset, number: int) -> Status:
+def status_of(dataset: Dataset, number: int) -> DecisionStatus:
     found = states(dataset, entries(dataset, number - 1))
     if not found or found[0].decision.number != number:
         raise UsageError(f"There is no decision {number}. `facemill log` lists them.")
