@@ -55,6 +55,7 @@ def test_two_files_and_a_label(clean, tmp_path):
     expected = listed(read_pairs(clean))
     text = "".join(f"{a.parent.name}\\{a.name} {b.parent.name}/{b.name} {int(same)}\n" for a, b, same in expected)
     assert listed(reread(clean, tmp_path, text)) == expected
+    assert listed(reread(clean, tmp_path, text.replace("\n", ".0\n"))) == expected
 
 
 @pytest.mark.parametrize(
@@ -64,6 +65,7 @@ def test_two_files_and_a_label(clean, tmp_path):
         ("2 6\nPerson_A 1 2\nPerson_A 1 Person_B 1\n", "has 2 pairs, but its first line promises 24"),
         ("Person_A 1 2\nPerson_A 1\n", "line 2: 'Person_A 1' is not a pair"),
         ("Person_A one 2\nPerson_A 1 Person_B 1\n", "line 1"),
+        ("first,second,same\na/1.jpg,a/2.jpg,n/a\nPerson_A,1,Person_B,1\n", "line 2: .* is not a pair"),
         ("Person\tA,1,2,\nPerson_A,1,Person_B,1\n", "line 1"),
         ("Person_A 1 9\n", "line 1: there is no picture .*Person_A_0009.jpg"),
         ("Nobody 1 2\n", "no folder .*Nobody.*--images"),

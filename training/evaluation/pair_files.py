@@ -86,6 +86,8 @@ def _fields(line: str) -> list[str]:
 
 def _is_heading(line: str, fields: list[str]) -> bool:
     """Titles and column names may stand above the pairs, but a damaged first pair must not pass for one."""
+    if any(is_picture(Path(field)) for field in fields):
+        return False
     numbers = sum(bool(_WHOLE.fullmatch(word)) for word in re.split(r'[\s,;"]+', line))
     return numbers < 2 and not (len(fields) > 2 and any(map(_WHOLE.fullmatch, fields[1:])))
 
@@ -100,8 +102,9 @@ def _pair(fields: list[str], finder: "_PictureFinder") -> tuple[Path, Path, bool
             return finder.numbered(name, first), finder.numbered(name, second), True
         case [(name, _), (_, int(first)), (other, _), (_, int(second))]:
             return finder.numbered(name, first), finder.numbered(other, second), folded(name) == folded(other)
-        case [(first_file, _), (second_file, _), (label, _)] if label.lower() in _LABELS:
-            return finder.named(first_file), finder.named(second_file), _LABELS[label.lower()]
+        case [(first_file, _), (second_file, _), (label, number)]:
+            if (same := _LABELS.get(label.lower() if number is None else str(number))) is not None:
+                return finder.named(first_file), finder.named(second_file), same
     return None
 
 
