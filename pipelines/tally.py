@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
+import pyarrow.compute as pc
 from pydantic_core import from_json, to_json
 
 from facemill.pipelines.files import id_of
@@ -12,6 +13,7 @@ from facemill.storage.admit import Admission
 from facemill.storage.dataset import Snapshot
 from facemill.storage.funnel import total
 from facemill.storage.people.derive import recorded_settings_of
+from facemill.storage.schema import is_in
 from facemill.storage.settings import DatasetSettings
 from facemill.storage.staging import Staged
 from facemill.storage.status import Problem
@@ -87,6 +89,10 @@ class Tally:
         report, head = self.report, self._base.dataset.head()
         report.snapshot, report.total_samples = head.number, head.manifest.samples
         report.changed = head.number != self._base.number
+        if "identities" in report.funnel.counts:  # each video counted its own people, before they were linked
+            ledger = head.dataset.on_head(lambda newest: newest.ledger(["source_id", "identities"]))
+            labels = pc.list_flatten(ledger["identities"].filter(is_in(ledger, "source_id", self.built)))
+            report.funnel.counts["identities"] = len(pc.unique(labels))
         if head.number and len(report.problems) > len(self._recorded):
             self._mark_repeats()
         if self._empty:

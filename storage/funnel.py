@@ -24,6 +24,11 @@ class Funnel(BaseModel):
     counts: dict[str, int] = Field(default_factory=dict)
     drops: list[Drop] = Field(default_factory=list)
 
+    @property
+    def additive(self) -> dict[str, int]:
+        """The counts that are true of a sum of sources. A person can be in several, so identities are left out."""
+        return {unit: number for unit, number in self.counts.items() if unit != "identities"}
+
     def count(self, unit: str, number: int = 1) -> None:
         self.counts[unit] = self.counts.get(unit, 0) + number
 

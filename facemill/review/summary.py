@@ -61,7 +61,7 @@ SECTIONS: dict[str, Callable[[SnapshotView], dict[str, Any]]] = {
     "changes": _changes,
     "plots": _plots,
     "origins": lambda view: {
-        "funnel": [item for item in view.snapshot.manifest.funnel.counts.items() if item[0] != "identities"],
+        "funnel": list(view.snapshot.manifest.funnel.additive.items()),
         "terms": view.sources().terms,
         "earlier": [("earlier", model) for model in view.snapshot.manifest.earlier_models],
     },

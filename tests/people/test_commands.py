@@ -77,3 +77,15 @@ def test_with_no_embedder_the_check_says_that_it_could_not_look(tmp_path):
     assert "this check could not look" in facemill("approve", tmp_path / "d")
     with pytest.raises(api.FacemillError, match="needs an embedder"):
         api.audit(tmp_path / "d", workers=1)
+
+
+@pytest.mark.shared
+def test_a_build_and_its_datasheet_count_a_person_of_two_videos_once(tmp_path):
+    video = SHARED / "videos/real/debate_closeup_to_twoshot_1cut_360p.mp4"
+    (again := tmp_path / "again.mp4").write_bytes(video.read_bytes() + (8).to_bytes(4) + b"free")
+    report = api.build([video, again], tmp_path / "d", min_face=32, workers=1)
+    own = [len(source.identities) for source in Dataset(tmp_path / "d").head().sources().values()]
+    people = len(set(api.open(tmp_path / "d").samples()["identity_id"].to_pylist()))
+    assert report.funnel.counts["identities"] == people < sum(own)
+    api.export(tmp_path / "d", tmp_path / "out")
+    assert "identities" not in (tmp_path / "out/DATASHEET.md").read_text().partition("Seen in making")[2].split("\n")[0]
