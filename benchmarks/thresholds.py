@@ -8,7 +8,7 @@ import json
 import math
 import os
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import combinations, pairwise
@@ -35,11 +35,10 @@ from facemill.pipelines.video.frames import Frame
 from facemill.pipelines.video.heads import Head
 from facemill.pipelines.video.identify import Gallery, context_of, descriptor_of, margins
 from facemill.pipelines.video.probe import probe
-from facemill.pipelines.video.records import Chunk, Display
+from facemill.pipelines.video.records import Chunk, Display, Scan
 from facemill.pipelines.video.settings import LimitSettings, VideoSettings
 from facemill.pipelines.video.shots import SampledFrame, content_score, shots
 from facemill.pipelines.video.track import TrackPoint, track
-from facemill.storage.funnel import Funnel
 
 REAL, EDITED = SHARED / "videos/real", SHARED / "videos/edited"
 LFW, ORL, LONDON = "lfw_train/*/*_0001.jpg", "orl/*/1.*", "london/*/*.jpg"
@@ -75,10 +74,11 @@ def decoded(path: Path) -> Iterator[tuple[float, Frame]]:
 @cache
 def tracks() -> list[list[TrackPoint]]:
     """Of live faces, from the real clips."""
-    settings, funnel, found = VideoSettings(), Funnel(), []
+    settings, scan, found = VideoSettings(), Scan(), []
     for path in sorted(REAL.iterdir()):
-        detections = detect(shots(decoded(path), 27, funnel), load_detector("yunet"), settings, funnel)
-        found += [t.points for *_, ended in track(detections, settings, funnel) for t in ended if len(t.points) > 8]
+        detections = detect(shots(decoded(path), 27, scan), load_detector("yunet"), settings, scan)
+        steps = track(detections, settings, scan.funnel)
+        found += [t.points for *_, ended in steps for t in ended if len(t.points) > 8]
     return found
 
 
@@ -107,8 +107,8 @@ def packets() -> None:
     for path in sorted(EDITED.glob("*.mp4")):
         _, gops = probe(path, LimitSettings())
         found = np.array([at_s for gop in gops for at_s in (gop.start_s, *gop.cuts_s)])
-        frames = [around.frame for around in shots(decoded(path), 27, Funnel())]
-        true = np.array([0, *(b.time_s for a, b in pairwise(frames) if b.shot != a.shot)])
+        deque(shots(decoded(path), 27, scan := Scan()), 0)
+        true = np.array([0, *scan.cuts_s])
         starts, marked = starts + len(true), marked + sum(np.abs(found - at_s).min() < 0.5 for at_s in true)
         others += sum(np.abs(true - at_s).min() >= 0.5 for gop in gops for at_s in gop.cuts_s)
     print(f"  {marked} of {starts} shots start at a keyframe or a large packet; {others} large packets start none")

@@ -14,8 +14,8 @@ SURELY_UPRIGHT, TURNED_CONFIDENCE, WORTH_LEVELLING, TURNED_MARGIN = 0.91, 0.85, 
 """YuNet scores a clear face 0.93 upright, up to 0.90 upside down, and about 0.5 on its side."""
 
 # Plan
-SURVEY_GAP_S = 4.8
-"""Longest time between surveyed frames: under the 5 s for which nobody is missed, by one predicted frame."""
+SURVEY_GAP_S, SURVEY_STEP_S = 4.99, 4.8
+"""Nobody on screen for 5 s is missed. Between keyframes, a frame may come later than asked by one predicted frame."""
 SHORTEST_GOP_S = 2
 """Shorter GOPs are planned together, as surveying each would cost nearly as much as decoding it."""
 WORTH_A_SURVEY = 0.85

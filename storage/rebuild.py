@@ -17,14 +17,14 @@ from facemill.storage.records import Source
 from facemill.storage.schema import DECIDED, TRACKLETS, is_in, mapped, with_column
 
 _WHOLE_TRACKS = ("tracklet", "person", "source")
-_MARKS = DECIDED.empty_table().select(["key", "decision", "extent"])
+_MARKS = pa.schema([DECIDED.field(name) for name in ("key", "decision", "extent")])
 
 
 @dataclass
 class Carried:
     samples: pa.Table
     """All that arrive, with their labels."""
-    marks: pa.Table = field(default_factory=lambda: _MARKS)
+    marks: pa.Table = field(default_factory=_MARKS.empty_table)
     """The keys of those that are rejected, once for each decision."""
     placeholders: TrackedSamples = field(
         default_factory=lambda: TrackedSamples(DECIDED.empty_table(), TRACKLETS.empty_table())
@@ -113,7 +113,7 @@ def _marks(new: pa.Table, old: pa.Table, match: Match) -> pa.Table:
     """Which decisions reject each new sample."""
     rejected = old.filter(pc.greater(old["decision"], 0))
     if not rejected.num_rows:
-        return _MARKS
+        return _MARKS.empty_table()
     whole = pc.or_(is_in(rejected, "extent", _WHOLE_TRACKS), _has_lost_its_track(rejected, old))
     marks = rejected.select(["decision", "extent"]).append_column("face", face_ids(rejected))
     marks = marks.append_column("whole", whole).filter(pc.not_equal(marks["extent"], "sample"))
@@ -131,10 +131,10 @@ def _marks(new: pa.Table, old: pa.Table, match: Match) -> pa.Table:
         people.filter(pa.array(most, pa.bool_())), "identity_id", join_type="inner"
     )
 
-    named = rejected.select(_MARKS.column_names).filter(pc.equal(rejected["extent"], "sample"))
+    named = rejected.select(_MARKS.names).filter(pc.equal(rejected["extent"], "sample"))
     keys = new.select(["key", "parent_key"])
     by_key = [keys.join(named, column, "key", join_type="inner") for column in ("key", "parent_key")]
-    every = pa.concat_tables([table.select(_MARKS.column_names) for table in (found, unseen, *by_key)])
+    every = pa.concat_tables([table.select(_MARKS.names) for table in (found, unseen, *by_key)])
     return _distinct(every).sort_by([("key", "ascending"), ("decision", "ascending")])
 
 

@@ -10,6 +10,7 @@ import typer
 from facemill.api import adding
 from facemill.api.options import WorkersOption
 from facemill.commands.binding import command
+from facemill.commands.running import command_runner
 from facemill.common.errors import UsageError
 from facemill.terminal import close_with, say
 
@@ -18,7 +19,7 @@ app = typer.Typer()
 
 @command(app, adding.build)
 def build(**options: Any) -> None:
-    close_with(adding.build(**options, progress=True))
+    close_with(adding.build(**options, progress=True, runner=command_runner))
 
 
 @command(app)

@@ -29,7 +29,7 @@ from facemill.pipelines.video.job import VideoJob
 from facemill.pipelines.video.plan import CHUNK_S, chunks
 from facemill.pipelines.video.probe import probe
 from facemill.pipelines.video.recipe import video_recipes
-from facemill.pipelines.video.records import TOO_SMALL, Trace
+from facemill.pipelines.video.records import TOO_SMALL, Scan
 from facemill.pipelines.workers import WorkerCrashedError, Workers
 from facemill.storage.consent import Permission
 from facemill.storage.dataset import Snapshot
@@ -109,8 +109,8 @@ def _add_stored(overlay: Overlay, snapshot: Snapshot, permission: Permission, so
     return packed.num_rows, len(faces)
 
 
-def _trace(snapshot: Snapshot, source: Source, path: Path, workers: Workers, progress: Progress) -> Trace:
-    recipes, trace = video_recipes(BuildSettings(limits=NO_LIMITS), snapshot.manifest), Trace()
+def _trace(snapshot: Snapshot, source: Source, path: Path, workers: Workers, progress: Progress) -> Scan:
+    recipes, trace = video_recipes(BuildSettings(limits=NO_LIMITS), snapshot.manifest), Scan()
     provenance = recipes.provenance("preview")
     stage = DryStage(snapshot.dataset, source.source_id, provenance)
     progress.start("Finding faces again", 1)
@@ -119,15 +119,15 @@ def _trace(snapshot: Snapshot, source: Source, path: Path, workers: Workers, pro
     return trace
 
 
-def _add_trace(overlay: Overlay, trace: Trace) -> None:
-    overlay.cuts_s = cuts_s = [at_s for scan in trace.scans for at_s in scan.cuts_s]
-    overlay.undecoded = [(start_s, start_s + seconds) for start_s, seconds in trace.undecoded.items()]
-    for tracklet in trace.tracklets:
+def _add_trace(overlay: Overlay, trace: Scan) -> None:
+    overlay.cuts_s = cuts_s = trace.cuts_s
+    overlay.undecoded = [(gop.start_s, gop.end_s) for gop in trace.undecoded]
+    for tracklet in trace.segments:
         start_s, end_s = tracklet.span_s
         end_s = max(end_s, start_s + _MOMENT_S) if tracklet.dropped else end_s
         lines = tuple(filter(None, tracklet.dropped or ["rejected, or not in this snapshot"]))
         overlay.marks.append(Mark(tracklet.trajectory, start_s, end_s, DROPPED, lines))
-    for time_s, face in (each for scan in trace.scans for each in scan.too_small):
+    for time_s, face in trace.too_small:
         later_s = cuts_s[bisect_right(cuts_s, time_s) :][:1]
         end_s = min([time_s + thresholds.SEARCH_EVERY_S, *(at_s - _MOMENT_S for at_s in later_s)])
         lines = f"{TOO_SMALL}: {face.size_px:.0f} px", "video.min_face_px"

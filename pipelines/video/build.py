@@ -20,35 +20,8 @@ from facemill.storage.commit import Draft, commit
 from facemill.storage.dataset import Dataset
 from facemill.storage.steward.checks import ids_without_terms
 
-_VIDEO_ENDINGS = frozenset(
-    [
-        ".3gp",
-        ".asf",
-        ".avi",
-        ".dv",
-        ".flv",
-        ".gif",
-        ".h264",
-        ".h265",
-        ".hevc",
-        ".ivf",
-        ".m2ts",
-        ".m4v",
-        ".mkv",
-        ".mov",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mts",
-        ".mxf",
-        ".ogv",
-        ".ts",
-        ".vob",
-        ".webm",
-        ".wmv",
-        ".y4m",
-    ]
-)
+# A damaged file with one of these is reported. Files with other endings are videos if a few of them open as such.
+_VIDEO_ENDINGS = (".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".ts", ".webm", ".wmv")
 _UNFINISHED_ENDINGS = (".part", ".crdownload", ".tmp")
 _NOT_FOOTAGE = ("tty", "bin", "image2", "_pipe")  # FFmpeg also opens text files and stills as video
 _TRIED_OF_AN_ENDING = 5

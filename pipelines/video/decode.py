@@ -42,6 +42,7 @@ class ChunkDecoder:
         with open_video(self._video.path) as (container, self._stream):
             codec, gops = self._stream.codec_context, iter(self._chunk.gops)
             codec.skip_frame = "BIDIR" if self._video.can_skip_b_frames else "NONREF"
+            codec.options = {"skip_loop_filter": "all"}  # too slight to matter to who is there
             gop, due = None, list[float]()
             for packet in self._packets(container):
                 if gop is None or (packet.is_keyframe and packet.pts == gop.end_pts):

@@ -13,10 +13,10 @@ from facemill.pipelines.faces.detectors import Detector
 from facemill.pipelines.faces.face import SAME_BOX, Face, iou, nms
 from facemill.pipelines.faces.picture import clip_box
 from facemill.pipelines.faces.search import AnyWayUp, coarse_scale, detect_scaled, find_close_ups, redetect, refine
-from facemill.pipelines.video.records import TOO_SMALL
+from facemill.pipelines.video.fingerprint import HASH_EVERY_S, new_hashes
+from facemill.pipelines.video.records import TOO_SMALL, Scan
 from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.shots import Neighbourhood, SampledFrame
-from facemill.storage.funnel import Funnel
 
 
 class _Known(NamedTuple):
@@ -27,38 +27,32 @@ class _Known(NamedTuple):
 
 
 def detect(
-    frames: Iterable[Neighbourhood], detector: Detector, settings: VideoSettings, funnel: Funnel
+    frames: Iterable[Neighbourhood], detector: Detector, settings: VideoSettings, scan: Scan
 ) -> Iterator[tuple[Neighbourhood, list[Face]]]:
     known: list[_Known] = []
-    searched_s = thorough_s = -math.inf
+    searched_s = thorough_s = hashed_s = -math.inf
     for around in frames:
         frame, time_s = around.frame, around.frame.time_s
-        known = [
-            _follow(detector, k, frame, settings) for k in known if not frame.cut and settings.bridges(k.seen_s, time_s)
-        ]
+        recent = [] if frame.cut else [each for each in known if settings.bridges(each.seen_s, time_s)]
+        known = [_follow(detector, each, frame, settings) for each in recent]
         faces = nms([each.face for each in known if each.seen_s == time_s])
-        thorough = time_s - thorough_s >= (
-            thresholds.THOROUGH_AFTER_CUT_S if frame.cut else thresholds.THOROUGH_EVERY_S
-        )
+        due_s = thorough_s + (thresholds.THOROUGH_AFTER_CUT_S if frame.cut else thresholds.THOROUGH_EVERY_S)
+        thorough = time_s >= due_s
         if thorough or time_s - searched_s >= thresholds.SEARCH_EVERY_S or len(faces) < max(len(known), 1):
             searched_s, thorough_s = time_s, time_s if thorough else thorough_s
-            for rough in search(detector, frame, settings, faces, funnel, thorough=thorough):
+            for rough in search(detector, frame, settings, faces, scan, thorough):
                 face = refine(detector, frame.picture, rough, settings.min_confidence)
                 if face and _is_apart(face, faces):
                     faces.append(face)
                     known.append(_Known(face, roll_of(face.landmarks), frame, time_s))
         known = [each for each in known if each.face in faces or _is_apart(each.face, faces)]
+        if not frame.blank and time_s - hashed_s >= HASH_EVERY_S:
+            scan.fingerprint += new_hashes(hashed_s := time_s, frame.overview, faces, scan.fingerprint)
         yield around, faces
 
 
 def search(
-    detector: Detector,
-    frame: SampledFrame,
-    settings: VideoSettings,
-    known: list[Face],
-    funnel: Funnel,
-    *,
-    thorough: bool,
+    detector: Detector, frame: SampledFrame, settings: VideoSettings, known: list[Face], scan: Scan, thorough: bool
 ) -> list[Face]:
     """Rough boxes of new faces. Only a thorough search finds the smallest, and those that lie on their side."""
     if frame.blank:
@@ -71,14 +65,15 @@ def search(
         faces += find_close_ups(detector, overview, settings.weak_confidence)
     if thorough and not any(face.confidence >= settings.sure_confidence for face in faces):
         faces += detect_scaled(AnyWayUp(detector), overview, scale, confidence)
-    new = [face for face in nms(faces) if _is_apart(face, known)]
-    large = [face for face in new if face.size_px >= settings.min_face_px * thresholds.ROUGH_SIZE]
-    frame.too_small = [face for face in new if face not in large and face.confidence >= settings.weak_confidence]
-    funnel.drop("detections", TOO_SMALL, "video.min_face_px", len(frame.too_small))
-    confirm = partial(redetect, detector, frame.picture, min_confidence=settings.weak_confidence, exact=False)
-    return [
-        face for face in large if face.confidence >= settings.sure_confidence or confirm(face, roll_of(face.landmarks))
-    ]
+    new = []
+    for face in (face for face in nms(faces) if _is_apart(face, known)):
+        if face.size_px >= settings.min_face_px * thresholds.ROUGH_SIZE:
+            confirm = partial(redetect, detector, frame.picture, face, roll_of(face.landmarks), exact=False)
+            new += [face] if face.confidence >= settings.sure_confidence or confirm(settings.weak_confidence) else []
+        elif face.confidence >= settings.weak_confidence:
+            scan.too_small.append((frame.time_s, face))
+            scan.funnel.drop("detections", TOO_SMALL, "video.min_face_px")
+    return new
 
 
 def _follow(detector: Detector, known: _Known, frame: SampledFrame, settings: VideoSettings) -> _Known:

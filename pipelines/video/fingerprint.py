@@ -10,7 +10,7 @@ from facemill.pipelines.faces.face import Face, Image
 from facemill.pipelines.faces.picture import ArrayPicture, shrink
 from facemill.storage.phash import HASHED_PX, phash_bits
 
-_EVERY_S = 0.35
+HASH_EVERY_S = 0.35
 _AT_LEAST_EVERY_S = 4
 _NEW_BITS = 5
 _PLAIN_LEVELS = 24
@@ -19,32 +19,19 @@ _PLAIN_LEVELS = 24
 class FrameHash(NamedTuple):
     time_s: float
     whole: int
-    head: int
-    """Of the area around one face, which tells apart two guests in one studio. 0 for a frame with no face."""
+    head: int  # of the area around one face, which tells apart two guests in one studio; 0 for a frame with no face
 
 
-class Fingerprinter:
-    """Takes the frames of one chunk in order, and keeps the hashes that differ from the last few."""
-
-    def __init__(self) -> None:
-        self.hashes: list[FrameHash] = []
-        self._tried_s = -np.inf
-
-    def add(self, time_s: float, overview: ArrayPicture, faces: list[Face]) -> None:
-        """`overview` is a small copy of a frame that is not blank."""
-        if time_s - self._tried_s < _EVERY_S:
-            return
-        self._tried_s = time_s
-        image = overview.image_bgr
-        inner = _without_borders(image)
-        whole, with_borders = _phash(inner), [] if inner is image else [_phash(image)]
-        heads = [_head_hash(overview, face) for face in sorted(faces, key=lambda face: -face.size_px)[:2]]
-        recent = [kept for kept in self.hashes[-4:] if time_s - kept.time_s < _AT_LEAST_EVERY_S]
-        recent = [kept for kept in recent if kept.time_s == recent[-1].time_s]
-        for head in heads or [0]:
-            if all(max((whole ^ k.whole).bit_count(), (head ^ k.head).bit_count()) > _NEW_BITS for k in recent):
-                # A plain backdrop passes for a border too, and format 1 hashed whole frames, so both are kept.
-                self.hashes += [FrameHash(time_s, each, head) for each in [whole, *with_borders]]
+def new_hashes(time_s: float, overview: ArrayPicture, faces: list[Face], earlier: list[FrameHash]) -> list[FrameHash]:
+    """Those of a frame that is not blank, from a small copy of it, that differ from the last in `earlier`."""
+    inner, found = _without_borders(overview.image_bgr), []
+    # A plain backdrop passes for a border too, and format 1 hashed whole frames, so both are kept.
+    wholes = [_phash(inner)] if inner is overview.image_bgr else [_phash(inner), _phash(overview.image_bgr)]
+    recent = [kept for kept in earlier[-4:] if kept.time_s == earlier[-1].time_s > time_s - _AT_LEAST_EVERY_S]
+    for head in [_head_hash(overview, face) for face in sorted(faces, key=lambda face: -face.size_px)[:2]] or [0]:
+        if all(max((wholes[0] ^ k.whole).bit_count(), (head ^ k.head).bit_count()) > _NEW_BITS for k in recent):
+            found += [FrameHash(time_s, whole, head) for whole in wholes]
+    return found
 
 
 def fingerprint_fields(hashes: Iterable[FrameHash]) -> dict[str, bytes]:

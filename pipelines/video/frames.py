@@ -1,7 +1,5 @@
 """A decoded frame as a `Picture`. Only the parts asked for are scaled and converted, straight from its planes."""
 
-import copy
-from collections.abc import Callable
 from functools import cache
 from typing import Any, cast
 
@@ -42,7 +40,7 @@ def _geometry(display: Display, width: int, height: int, fields: int) -> tuple[i
 
 
 def _shrink_sparsely(image: Image, size: tuple[int, int]) -> Image:
-    """From sixteen pixels for each new one, or four where the reduction is less, as it is for chroma."""
+    """Reading a whole frame is most of the cost, so each new pixel is made from sixteen, or for chroma from four."""
     steps = 2 if image.shape[1] > 5 * size[0] else 1
     return shrink(cast(Image, cv2.resize(image, (steps * size[0], steps * size[1]))), size)
 
@@ -65,16 +63,9 @@ class Frame:
             np.frombuffer(plane, dtype).reshape(plane.height, -1)[::fields, : plane.width]  # type: ignore[call-overload]
             for plane in frame.planes
         ]
-        self._shrink: Callable[[Image, tuple[int, int]], Image] = shrink
         self.luma_plane = self._planes[0]
         self._chroma_step = 1 if "444" in name else 2, 2 if "420" in name else 1
         self.width, self.height, self._forward, self._back = _geometry(display, frame.width, frame.height, fields)
-
-    def glimpse(self, scale: float) -> "Frame":
-        """The frame for scaling down whole. Reading it is most of that cost, so it may be read sparsely."""
-        glimpse = copy.copy(self)
-        glimpse._shrink = _shrink_sparsely if scale < 1 / 4 else shrink
-        return glimpse
 
     def patch(self, box_xyxy: Floats, scale: float) -> tuple[Image, Floats]:
         x0, y0, x1, y1 = clip_box(self._in_plane(box_xyxy), self.luma_plane.shape[1], self.luma_plane.shape[0], step=2)
@@ -82,7 +73,9 @@ class Frame:
         size = reduced_size(x1 - x0, y1 - y0, scale * stretch_x, scale * stretch_y)
         across, down = self._chroma_step
         chroma = (plane[y0 // down : y1 // down, x0 // across : x1 // across] for plane in self._planes[1:])
-        yuv = cv2.merge([self._shrink(part, size) for part in (self.luma_plane[y0:y1, x0:x1], *chroma)])
+        luma = self.luma_plane[y0:y1, x0:x1]
+        resize = _shrink_sparsely if scale < 1 / 4 and luma.shape == self.luma_plane.shape else shrink
+        yuv = cv2.merge([resize(part, size) for part in (luma, *chroma)])
         placed = self._forward @ [[(x1 - x0) / size[0], 0, x0], [0, (y1 - y0) / size[1], y0], [0, 0, 1]]
         return to_bgr(cast(Image, yuv), self._matrix, self._transfer), placed
 
@@ -93,17 +86,12 @@ class Frame:
 
     def luma(self, box_xyxy: Floats, side_px: int) -> Image:
         """The brightness in a box, as a small square. The frame's edge is repeated beyond it."""
-        left, top, right, bottom = (corners := self._in_plane(box_xyxy)).tolist()
-        x0, y0, x1, y1 = clip_box(corners, self.luma_plane.shape[1], self.luma_plane.shape[0])
-        outside = (y0 - top, bottom - y1), (x0 - left, right - x1)
-        (above, below), (before, after) = (
-            [min(max(int(px * side_px / length), 0), side_px // 2 - 1) for px in pair]
-            for pair, length in zip(outside, (bottom - top, right - left), strict=True)
-        )
-        size = side_px - before - after, side_px - above - below
-        small = shrink(self.luma_plane[y0:y1, x0:x1], size, cv2.INTER_AREA)
-        small = small if self._bits == 8 else (small >> (self._bits - 8)).astype(np.uint8)
-        square = cv2.copyMakeBorder(small, above, below, before, after, cv2.BORDER_REPLICATE)
+        left, top, right, bottom = map(round, (corners := self._in_plane(box_xyxy)).tolist())
+        x0, y0, x1, y1 = clip_box(corners, *self.luma_plane.shape[::-1])
+        outside = (min(max(px, 0), right - left) for px in (y0 - top, bottom - y1, x0 - left, right - x1))
+        part = cv2.copyMakeBorder(self.luma_plane[y0:y1, x0:x1], *outside, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        square = shrink(part, (side_px, side_px), cv2.INTER_AREA)
+        square = square if self._bits == 8 else (square >> (self._bits - 8)).astype(np.uint8)
         a, b, c, d = self._turn
         return cast(Image, np.ascontiguousarray(square[::d, ::a] if a else square.T[::c, ::b]))
 

@@ -22,6 +22,7 @@ from facemill.pipelines.video.heads import Head, ncc
 from facemill.pipelines.video.records import SelectedFrame
 
 Bools = npt.NDArray[np.bool_]
+Ints = npt.NDArray[np.int_]
 
 _CLOTHES, _SCENE = 4 * 6 * 6, 4 * 4 * 3
 _RECALLED, _TRIED = 64, 5
@@ -54,6 +55,8 @@ class Describer:
     def describe(self, head: Head, aligned_bgr: Image, picture: Picture, face: Face) -> Floats:
         if not self._embedder:
             return np.zeros(0)
+        if (known := self.recall(head)) is not None:
+            return known
         vector, quality = self._embedder.embed_with_quality(aligned_bgr)
         descriptor = descriptor_of(vector, quality, estimate_pose(face.landmarks).yaw_deg, context_of(picture, face))
         if quality >= thresholds.COMPARABLE:  # a poor one would stand for every later frame
@@ -85,7 +88,7 @@ def mean_vector(descriptor: Floats) -> Floats:
 class Gallery:
     """Descriptors, one a row, ready to be compared."""
 
-    def __init__(self, descriptors: Floats) -> None:
+    def __init__(self, descriptors: Floats | list[Floats]) -> None:
         rows = np.atleast_2d(descriptors)
         views = _views(rows)
         self.clothes, self.scene = _unit(rows[:, :_CLOTHES]), _unit(rows[:, _CLOTHES : _CLOTHES + _SCENE])
@@ -121,7 +124,7 @@ def margin(one: Floats, other: Floats, threshold: float) -> float:
     return float(margins(Gallery(one), Gallery(other), threshold)[0, 0])
 
 
-def cluster(descriptors: Floats, spans_s: Floats, sizes: Floats, threshold: float) -> tuple[list[int], Bools]:
+def cluster(descriptors: Floats, spans_s: Floats, sizes: Floats, threshold: float) -> tuple[Ints, Bools]:
     """Greedy agglomerative clustering: for each tracklet, the first of its person, and whether that label is placed.
 
     A wrong join is worse than a missed one. Groups never join if they were on screen together, nor if one is about as
@@ -155,7 +158,7 @@ def cluster(descriptors: Floats, spans_s: Floats, sizes: Floats, threshold: floa
     in_profile = groups.weights[:, :1] < groups.weights[:, 1:] / 4  # a profile is never clearly unlike
     near = np.where(together, scores >= 0, (scores >= thresholds.UNPLACED_MARGIN) | in_profile)
     unplaced = reflected | (near & _is_less(np.where(reflected, 0, _views(sums)[:, :, 0].sum(axis=1)))).any(axis=1)
-    return labels.tolist(), ~unplaced[labels]
+    return labels, ~unplaced[labels]
 
 
 def _is_less(values: Floats) -> Bools:

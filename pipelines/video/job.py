@@ -2,8 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +13,7 @@ from facemill.pipelines.video.in_worker import call
 from facemill.pipelines.video.people import People
 from facemill.pipelines.video.plan import CHUNK_S, SURVEY_CHUNK_S, chunks, gop_at, is_worth_a_survey, plan
 from facemill.pipelines.video.recipe import Recipe
-from facemill.pipelines.video.records import TOO_SMALL, Chunk, Scan, Trace
-from facemill.pipelines.video.tracklets import TrackletJoiner
+from facemill.pipelines.video.records import TOO_SMALL, Chunk, Scan
 from facemill.storage.funnel import Funnel
 from facemill.storage.records import Source
 from facemill.storage.staging import Staged
@@ -26,7 +24,7 @@ class VideoJob(Job):
     path: Path
     source: Source
     recipe: Recipe
-    trace: Trace | None = None  # is filled in, for a preview
+    trace: Scan | None = None  # is filled in, for a preview
 
     @property
     def job_id(self) -> str:
@@ -53,56 +51,39 @@ class VideoJob(Job):
             return context.stage.finish([self.source.model_copy(update=failure)])
 
     def _build(self, context: JobContext) -> Staged:
-        recipe, source_id = self.recipe, self.source.source_id
+        recipe, source_id, found = self.recipe, self.source.source_id, self.trace or Scan()
         # While one worker reads the video's index, the others load the models, and then it does.
-        probe, warm_up = (
-            partial(call, "probe", self.path.absolute(), recipe.limits),
-            partial(call, "warm_up", recipe.models),
-        )
-        opening = probe, warm_up, warm_up
-        (video, gops), threshold, _ = context.workers.map(operator.call, opening)
+        probe = partial(call, "probe", self.path.absolute(), recipe.limits)
+        warm_up = partial(call, "warm_up", recipe.models)
+        (video, gops), threshold, _ = context.workers.map(operator.call, (probe, warm_up, warm_up))
 
-        def scans(stage: str, work: list[Chunk], share: float) -> Iterator[tuple[Chunk, Scan]]:
-            found = context.workers.map(partial(call, stage, video, recipe, source_id), work)
-            for chunk, scan in zip(work, found, strict=True):
-                joiner.note(scan)
-                yield chunk, scan
+        def run(stage: str, work: list[Chunk], share: float) -> None:
+            scans = context.workers.map(partial(call, stage, video, recipe, source_id), work)
+            for chunk, scan in zip(work, scans, strict=True):
+                for frame in (frame for segment in scan.segments for frame in segment.frames):
+                    frame.rows, frame.samples = context.stage.keep(frame.samples), []
+                found.add(scan if self.trace else replace(scan, too_small=[]))
                 context.advance(share * chunk.duration_s / (sum(each.duration_s for each in work) or 1))
 
-        joiner, chosen, surveys = TrackletJoiner(recipe.video, threshold, context.stage.keep), set(range(len(gops))), []
-        if threshold and is_worth_a_survey(gops, recipe.video):
-            surveys = [scan for _, scan in scans("survey", chunks(gops, chosen, SURVEY_CHUNK_S), 0.4)]
-            chosen = plan(gops, surveys, recipe.video, threshold)
-        for chunk, scan in scans("scan", chunks(gops, chosen, CHUNK_S), 0.6 if surveys else 1):
-            joiner.add(chunk, scan)
-            if self.trace:
-                self.trace.scans.append(scan)
-        skipped = {gop.start_s: gop.duration_s for index, gop in enumerate(gops) if index not in chosen}
-        unseen = [face for scan in surveys for face in scan.surveyed if gop_at(gops, face.time_s) not in chosen]
-        people = People(joiner.finish(), recipe.video, threshold, funnel := joiner.funnel)
-        rows, tracklets = people.results(source_id, recipe.models.uses["embedder"].sha256, unseen)
-        if self.trace:
-            self.trace.tracklets, self.trace.undecoded = joiner.tracklets, skipped
+        chosen = set(range(len(gops)))
+        if surveyed := threshold and is_worth_a_survey(gops, recipe.video):
+            run("survey", chunks(gops, chosen, SURVEY_CHUNK_S), 0.4)
+            chosen = plan(gops, found, recipe.video, threshold)
+        run("scan", chunks(gops, chosen, CHUNK_S), 0.6 if surveyed else 1)
+        found.undecoded = [gop for index, gop in enumerate(gops) if index not in chosen]
+        found.surveyed = [face for face in found.surveyed if gop_at(gops, face.time_s) not in chosen]
+        shots_s = sorted([*found.cuts_s, *(gops[index].start_s for index in chosen if index - 1 not in chosen)])
+        rows, tracklets = People(found, recipe, threshold).results(source_id, shots_s)
 
-        skipped_s, damaged_s = sum(skipped.values()), joiner.damaged_s
+        skipped_s, funnel = sum(gop.duration_s for gop in found.undecoded), found.funnel
         funnel.drop("seconds", "not needed, and left undecoded", "video.enough_samples", math.ceil(skipped_s))
         outcome, reason = ("built", "") if rows else ("empty", _why_empty(funnel))
-        if (readable_s := gops[-1].end_s - damaged_s) < video.duration_s - 1e-3:
-            cause = "damaged" if damaged_s else "cut short"
-            outcome = "partial"
+        if (readable_s := gops[-1].end_s - found.damaged_s) < video.duration_s - 1e-3:
+            outcome, cause = "partial", "damaged" if found.damaged_s else "cut short"
             reason = f"it is {cause}: {readable_s:.1f} s of {video.duration_s:.1f} s could be decoded"
-        facts = {
-            "outcome": outcome,
-            "reason": reason,
-            "codec": video.codec,
-            "width": video.width,
-            "height": video.height,
-            "fps": video.rate,
-            "duration_s": round(video.duration_s, 3),
-            "decoded_s": round(readable_s - skipped_s, 3),
-            **fingerprint_fields(joiner.fingerprint),
-            "funnel": funnel,
-        }
+        facts = {"codec": video.codec, "width": video.width, "height": video.height, "fps": video.rate}
+        facts |= {"duration_s": round(video.duration_s, 3), "decoded_s": round(readable_s - skipped_s, 3)}
+        facts |= {"outcome": outcome, "reason": reason, "funnel": funnel, **fingerprint_fields(found.fingerprint)}
         return context.stage.finish([self.source.model_copy(update=facts)], rows, tracklets=tracklets)
 
 

@@ -1,6 +1,7 @@
 """A video's tracklets get their people, each person's samples are thinned, and each sample gets its doubt."""
 
 import math
+from bisect import bisect_right
 from itertools import compress
 
 import numpy as np
@@ -8,10 +9,9 @@ import numpy as np
 from facemill.pipelines import thresholds
 from facemill.pipelines.video.heads import Head, liveliness
 from facemill.pipelines.video.identify import Gallery, cluster, described, margin, margins, mean_vector, quality_of
-from facemill.pipelines.video.records import SelectedFrame, SurveyedFace, TrackSegment
-from facemill.pipelines.video.settings import VideoSettings
-from facemill.pipelines.video.tracklets import non_face_scores
-from facemill.storage.funnel import Funnel
+from facemill.pipelines.video.recipe import Recipe
+from facemill.pipelines.video.records import Scan, SelectedFrame, TrackSegment
+from facemill.pipelines.video.tracklets import non_face_scores, tracklets_of
 from facemill.storage.staging import Row
 from facemill.storage.tracklet import VECTOR_TYPE, Tracklet, pack_track
 
@@ -19,20 +19,26 @@ _VARIETY = {"yaw_deg": 5, "pitch_deg": 5, "exposure": 0.03, "time_s": 1}  # with
 
 
 class People:
-    """`threshold` is the embedder's, or 0 with none."""
+    """`threshold` is the embedder's, or 0 with none. The scan's surveyed faces are those of its undecoded GOPs."""
 
-    def __init__(
-        self, tracklets: list[TrackSegment], settings: VideoSettings, threshold: float, funnel: Funnel
-    ) -> None:
-        self._settings, self._threshold, self._funnel = settings, threshold, funnel
+    def __init__(self, scan: Scan, recipe: Recipe, threshold: float) -> None:
+        self._scan, self._settings, self._threshold = scan, recipe.video, threshold
+        self._embedder = recipe.models.uses["embedder"].sha256
+        tracklets = tracklets_of(scan, recipe.video, threshold)
         self._people = [[tracklet] for tracklet in tracklets]
-        if threshold and tracklets and settings.labels == "people":
-            self._identify(tracklets)
+        if threshold and tracklets and recipe.video.labels == "people":
+            descriptors = np.array([described(tracklet.frames) for tracklet in tracklets])
+            sizes = np.array([np.median([frame.rows[0]["face_px"] for frame in t.frames]) for t in tracklets])
+            firsts, placed = cluster(descriptors, np.array([t.span_s for t in tracklets]), sizes, threshold)
+            for tracklet, is_placed in zip(tracklets, placed.tolist(), strict=True):
+                tracklet.placed = is_placed
+            self._people = [list(compress(tracklets, firsts == first)) for first in np.unique(firsts)]
 
-    def results(self, source_id: str, sha256: str, unseen: list[SurveyedFace]) -> tuple[list[Row], list[Tracklet]]:
-        """`sha256` is the embedder's. `unseen` are the faces in GOPs that were left undecoded."""
-        settings, rows, records = self._settings, dict[str, Row](), list[Tracklet]()
-        for number, (person, screen_s) in enumerate(zip(self._people, self._screen_s(unseen), strict=True)):
+    def results(self, source_id: str, shots_s: list[float]) -> tuple[list[Row], list[Tracklet]]:
+        """`shots_s` are the times at which the decoded shots start."""
+        settings, funnel, rows, records = self._settings, self._scan.funnel, dict[str, Row](), list[Tracklet]()
+        shots = {tracklet: bisect_right(shots_s, tracklet.span_s[0]) - 1 for tracklet in self._scan.segments}
+        for number, (person, screen_s) in enumerate(zip(self._people, self._screen_s(), strict=True)):
             self._add_doubt(person)
             descriptors = {tracklet: described(tracklet.frames) for tracklet in person}
             for tracklet in person:
@@ -45,36 +51,20 @@ class People:
                 record.track = pack_track(tracklet.trajectory)
                 if self._threshold:
                     record.vector = mean_vector(descriptors[tracklet]).astype(VECTOR_TYPE).tobytes()
-                    record.embedder, record.same_person_cosine = sha256, self._threshold
+                    record.embedder, record.same_person_cosine = self._embedder, self._threshold
                 records.append(record)
-                labels = {"shot": tracklet.shot, "tracklet_id": name, "identity_id": f"{source_id}-p{number:03d}"}
-                rows |= {
-                    _key(row): row | labels | {"key": _key(row)} for frame in tracklet.frames for row in frame.rows
-                }
-        self._funnel.counts |= {"tracklets": len(records), "identities": len(self._people)}
+                labels = {"shot": shots[tracklet], "tracklet_id": name, "identity_id": f"{source_id}-p{number:03d}"}
+                for row in (row for frame in tracklet.frames for row in frame.rows):
+                    rows[_key(row)] = row | labels | {"key": _key(row)}
+        funnel.counts |= {"shots": len(shots_s), "tracklets": len(records), "identities": len(self._people)}
+        empty = len(shots_s) - len(set(shots.values()))
+        funnel.drop("shots", "showing no face that is large and clear enough", "video.min_face_px", empty)
         return list(rows.values()), records
 
-    def _identify(self, tracklets: list[TrackSegment]) -> None:
-        descriptors, spans_s = (
-            np.array([described(t.frames) for t in tracklets]),
-            np.array([t.span_s for t in tracklets]),
-        )
-        sizes = np.array([np.median([frame.rows[0]["face_px"] for frame in t.frames]) for t in tracklets])
-        members: dict[int, list[TrackSegment]] = {}
-        for tracklet, first, placed in zip(
-            tracklets, *cluster(descriptors, spans_s, sizes, self._threshold), strict=True
-        ):
-            tracklet.placed = bool(placed)
-            members.setdefault(first, []).append(tracklet)
-        self._people = list(members.values())
-
-    def _screen_s(self, unseen: list[SurveyedFace]) -> list[float]:
-        totals = [_seconds(person) for person in self._people]
+    def _screen_s(self) -> list[float]:
+        totals, unseen = [_seconds(person) for person in self._people], self._scan.surveyed
         if totals and unseen:
-            faces, people = (
-                np.array([face.descriptor for face in unseen]),
-                np.array([described(_frames(p)) for p in self._people]),
-            )
+            faces, people = [face.descriptor for face in unseen], [described(_frames(each)) for each in self._people]
             for face, row in zip(unseen, margins(Gallery(faces), Gallery(people), self._threshold), strict=True):
                 totals[row.argmax()] += (face.until_s - face.time_s) * float(row.max() >= thresholds.QUOTA_MARGIN)
         return totals
@@ -92,9 +82,8 @@ class People:
                 if len(person) > 1:
                     fit = np.minimum(fit, margin(each.sum(axis=0), whole - each.sum(axis=0), self._threshold))
                 doubts = np.maximum(doubts, (0.7 - 2 * fit) * [quality_of(descriptor) for descriptor in each])
-            for frame, doubt in zip(
-                tracklet.frames, doubts.clip(0 if tracklet.placed else 0.5 + 0.2 / len(own), 1).tolist(), strict=True
-            ):
+            least = 0 if tracklet.placed else 0.5 + 0.2 / len(own)
+            for frame, doubt in zip(tracklet.frames, doubts.clip(least, 1).tolist(), strict=True):
                 frame.rows = [row | {"doubt": round(doubt, 3)} for row in frame.rows]
 
     def _thin(self, tracklets: list[TrackSegment], most: int, reason: str, setting: str) -> None:
@@ -113,7 +102,7 @@ class People:
             kept[index := np.where(kept, -1, nearest * (1 - 0.9 * columns[:, -1]) + 1e6 * fresh).argmax()] = True
             nearest = np.minimum(nearest, np.linalg.norm(features - features[index], axis=1))
             fresh[owners == owners[index]] = 0
-        self._funnel.drop("frames", reason, setting, len(frames) - most)
+        self._scan.funnel.drop("frames", reason, setting, len(frames) - most)
         for number, tracklet in enumerate(tracklets):
             tracklet.frames = list(compress(tracklet.frames, kept[owners == number]))
             tracklet.dropped = None if tracklet.frames else (reason, setting)

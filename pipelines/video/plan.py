@@ -5,15 +5,12 @@ from collections.abc import Collection
 from itertools import compress
 
 import numpy as np
-import numpy.typing as npt
 
 from facemill.pipelines import thresholds
 from facemill.pipelines.faces.face import Floats
-from facemill.pipelines.video.identify import Gallery, margins, quality_of
+from facemill.pipelines.video.identify import Gallery, Ints, margins, quality_of
 from facemill.pipelines.video.records import Chunk, Gop, Scan, SurveyedFace
 from facemill.pipelines.video.settings import VideoSettings
-
-Ints = npt.NDArray[np.int_]
 
 CHUNK_S, SURVEY_CHUNK_S = (10, 90), (60, 600)  # the least and the most that a worker takes at once
 
@@ -26,20 +23,18 @@ def is_worth_a_survey(gops: list[Gop], settings: VideoSettings) -> bool:
     return survey_s + settings.wanted_s < thresholds.WORTH_A_SURVEY * gops[-1].end_s
 
 
-def plan(gops: list[Gop], surveys: list[Scan], settings: VideoSettings, threshold: float) -> set[int]:
+def plan(gops: list[Gop], survey: Scan, settings: VideoSettings, threshold: float) -> set[int]:
     """The GOPs that give each person enough seconds, and those that the survey could not read."""
-    chosen = {gop_at(gops, at_s) for survey in surveys for at_s in survey.unread_s}
-    if not (faces := [face for survey in surveys for face in survey.surveyed]):
+    chosen = {gop_at(gops, at_s) for at_s in survey.unread_s}
+    if not (faces := survey.surveyed):
         return chosen
     # A view is surely one person, and is decoded at least once. Views that are probably one person share a quota.
     views, sums = _leader_clustering(np.array([face.descriptor for face in faces]), threshold, thresholds.VIEW_MARGIN)
     people = _leader_clustering(sums, threshold, thresholds.QUOTA_MARGIN)[0][views]
     for person in np.argsort(np.bincount(people), kind="stable"):
         own = list(compress(faces, people == person))
-        sure = max(face.confidence for face in own) >= settings.sure_confidence
         recognisable = np.median([quality_of(face.descriptor) for face in own]) >= thresholds.RECOGNISABLE
-        wanted_s = settings.wanted_s if sure and recognisable else 0
-        chosen |= _spread(gops, own, views[people == person], wanted_s, chosen)
+        chosen |= _spread(gops, own, views[people == person], settings.wanted_s if recognisable else 0, chosen)
     return chosen
 
 
@@ -84,10 +79,7 @@ def _spread(gops: list[Gop], faces: list[SurveyedFace], views: Ints, wanted_s: f
     seconds = (until - times) * np.where(lasts, 1, 0.5) * (np.diff(times, prepend=-1) > 0)
     seconds *= [quality_of(face.descriptor) >= thresholds.RECOGNISABLE for face in faces]
     if wanted_s and seconds.sum() <= wanted_s:  # all of them, and those in which they may have come on
-        return {
-            *at.tolist(),
-            *(i - 1 for i in at.tolist() if i and not gops[i - 1].ends_early),
-        }
+        return set(at.tolist()) | {i - 1 for i in at.tolist() if i and not gops[i - 1].ends_early}
     decoded, own = np.isin(at, list(chosen)), np.zeros(len(at), bool)
     distance_s = np.full(len(at), gops[-1].end_s)
     while True:

@@ -1,14 +1,15 @@
 """What the stages hand each other between processes."""
 
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from facemill.pipelines import thresholds
 from facemill.pipelines.faces.face import Face, Floats, Image
 from facemill.pipelines.video.fingerprint import FrameHash
-from facemill.storage.funnel import Funnel
+from facemill.storage.funnel import Funnel, total
 from facemill.storage.sample import Sample
 
 TOO_SMALL = "too small"
@@ -53,9 +54,9 @@ class Gop:
     @property
     def survey_times(self) -> list[float]:
         """Its keyframe, each shot that no keyframe shows, and the earliest times that leave no long gap."""
-        steps = range(1, math.ceil(self.duration_s / thresholds.SURVEY_GAP_S))
+        gaps_s = np.arange(thresholds.SURVEY_GAP_S, self.duration_s, thresholds.SURVEY_STEP_S)
         cuts_s = self.cuts_s if self.ends_early else self.cuts_s[:-1]
-        return sorted({self.start_s, *cuts_s, *(self.end_s - step * thresholds.SURVEY_GAP_S for step in steps)})
+        return sorted({self.start_s, *cuts_s, *(self.end_s - gaps_s).tolist()})
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,6 @@ class Chunk:
 class SurveyedFace(NamedTuple):
     time_s: float
     until_s: float  # the time of the next frame of the survey
-    confidence: float
     descriptor: Floats
 
 
@@ -90,9 +90,7 @@ class SelectedFrame:
 class TrackSegment:
     """One person's unbroken run of frames. Joined from chunk to chunk, it is a tracklet."""
 
-    shot: int
     trajectory: Floats  # a row for each sampled frame: its time, the box's four numbers and the landmarks' ten
-    edges: tuple[Image, Image]  # the head, a little inside each end
     frames: list[SelectedFrame]
     motions: list[float]
     rejection: tuple[str, str] | None  # the reason and setting for which a filter last dropped a frame
@@ -106,23 +104,18 @@ class TrackSegment:
 
 @dataclass
 class Scan:
-    """What a worker found in a chunk. A survey gives `surveyed` and `unread_s`, and a full decode the rest."""
+    """What the stages found in a chunk, or in all of a video's, with what they dropped."""
 
     surveyed: list[SurveyedFace] = field(default_factory=list)
-    unread_s: list[float] = field(default_factory=list)  # times in GOPs that are damaged
+    unread_s: list[float] = field(default_factory=list)  # times at which the survey met damage
+    undecoded: list[Gop] = field(default_factory=list)
     segments: list[TrackSegment] = field(default_factory=list)
-    last_shot: int = 0  # shots count from 0 in each chunk
     cuts_s: list[float] = field(default_factory=list)
     too_small: list[tuple[float, Face]] = field(default_factory=list)
     damaged_s: float = 0
     fingerprint: list[FrameHash] = field(default_factory=list)
     funnel: Funnel = field(default_factory=Funnel)
 
-
-@dataclass
-class Trace:
-    """What a build saw, with all that it dropped."""
-
-    scans: list[Scan] = field(default_factory=list)
-    tracklets: list[TrackSegment] = field(default_factory=list)
-    undecoded: dict[float, float] = field(default_factory=dict)  # the seconds from each start
+    def add(self, later: "Scan") -> None:
+        for name, value in vars(later).items():
+            setattr(self, name, total([self.funnel, value]) if name == "funnel" else getattr(self, name) + value)

@@ -27,9 +27,9 @@ def segments_of(
     blends = [point.time_s for point in points if point.blended]
     frames = [f for f in selection.frames if all(abs(f.time_s - at_s) >= thresholds.BLEND_REACH_S for at_s in blends)]
     borders: list[int] = []
-    if settings.labels != "paper" and threshold:
+    if settings.checks_faces and threshold:
         borders, frames = _id_switches(points, frames, threshold)
-    elif settings.labels != "paper":
+    elif settings.checks_faces:
         borders = [index for index, point in enumerate(points) if point.blended or point.ncc < thresholds.STEADY_NCC]
     funnel.drop("frames", "near a dissolve or a change of person", number=len(selection.frames) - len(frames))
     segments = []
@@ -37,10 +37,9 @@ def segments_of(
         if clear := [point for point in points[start:end] if not point.blended]:
             own = [frame for frame in frames if clear[0].time_s <= frame.time_s <= clear[-1].time_s]
             rows = np.array([[p.time_s, *p.face.box_xyxy.tolist(), *p.face.landmarks.ravel().tolist()] for p in clear])
-            edges = clear[:3][-1].head, clear[-3:][0].head
-            measured = own and settings.min_motion and settings.labels != "paper"
+            measured = own and settings.min_motion and settings.checks_faces
             motions = _motions(points[start:end], settings.min_motion) if measured else []
-            segments.append(TrackSegment(track.shot, rows, edges, own, motions, selection.rejection))
+            segments.append(TrackSegment(rows, own, motions, selection.rejection))
     return segments
 
 

@@ -43,6 +43,10 @@ class VideoSettings(Section):
     """`people` links tracklets across shots; `tracklets` does not; `paper` also skips every check on who a face is."""
 
     @property
+    def checks_faces(self) -> bool:
+        return self.labels != "paper"
+
+    @property
     def wanted_s(self) -> float:
         return self.enough_samples * self.sample_every_s * thresholds.SPARE_SECONDS
 

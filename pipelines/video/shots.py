@@ -1,20 +1,22 @@
-"""Shots: each sampled frame gets small copies of itself, its shot, and its neighbours in time."""
+"""Shots: each sampled frame gets small copies of itself, and its neighbours in time."""
 
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import starmap
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from facemill.pipelines import thresholds
-from facemill.pipelines.faces.face import Face, Image
+from facemill.pipelines.faces.face import Image
 from facemill.pipelines.faces.picture import ArrayPicture, shrink
 from facemill.pipelines.faces.search import coarse_scale, scaled
 from facemill.pipelines.video.frames import Frame
 from facemill.pipelines.video.heads import Head, Region
-from facemill.storage.funnel import Funnel
+from facemill.pipelines.video.records import Scan
 
 _CUT_SIZE = (96, 54)
 
@@ -26,15 +28,12 @@ class SampledFrame:
     overview: ArrayPicture
     hsv: Image
     blank: bool
-    shot: int = 0
-    cut: bool = True
-    """Nothing may be tracked into this frame from the one before."""
-    too_small: list[Face] = field(default_factory=list)
+    cut: bool = True  # nothing may be tracked into this frame from the one before
     _heads: dict[Region, Head] = field(default_factory=dict)
 
     @classmethod
     def of(cls, time_s: float, picture: Frame) -> "SampledFrame":
-        small = scaled(picture.glimpse(scale := coarse_scale(picture, math.inf)), scale)
+        small = scaled(picture, coarse_scale(picture, math.inf))
         tiny = shrink(small, _CUT_SIZE)
         blank = bool(cv2.meanStdDev(tiny)[1].max() < thresholds.BLANK_CONTRAST)
         hsv = np.asarray(cv2.cvtColor(tiny, cv2.COLOR_BGR2HSV), np.uint8)
@@ -42,10 +41,8 @@ class SampledFrame:
 
     def repeats(self, earlier: "SampledFrame") -> bool:
         """Whether it follows at once, and no patch the size of a small face has changed as by a newcomer."""
-        change = cv2.blur(cv2.absdiff(self.hsv, earlier.hsv), (3, 3))[..., 2].max()
-        return bool(
-            self.time_s - earlier.time_s < thresholds.UNCHANGED_FOR_S and change <= 3 * thresholds.CHANGED_LEVELS
-        )
+        change = int(cv2.blur(cv2.absdiff(self.hsv, earlier.hsv), (3, 3))[..., 2].max())
+        return self.time_s - earlier.time_s < thresholds.UNCHANGED_FOR_S and change <= 3 * thresholds.CHANGED_LEVELS
 
     def head(self, region: Region) -> Head:
         if region not in self._heads:
@@ -53,8 +50,7 @@ class SampledFrame:
         return self._heads[region]
 
 
-@dataclass(frozen=True)
-class Neighbourhood:
+class Neighbourhood(NamedTuple):
     """A frame, with those a little before and after it. At either end of a chunk, the frame stands in for them."""
 
     before: SampledFrame
@@ -72,8 +68,8 @@ def content_score(before: SampledFrame, after: SampledFrame) -> float:
     return cv2.norm(before.hsv, after.hsv, cv2.NORM_L1) / after.hsv.size
 
 
-def shots(decoded: Iterable[tuple[float, Frame]], cut_threshold: float, funnel: Funnel) -> Iterator[Neighbourhood]:
-    """Numbers the shots, and leaves out flashes: frames after which the picture returns to what it was."""
+def shots(decoded: Iterable[tuple[float, Frame]], cut_threshold: float, scan: Scan) -> Iterator[Neighbourhood]:
+    """Marks the cuts, and leaves out flashes: frames after which the picture returns to what it was."""
 
     def is_cut(before: SampledFrame, after: SampledFrame, motion: float = 0) -> bool:
         resized = (before.picture.width, before.picture.height) != (after.picture.width, after.picture.height)
@@ -81,24 +77,20 @@ def shots(decoded: Iterable[tuple[float, Frame]], cut_threshold: float, funnel: 
         return resized or before.blank != after.blank or content_score(before, after) >= needed
 
     past: deque[SampledFrame] = deque()
-    lasted_s = math.inf
+    shot_from_s = -math.inf
     for frame, coming in _with_lookahead(SampledFrame.of(*each) for each in decoded):
         if past:
-            previous = past[-1]
             # A quick pan changes every frame much, and a cut has to stand out from that.
-            sides = (
-                [content_score(past[-2], previous), content_score(frame, coming[0])]
-                if len(past) > 1 and coming
-                else [0]
-            )
-            frame.shot, frame.cut = previous.shot, is_cut(previous, frame, min(sides))
+            sides = [(past[-2], past[-1]), (frame, coming[0])] if len(past) > 1 and coming else []
+            frame.cut = is_cut(past[-1], frame, min(starmap(content_score, sides), default=0))
             soon = (later for later in coming if later.time_s - frame.time_s <= thresholds.FLASH_S)
-            if frame.cut and any(not is_cut(previous, later) for later in soon):
-                funnel.drop("frames", "a flash")
+            if frame.cut and any(not is_cut(past[-1], later) for later in soon):
+                scan.funnel.drop("frames", "a flash")
                 continue
             # A fade or a wipe is several cuts in a row, and starts only one shot.
-            frame.shot += frame.cut and lasted_s >= thresholds.SHORTEST_SHOT_S
-            lasted_s = 0 if frame.cut or frame.blank else lasted_s + frame.time_s - previous.time_s
+            if frame.cut and past[-1].time_s - shot_from_s >= thresholds.SHORTEST_SHOT_S:
+                scan.cuts_s.append(frame.time_s)
+            shot_from_s = frame.time_s if frame.cut or frame.blank else shot_from_s
         past.append(frame)
         while len(past) > 1 and frame.time_s - past[1].time_s >= thresholds.NEIGHBOUR_S:
             past.popleft()

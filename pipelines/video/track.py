@@ -1,52 +1,52 @@
 """Track: faces are followed through a shot by the overlap of their boxes, as in the paper."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 from facemill.pipelines import thresholds
+from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.face import Face, Image, iou
-from facemill.pipelines.video.heads import Head, Region, is_blend, is_flash, ncc, region_around
+from facemill.pipelines.video.heads import is_blend, is_flash, ncc, region_around
 from facemill.pipelines.video.settings import VideoSettings
 from facemill.pipelines.video.shots import Neighbourhood, SampledFrame
 from facemill.storage.funnel import Funnel
 
 
-@dataclass(frozen=True, slots=True)
-class TrackPoint:
+class TrackPoint(NamedTuple):
     time_s: float
     face: Face
     head: Image
-    ncc: float
-    """With the head at the point before."""
+    ncc: float  # with the head at the point before
     blended: bool
 
 
-@dataclass(eq=False)
 class Track:
-    shot: int
-    points: list[TrackPoint] = field(default_factory=list)
-    head: Head | None = None
-    _anchor: tuple[Face, Region] | None = None
+    def __init__(self, face: Face, frame: SampledFrame) -> None:
+        self.points, self.roll_deg = list[TrackPoint](), roll_of(face.landmarks)
+        self._anchor, self._head = face, frame.head(region_around(face))
 
-    def region_for(self, face: Face) -> tuple[Face, Region]:
-        """The region stays put while the face is about where it was, so that the detector's jitter is not motion."""
-        if self._anchor and iou(self._anchor[0].box_xyxy, face.box_xyxy) >= thresholds.REGION_OVERLAP:
-            return self._anchor
-        return face, region_around(face)
+    def overlap(self, face: Face) -> float:
+        return iou(self.points[-1].face.box_xyxy, face.box_xyxy)
 
-    def ncc(self, face: Face, frame: SampledFrame) -> float:
-        return ncc(self.head, frame.head(self.region_for(face)[1])) if self.head else 1.0
+    def accepts(self, face: Face, frame: SampledFrame, settings: VideoSettings) -> bool:
+        """A quick head moves further between sampled frames than in one frame, so half will do if the pixels match."""
+        if (overlap := self.overlap(face)) > settings.min_overlap:
+            return True
+        near = settings.checks_faces and overlap > settings.min_overlap / 2
+        return near and ncc(self._head, frame.head(region_around(face))) >= thresholds.STEADY_NCC
 
-    def extend(self, face: Face, around: Neighbourhood, *, checked: bool) -> str | None:
+    def extend(self, face: Face, around: Neighbourhood, settings: VideoSettings) -> str | None:
         """Returns the reason why this frame of the face may not be a sample, if there is one."""
-        frame = around.frame
-        anchor = self.region_for(face)
-        heads = around.before.head(anchor[1]), frame.head(anchor[1]), around.after.head(anchor[1])
-        if checked and is_flash(*heads):
+        # The head's region stays put while the face is about where it was, so that the detector's jitter is not motion.
+        anchor = self._anchor if iou(self._anchor.box_xyxy, face.box_xyxy) >= thresholds.REGION_OVERLAP else face
+        region = region_around(anchor)
+        before, now, after = (frame.head(region) for frame in around)
+        if settings.checks_faces and is_flash(before, now, after):
             return "in a flash"
-        blended = checked and is_blend(*heads)
-        self.points.append(TrackPoint(frame.time_s, face, heads[1].luma, self.ncc(face, frame), blended))
-        self._anchor, self.head = anchor, heads[1]
+        blended = settings.checks_faces and is_blend(before, now, after)
+        self.points.append(TrackPoint(around.frame.time_s, face, now.luma, ncc(self._head, now), blended))
+        self._anchor, self._head = anchor, now
         return "in a dissolve or a fade" if blended else None
 
 
@@ -60,42 +60,20 @@ def track(
     active: list[Track] = []
     around = None
     for around, faces in detections:
-        frame, before = around.frame, active
-        active = [] if frame.cut else [t for t in active if settings.bridges(t.points[-1].time_s, frame.time_s)]
-        matches = _match(active, faces, frame, settings)
-        arrivals = [face for index, face in enumerate(faces) if index not in matches.values()]
-        # Left open, a lost track could take turns with a new one at what may be the same face.
-        near = settings.min_overlap / 4
-        active = [t for t in active if t in matches or all(_overlap(t, face) <= near for face in arrivals)]
-        ended, extended = [t for t in before if t not in active], []
-        pairs = [(t, faces[index]) for t, index in matches.items()] + [(Track(frame.shot), face) for face in arrivals]
-        for each, face in pairs:
-            if reason := each.extend(face, around, checked=settings.labels != "paper"):
+        frame, seen, extended = around.frame, list[Track](), list[Track]()
+        lost = [] if frame.cut else [t for t in active if settings.bridges(t.points[-1].time_s, frame.time_s)]
+        for face in faces:
+            each = max(lost, key=partial(Track.overlap, face=face), default=None)
+            each = each if each and each.accepts(face, frame, settings) else Track(face, frame)
+            lost = [other for other in lost if other is not each]
+            if reason := each.extend(face, around, settings):
                 funnel.drop("detections", reason)
-            else:
-                extended.append(each)
-        active += [each for each, _ in pairs[len(matches) :] if each.points]
-        yield around, extended, ended
+            extended += [] if reason else [each]
+            seen += [each] if each.points else []
+        # Left open, a lost track could take turns with a new one at what may be the same face.
+        arrivals = [each.points[0].face for each in seen if each not in active]
+        seen += [each for each in lost if all(each.overlap(face) <= settings.min_overlap / 4 for face in arrivals)]
+        yield around, extended, [each for each in active if each not in seen]
+        active = seen
     if around:
         yield around, [], active
-
-
-def _match(tracks: list[Track], faces: list[Face], frame: SampledFrame, settings: VideoSettings) -> dict[Track, int]:
-    """Greedy, the greatest overlap first.
-
-    A quick head moves further between two sampled frames than in one frame, so half will do if the pixels match.
-    """
-    pairs = [(_overlap(each, face), each, index) for each in tracks for index, face in enumerate(faces)]
-    matches: dict[Track, int] = {}
-    for overlap, each, index in sorted(pairs, key=lambda pair: -pair[0]):
-        if overlap <= settings.min_overlap / 2:
-            break
-        if each not in matches and index not in matches.values():
-            by_pixels = overlap <= settings.min_overlap
-            if not by_pixels or (settings.labels != "paper" and each.ncc(faces[index], frame) >= thresholds.STEADY_NCC):
-                matches[each] = index
-    return matches
-
-
-def _overlap(track: Track, face: Face) -> float:
-    return iou(track.points[-1].face.box_xyxy, face.box_xyxy)

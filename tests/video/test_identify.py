@@ -25,7 +25,7 @@ def face(vector, yaw_deg=0, context=None):
 def clustered(faces, shots):
     spans_s = np.array([(shot, shot + 0.9) for shot in shots])
     labels, placed = cluster(np.array(faces), spans_s, -np.arange(len(shots)), SFACE)
-    return SimpleNamespace(labels=labels, unplaced=set(np.flatnonzero(~placed).tolist()))
+    return SimpleNamespace(labels=labels.tolist(), unplaced=set(np.flatnonzero(~placed).tolist()))
 
 
 @pytest.mark.parametrize("seed", range(5))

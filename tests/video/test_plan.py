@@ -18,8 +18,8 @@ def gops_of(seconds, length_s=4):
 
 def planned(gops, who, **settings):
     people = [descriptor_of(vector, 1, 0) for vector in np.eye(8)]
-    faces = [SurveyedFace(gop.start_s, gop.end_s, 0.93, people[p]) for gop in gops for p in who(gop.start_s)]
-    return sorted(gops[i].start_s for i in plan(gops, [Scan(surveyed=faces)], VideoSettings(**settings), SFACE))
+    faces = [SurveyedFace(gop.start_s, gop.end_s, people[p]) for gop in gops for p in who(gop.start_s)]
+    return sorted(gops[i].start_s for i in plan(gops, Scan(surveyed=faces), VideoSettings(**settings), SFACE))
 
 
 def test_a_speaker_gets_enough_seconds_spread_over_the_whole_video():
