@@ -15,7 +15,7 @@ from facemill.pipelines.launcher import call_in_parent
 class Network:
     """With `cuda`, a worker opens no CUDA context: it sends its pictures to the process that started it.
 
-    Pictures of under `min_gpu_pixels` still run here: they take a core under a millisecond, and the next waits for each.
+    Pictures of under `min_gpu_pixels` run here: each takes a core under a millisecond, and the next waits for it.
     """
 
     def __init__(self, model: Graph, device: Device, min_gpu_pixels: int = 0) -> None:
