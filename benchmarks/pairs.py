@@ -35,7 +35,7 @@ def count_faults(snapshot: Snapshot) -> dict[str, int]:
     rows = select(snapshot, ["box_xyxy"], crop="aligned", variant="original")
     labels = [(row["source_id"], shown(row, truths[row["source_id"]])) for row in rows.to_pylist()]
     person = np.array([f"{source} {label}" if len(label) == 1 else "" for source, label in labels])
-    pool = PairPool.of_samples(snapshot, rows)
+    pool = PairPool.of_samples(snapshot, rows)[0]
     first, second, same = pairs = pool.draw_test(PAIRS)
     judged = (person[first] != "") & (person[second] != "")
     wrong = judged & ((person[first] == person[second]) != same)
@@ -65,7 +65,7 @@ def main() -> None:
         untrained = {"train": {"preset": "small", "contrastive": {"epochs": 0}}}
         facemill.train("contrastive", dataset=dataset, out=Path(work, "untrained"), settings=untrained)
         for name, model in (("an untrained ViT", str(Path(work, "untrained"))), ("SFace", "sface")):
-            result = Evaluation(model).of_held_out(snapshot, SPLITS)
+            result = Evaluation([model]).of_held_out(snapshot, SPLITS)[0]
             print(f"{name}: {result.as_json()['accuracy']:.1%}")
         print(f"raw pixels: {result.pixel_accuracy:.1%}")
 

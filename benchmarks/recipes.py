@@ -35,7 +35,7 @@ def lfw(model: OnnxEncoder) -> float:
 
 
 def dark_lfw(model: OnnxEncoder) -> float:
-    return verify(model, FACES / "lfw_test/pairs.txt", Condition(dark=True)).accuracy
+    return verify(model, FACES / "lfw_test/pairs.txt", Condition("curve")).accuracy
 
 
 def yaleb(model: OnnxEncoder) -> float:

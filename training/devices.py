@@ -1,6 +1,9 @@
 """Where training runs: the device, and the other processes that `torchrun` started."""
 
+import ctypes
 import os
+import platform
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -16,14 +19,61 @@ from facemill.pipelines.faces.face import Image
 from facemill.training.loader import Images
 
 T = TypeVar("T")
+_DRIVERS = {12: 525, 13: 580}
+"""The oldest NVIDIA driver for each major version of CUDA."""
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def pick_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
-        raise FacemillError("The device is cuda, but torch finds no GPU. Check the driver, or use --device cpu.")
+        cause = why_no_gpu() or "torch finds no GPU. Check the driver."
+        raise FacemillError(f"The device is cuda, but {cause} To train without one, use --device cpu.")
     if name == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
+def why_no_gpu() -> str:
+    """Why torch cannot use a GPU that this machine has. Empty if it can, or if there is none."""
+    if not torch.version.cuda:
+        return "this build of torch has no CUDA. Install one that has." if shutil.which("nvidia-smi") else ""
+    try:
+        torch.cuda.init()  # type: ignore[no-untyped-call]
+    except RuntimeError as error:
+        if "too old" in str(error):
+            major = int(torch.version.cuda.partition(".")[0])
+            needed = f"version {_DRIVERS[major]} or later" if major in _DRIVERS else f"one for CUDA {major}"
+            return (
+                f"the NVIDIA driver is too old for this torch, whose CUDA {torch.version.cuda} needs {needed}. "
+                "Update the driver, or install a torch that is built for an older CUDA."
+            )
+        if torch.cuda.device_count():
+            return f"torch cannot start CUDA ({str(error).splitlines()[0]})."
+    return ""
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type in which a device computes faster than in float32, if it has one."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Have glibc keep what is freed. Otherwise it maps and clears each step's activations anew, which is slow."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_MMAP_MAX, 65536)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
+        libc.malloc_trim(0)
 
 
 def rank() -> int:

@@ -199,7 +199,7 @@ class TrainSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to train."""
     mixed_precision: bool = True
-    """On a GPU, compute in bfloat16, or in float16 where that is missing."""
+    """Compute in bfloat16 where the GPU or the CPU has it, and in float16 on a GPU that has not."""
     loader_threads: int = Field(0, ge=0, le=256)
     """Threads that read and decode pictures. 0 takes one on a CPU, and up to eight for each GPU."""
     cache_mb: float = Field(1000, ge=0)

@@ -20,7 +20,7 @@ from facemill.common.grouping import Indices
 from facemill.common.progress import Progress
 from facemill.pipelines.workers import allowed_cores
 from facemill.training.checkpoint import TrainingHistory, TrainingState
-from facemill.training.devices import pick_device, rank, world_size
+from facemill.training.devices import half_precision, pick_device, rank, reusing_memory, world_size
 from facemill.training.runs import CURVES_FOLDER
 from facemill.training.settings import Schedule, TrainSettings
 from facemill.training.trainable import Trainable
@@ -66,10 +66,10 @@ class _Trainer:
         self.on_gpu = self.device.type == "cuda"
         torch.backends.cudnn.deterministic = True
         task.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        mixed = self.on_gpu and settings.mixed_precision
-        half = mixed and not torch.cuda.is_bf16_supported(including_emulation=False)
-        self.autocast = torch.autocast(self.device.type, torch.float16 if half else torch.bfloat16, enabled=mixed)
-        self.state = TrainingState(task, _optimizer(task, schedule), torch.GradScaler(self.device.type, enabled=half))
+        half = half_precision(self.device) if settings.mixed_precision else None
+        self.autocast = torch.autocast(self.device.type, half, enabled=half is not None)
+        scaler = torch.GradScaler(self.device.type, enabled=half == torch.float16)
+        self.state = TrainingState(task, _optimizer(task, schedule), scaler)
         self.resumed = self.state.restore(folder)
         self.model: nn.Module = _distributed(task) if world_size() > 1 else task
         self.threads = settings.loader_threads or (min(8, allowed_cores()) if self.on_gpu else 1)
@@ -89,6 +89,7 @@ class _Trainer:
         self.progress.start("Training", epochs * steps)
         self.progress.advance(done)
         with ExitStack() as stack:
+            stack.enter_context(reusing_memory())
             pool = ThreadPoolExecutor(self.threads)
             stack.callback(pool.shutdown, cancel_futures=True)
             if rank() == 0:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from facemill.api.options import (
     CommaList,
@@ -28,7 +28,7 @@ from facemill.common.errors import UsageError
 from facemill.common.progress import Progress
 
 if TYPE_CHECKING:
-    from facemill.training.evaluation.evaluate import Result
+    from facemill.training.evaluation.results import Result
     from facemill.training.runs import RunRecord
 
 RECIPES = {
@@ -182,12 +182,20 @@ def train(
 
 
 def evaluate(
-    model: Annotated[Location, Option("A run, an ONNX file, an MSIDA projection, or sface.", "MODEL", positional=True)],
+    model: Annotated[
+        Sequence[Location] | Location,
+        Option(
+            "Runs, ONNX files, MSIDA projections, or sface. Each is compared with the first.",
+            "MODEL...",
+            positional=True,
+        ),
+    ],
     *,
     pairs: Annotated[
         Path | str | None, Option("Pairs to verify: LFW's pairs.txt, or an insightface .bin.", "FILE")
     ] = None,
     images: Annotated[Path | str | None, Option(_IMAGES, "FOLDER")] = None,
+    all_pairs: Annotated[bool, Option("Take the error rates from every pair of the pairs' pictures.")] = False,
     gallery: Annotated[Location | None, Option(f"Known faces: {_FACES} spectrum=visible.", "FACES")] = None,
     probe: Annotated[Location | None, Option("Faces to rank the gallery for, named alike.", "FACES")] = None,
     dataset: Annotated[Location | None, Option("Take the faces from a dataset.", "DIR")] = None,
@@ -198,7 +206,10 @@ def evaluate(
     distinct: DistinctOption = None,
     min_per_person: MinPerPersonOption = None,
     max_per_person: MaxPerPersonOption = None,
-    dark: Annotated[bool, Option("Darken both faces of each pair, or the probes.")] = False,
+    low_light: Annotated[
+        Literal["sensor", "curve"] | None, Option("Darken both faces of each pair, or the probes.", "sensor|curve")
+    ] = None,
+    dark: Annotated[bool, Option("The same as --low-light curve.")] = False,
     resolution: Annotated[
         int | None, Option("Shrink both faces of each pair, or the probes.", "PX", min=4, max=112)
     ] = None,
@@ -213,15 +224,20 @@ def evaluate(
     config: ConfigOption = None,
     settings: SettingsOption = None,
     progress: Progress | bool = False,
-) -> "Result":
-    """Measure a model on pairs (accuracy, AUC, EER), or on a gallery and probes (rank-k).
+) -> "Result | list[Result]":
+    """Measure or compare models on pairs (accuracy, AUC, EER), or on a gallery and probes (rank-k).
 
     With neither, pairs are drawn from the held-out people of --dataset, or of the snapshot that a run learned from.
+    Each run's result is saved in its folder. From Python, a list of models gives a list of results.
     """
     if (pairs and (gallery or probe or dataset)) or bool(gallery) != bool(probe):
         raise UsageError("Give either --pairs FILE, or both --gallery and --probe, or only --dataset DIR.")
-    if (snapshot and not dataset) or (images and not pairs):
-        raise UsageError("--images goes with --pairs, and --snapshot with --dataset.")
+    if (snapshot and not dataset) or ((images or all_pairs) and not pairs):
+        raise UsageError("--images and --all-pairs go with --pairs, and --snapshot with --dataset.")
+    if dark and low_light == "sensor":
+        raise UsageError("--dark is --low-light curve. Give only one of them.")
+    if not (names := listed(model)):
+        raise UsageError("Name a model to evaluate.")
     if (pairs or (gallery and not dataset)) and any((where, main_subject, distinct, min_per_person, max_per_person)):
         raise UsageError("A selection chooses among a dataset's samples, so it does not go with --pairs or with files.")
     chosen = settings_of(evaluate, locals())
@@ -235,14 +251,19 @@ def evaluate(
     if not set(splits) <= set(SPLITS):
         raise UsageError(f"--split takes all, or any of {','.join(SPLITS)}; got '{split}'.")
     with watching(progress) as progress:
-        condition, trained_on = Condition(dark, resolution), str(trained_on) if trained_on else None
+        condition, trained_on = (
+            Condition("curve" if dark else low_light, resolution),
+            str(trained_on) if trained_on else None,
+        )
         stored = Dataset(dataset).snapshot(snapshot) if dataset else None
         test = Evaluation(
-            str(model), condition, mirror, not aligned, trained_on, chosen.models, workers, progress, chosen.selection
+            names, condition, mirror, not aligned, trained_on, chosen.models, workers, progress, chosen.selection
         )
         if pairs:
-            return test.of_pairs(Path(pairs), Path(images) if images else None)
-        if gallery and probe:
+            results = test.of_pairs(Path(pairs), Path(images) if images else None, all_pairs=all_pairs)
+        elif gallery and probe:
             sides = str(gallery), str(probe)
-            return test.of_samples(stored, *sides, splits) if stored else test.of_files(*sides)
-        return test.of_held_out(stored, splits)
+            results = test.of_samples(stored, *sides, splits) if stored else test.of_files(*sides)
+        else:
+            results = test.of_held_out(stored, splits)
+    return results[0] if isinstance(model, str | Path) else results

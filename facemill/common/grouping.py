@@ -1,4 +1,8 @@
-"""Drawing rows at random from groups of rows."""
+"""Groups of rows or labels: numbering them, finding them, and drawing from them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -6,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Indices = npt.NDArray[np.int64]
+Label = TypeVar("Label", str, int)
 
 
 def codes(table: pa.Table, column: str) -> Indices:
@@ -35,3 +40,20 @@ class Groups:
         starts, last = self._starts[self._labels[rows]], self.size(rows) - 1
         drawn = self._sorted[starts + rng.integers(last)]
         return np.where(drawn == rows, self._sorted[starts + last], drawn)
+
+
+def components(labels: Iterable[Label], ties: Iterable[list[Label]]) -> Iterator[list[Label]]:
+    """The connected components of the labels, where each tie joins all of its own."""
+    neighbours: dict[Label, set[Label]] = defaultdict(set)
+    for first, *others in ties:
+        for other in others:
+            neighbours[first].add(other)
+            neighbours[other].add(first)
+    seen: set[Label] = set()
+    for label in labels:
+        if label not in seen:
+            unit, frontier = {label}, {label}
+            while frontier := {other for member in frontier for other in neighbours[member]} - unit:
+                unit |= frontier
+            seen |= unit
+            yield sorted(unit)

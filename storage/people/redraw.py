@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from facemill.common.grouping import components
 from facemill.storage.kinds import KINDS
 from facemill.storage.people.derive import Derived
 from facemill.storage.people.splitting import is_closed_set, videos_in
@@ -59,7 +60,7 @@ def redraw(
     stated = _labels(tracklets, is_in(tracklets, "source_id", given))
     causes = {"given": stated, "trained on": set(trained_on), "presenter": presenters}
     after, fixed, free = dict.fromkeys(before, "train"), defaultdict[str, int](int), []
-    for unit in _components(before, ties):
+    for unit in components(before, ties):
         if cause := next((name for name, labels in causes.items() if not labels.isdisjoint(unit)), ""):
             fixed[cause] += len(unit)
             if cause == "given":
@@ -80,22 +81,6 @@ def redraw(
     if closed:
         fixed["closed set"] = len(closed)
     return Draw(Derived({}, moved, sources), before, dict(fixed), len(before.keys() - compared - in_stills))
-
-
-def _components(labels: Iterable[str], ties: Iterable[list[str]]) -> Iterator[list[str]]:
-    neighbours = defaultdict(set)
-    for first, *others in ties:
-        for other in others:
-            neighbours[first].add(other)
-            neighbours[other].add(first)
-    seen: set[str] = set()
-    for label in labels:
-        if label not in seen:
-            unit, frontier = {label}, {label}
-            while frontier := {other for member in frontier for other in neighbours[member]} - unit:
-                unit |= frontier
-            seen |= unit
-            yield sorted(unit)
 
 
 def _lot(label: str) -> bytes:

@@ -59,7 +59,7 @@ def test_the_first_wildcard_folder_is_the_person(model, pairs):
         (folder := file.parent / ("day" if file.stem.endswith("1") else "night")).mkdir(exist_ok=True)
         file.rename(folder / file.name)
     for probes in (pairs.parent, pairs.parent / "*/night/*"):
-        figures = Evaluation(model).of_files(str(pairs.parent / "*/day/*"), str(probes)).figures
+        figures = Evaluation([model]).of_files(str(pairs.parent / "*/day/*"), str(probes))[0].figures
         assert (figures.gallery_people, figures.probes, figures.ranks[1]) == (6, 12, 1)
 
 
@@ -71,9 +71,9 @@ def test_a_bin_file_is_mirrored_unless_told_otherwise(model, pairs, tmp_path):
     listed = read_pairs(pairs)
     images = [listed.photos[place].read_bytes() for place in np.c_[listed.first, listed.second].ravel()]
     (path := tmp_path / "set.bin").write_bytes(pickle.dumps((images, listed.same.tolist())))
-    mirrored, plain = (Evaluation(model, mirror=mirror).of_pairs(path) for mirror in (None, False))
+    mirrored, plain = (Evaluation([model], mirror=mirror).of_pairs(path)[0] for mirror in (None, False))
     assert mirrored.mirror and mirrored.figures.threshold != plain.figures.threshold
-    assert plain.figures.threshold == Evaluation(model).of_pairs(pairs).figures.threshold
+    assert plain.figures.threshold == Evaluation([model]).of_pairs(pairs)[0].figures.threshold
 
 
 def test_conditions_lose_detail_and_light_alike_on_any_number_of_threads(pairs):
@@ -86,12 +86,10 @@ def test_conditions_lose_detail_and_light_alike_on_any_number_of_threads(pairs):
         vectors = BatchEmbedder(embed, threads=threads).vectors(photos, condition)
         return (vectors[:, 1:] / vectors[:, :1]).T
 
-    (light, detail), (dark, _), (_, blurred) = map(
-        seen, (Condition(), Condition(dark=True), Condition(resolution_px=4))
-    )
+    (light, detail), (dark, _), (_, blurred) = map(seen, (Condition(), Condition("curve"), Condition(resolution_px=4)))
     assert (dark < 0.8 * light).all() and (blurred < detail / 2).all()
     assert len(set(dark)) == len(dark)
-    np.testing.assert_array_equal(seen(Condition(dark=True), threads=3)[0], dark)
+    np.testing.assert_array_equal(seen(Condition("curve"), threads=3)[0], dark)
 
 
 def test_faces_are_found_once_and_a_photo_without_one_is_kept_and_named(model, pairs, monkeypatch):
@@ -99,7 +97,7 @@ def test_faces_are_found_once_and_a_photo_without_one_is_kept_and_named(model, p
     cv2.imwrite(str(pairs.parent / "Person_B" / "Person_B_0001.jpg"), np.full((150, 150), 90, np.uint8))
     searches, search = [], faces.central_face
     monkeypatch.setattr(faces, "central_face", lambda *given: searches.append(1) or search(*given))
-    result = Evaluation(model).of_pairs(pairs)
+    result = Evaluation([model]).of_pairs(pairs)[0]
     assert (result.figures.pairs, result.without_face) == (24, 1) and "Person_B_0001.jpg" in result.notes[0]
     assert verify(OnnxEncoder(model), pairs) == result.figures
     assert len(searches) == 2
@@ -108,7 +106,7 @@ def test_faces_are_found_once_and_a_photo_without_one_is_kept_and_named(model, p
 def test_a_damaged_picture_is_named(model, pairs):
     (pairs.parent / "Person_C" / "Person_C_0002.jpg").write_text("not a picture")
     with pytest.raises(FacemillError, match=r"Person_C_0002\.jpg cannot be used"):
-        Evaluation(model).of_pairs(pairs)
+        Evaluation([model]).of_pairs(pairs)[0]
 
 
 @pytest.mark.parametrize(
@@ -116,7 +114,7 @@ def test_a_damaged_picture_is_named(model, pairs):
 )
 def test_what_is_no_model_is_refused(pairs, name, message):
     with pytest.raises(UsageError, match=message):
-        Evaluation(str(pairs.parent / name)).of_pairs(pairs)
+        Evaluation([str(pairs.parent / name)]).of_pairs(pairs)[0]
 
 
 def test_people_of_the_test_who_were_trained_on_are_reported(model, pairs, tmp_path):
@@ -128,12 +126,12 @@ def test_people_of_the_test_who_were_trained_on_are_reported(model, pairs, tmp_p
     with open_run("contrastive", import_people(others, tmp_path / "data"), tmp_path / "run", {}) as run:
         shutil.copy(model, run.folder / "model.onnx")
         run.finish({})
-    result = Evaluation(str(tmp_path / "run")).of_pairs(pairs)
+    result = Evaluation([str(tmp_path / "run")]).of_pairs(pairs)[0]
     assert result.overlap == ["Person_A", "Person_B"] and "2 of the test's 6 people" in result.notes[0]
-    assert Evaluation(model, trained_on=str(tmp_path / "data")).of_pairs(pairs).overlap == result.overlap
+    assert Evaluation([model], trained_on=str(tmp_path / "data")).of_pairs(pairs)[0].overlap == result.overlap
 
     shutil.rmtree(tmp_path / "data")
-    result = Evaluation(str(tmp_path / "run")).of_pairs(pairs)
+    result = Evaluation([str(tmp_path / "run")]).of_pairs(pairs)[0]
     assert result.overlap is None and "not checked" in result.notes[0]
 
 
@@ -141,20 +139,20 @@ def test_ranks_across_the_spectra_of_a_dataset_agree_with_its_files(model, pairs
     for file in pairs.parent.glob("*/*.jpg"):
         file.rename(file.with_name(f"{'visible' if file.stem.endswith('1') else 'infrared'}_{file.stem[-1]}.jpg"))
     dataset = Dataset(import_people(pairs.parent, tmp_path / "data", **{"photos.pattern": "{person}/{spectrum}_*"}))
-    test = Evaluation(model, Condition(resolution_px=6), trained_on=dataset.location)
-    result = test.of_samples(dataset.snapshot(), "spectrum=visible", "spectrum=infrared", ["train"])
+    test = Evaluation([model], Condition(resolution_px=6), trained_on=dataset.location)
+    result = test.of_samples(dataset.snapshot(), "spectrum=visible", "spectrum=infrared", ["train"])[0]
     files = [sorted(pairs.parent.glob(f"*/{spectrum}*")) for spectrum in ("visible", "infrared")]
     assert result.figures.auc == pytest.approx(identify(OnnxEncoder(model), *files, test.condition).auc, abs=0.02)
     assert (result.figures.probes, result.figures.gallery, len(result.overlap)) == (12, 6, 6)
     with pytest.raises(UsageError, match="12 'infrared'"):
-        test.of_samples(dataset.snapshot(), "spectrum=thermal", "spectrum=infrared", ["train"])
+        test.of_samples(dataset.snapshot(), "spectrum=thermal", "spectrum=infrared", ["train"])[0]
 
 
 @pytest.mark.shared
 def test_sface_on_lfw_proves_the_alignment(tmp_path):
     lines = (folder := SHARED / "faces" / "lfw_test").joinpath("pairs.txt").read_text().splitlines()
     (tmp_path / "pairs.txt").write_text("\n".join(lines[1::4]))
-    assert Evaluation("sface").of_pairs(tmp_path / "pairs.txt", folder).figures.accuracy >= 0.99
+    assert Evaluation(["sface"]).of_pairs(tmp_path / "pairs.txt", folder)[0].figures.accuracy >= 0.99
 
 
 def test_held_out_people_are_paired_and_are_not_called_training_data(model, tmp_path):
@@ -169,7 +167,7 @@ def test_held_out_people_are_paired_and_are_not_called_training_data(model, tmp_
     assert (result["pairs"], result["matches"], result["overlap"]) == (6 * held_out, 3 * held_out, [])
     assert result["accuracy"] > 0.9
 
-    trained, validating, *_ = Evaluation(model, trained_on=data).of_pairs(pairs).notes
+    trained, validating, *_ = Evaluation([model], trained_on=data).of_pairs(pairs)[0].notes
     assert trained.startswith(f"Overlap: {12 - held_out} of") and validating.startswith(f"{held_out} of")
     assert "--dataset DIR" in facemill("evaluate", model, expect=2)
 

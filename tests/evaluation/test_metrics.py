@@ -6,7 +6,7 @@ from sklearn import metrics as reference
 from sklearn.model_selection import KFold
 
 from facemill.training.evaluation import protocols
-from facemill.training.evaluation.metrics import rank_rates, roc, unit, verification, wilson_interval
+from facemill.training.evaluation.metrics import ranks_of, roc, unit, verification, wilson_interval
 from facemill.training.evaluation.pairs import Pairs
 from facemill.training.evaluation.protocols import IdentityLabels, score_probes
 
@@ -56,7 +56,7 @@ def test_cosines_that_lie_close_together_lose_nothing():
 def test_a_constant_model_scores_chance():
     found = verification(np.ones(200), np.arange(200) < 100)
     assert (found.accuracy, found.auc, found.eer, found.rates[0.05]) == (0.5, 0.5, 0.5, 0)
-    assert rank_rates(np.ones((2, 2)), ["a", "b"], ["a", "b"])[1] == 0
+    assert ranks_of(np.ones((2, 2)), ["a", "b"], ["a", "b"]).tolist() == [2, 2]
 
 
 def test_ranks_match_scikit_learn_with_each_person_scored_by_their_best_picture():
@@ -64,7 +64,8 @@ def test_ranks_match_scikit_learn_with_each_person_scored_by_their_best_picture(
     gallery, probes = rng.permutation(np.arange(90) % 30), rng.integers(30, size=400)
     similarity = rng.normal(probes[:, None] == gallery)
     by_person = np.stack([similarity[:, gallery == person].max(1) for person in range(30)], 1)
-    for rank, rate in rank_rates(similarity, probes, gallery).items():
+    for rank in (1, 5, 10):
+        rate = np.mean(ranks_of(similarity, probes, gallery) <= rank)
         assert rate == pytest.approx(reference.top_k_accuracy_score(probes, by_person, k=rank))
 
 
@@ -73,9 +74,9 @@ def test_ranks_do_not_depend_on_how_many_scores_are_held_at_once(monkeypatch):
     person = np.arange(200) % 20
     vectors = unit(rng.normal(size=(20, 8))[person] + rng.normal(size=(200, 8)))
     labels = IdentityLabels([f"p{p}" for p in person], [f"t{n}" for n in range(200)])
-    whole = score_probes(vectors, labels, vectors, labels)
+    whole = score_probes(vectors, labels, vectors, labels).figures
     monkeypatch.setattr(protocols, "_SCORES_AT_ONCE", 10_000)
-    parts = score_probes(vectors, labels, vectors, labels)
+    parts = score_probes(vectors, labels, vectors, labels).figures
     assert parts.ranks == whole.ranks and whole.ranks[1] < 0.9  # a picture never finds itself
     assert parts.auc == pytest.approx(whole.auc, abs=0.03)
 

@@ -54,11 +54,11 @@ def test_evaluate_takes_the_saved_projection_and_no_test_person_is_fitted_on(tmp
     assert "3 sources were left out" in record.notes[0] and "18 pictures of 6 people" in read_tables(out)[0].caption
     saved = msida.TypeAdapter(msida.Figures).validate_json((out / "figures-4.json").read_bytes())
     for model, method in ((out, "msida"), (out / "sild-4px.npz", "sild")):
-        result = Evaluation(str(model), Condition(resolution_px=4)).of_pairs(pairs)
+        result = Evaluation([str(model)], Condition(resolution_px=4)).of_pairs(pairs)[0]
         assert result.model.endswith(f"{method}-4px.npz") and result.overlap == []
         assert result.figures.threshold == pytest.approx(saved[method].threshold, abs=1e-4)
         assert result.figures.accuracy == record.metrics[f"{method}_accuracy_4px"]
-    assert Evaluation(str(out)).of_pairs(pairs).model.endswith("msida-full.npz")
+    assert Evaluation([str(out)]).of_pairs(pairs)[0].model.endswith("msida-full.npz")
 
 
 def test_videos_of_one_name_share_a_fold_and_few_pictures_keep_their_matches(tmp_path):

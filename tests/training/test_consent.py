@@ -40,11 +40,11 @@ def test_training_leaves_a_face_out_of_an_older_snapshot_too(dataset, change):
 
 @pytest.mark.parametrize("change", ENDINGS)
 def test_evaluation_leaves_a_face_out(dataset, teacher, change):
-    older, test = dataset.snapshot(), Evaluation(teacher)
+    older, test = dataset.snapshot(), Evaluation([teacher])
     amend_sources(dataset, [FIRST], **change)
     amend_sources(dataset, [f"{1:016x}"], consent_scope="evaluation only, no training")
-    assert test.of_samples(older, "spectrum=visible", "spectrum=infrared", ["train"]).figures.gallery_people == 5
-    assert test.of_held_out(older, ["train"]).figures.pairs == 4 * 5 * 6  # four for each picture of five people
+    assert test.of_samples(older, "spectrum=visible", "spectrum=infrared", ["train"])[0].figures.gallery_people == 5
+    assert test.of_held_out(older, ["train"])[0].figures.pairs == 4 * 5 * 6  # four for each picture of five people
 
 
 def test_the_spectral_study_leaves_a_face_out(tmp_path):

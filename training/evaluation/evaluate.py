@@ -1,9 +1,10 @@
-"""`facemill evaluate`: one model on one test, with all that a reader of its figures should know."""
+"""`facemill evaluate`: models on one test, with all that a reader of their figures should know."""
 
 import glob
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from facemill.common.errors import FacemillError, UsageError
+from facemill.common.grouping import codes
 from facemill.common.progress import Progress
-from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.faces.settings import ModelSettings
 from facemill.pipelines.files import walk
 from facemill.pipelines.photos.framing import REFRAMED
@@ -20,18 +21,15 @@ from facemill.pipelines.workers import allowed_cores
 from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.pairs import PairPool
 from facemill.storage.selection.select import narrowed
-from facemill.storage.selection.selected import SelectionReport, report_of
+from facemill.storage.selection.selected import report_of
 from facemill.storage.selection.settings import SelectionSettings
 from facemill.training.evaluation.conditions import AS_IS, Condition
 from facemill.training.evaluation.encoders import BatchEmbedder, LoadedModel, load_model, raw_pixels
 from facemill.training.evaluation.faces import FaceCrops, PhotoFaces, StoredFaces
 from facemill.training.evaluation.metrics import (
-    FALSE_ACCEPT_RATES,
     FOLDS,
-    RANKS,
     Verification,
-    verification,
-    wilson_interval,
+    dealt_folds,
 )
 from facemill.training.evaluation.overlap import (
     Identifiers,
@@ -42,14 +40,17 @@ from facemill.training.evaluation.overlap import (
     shared,
 )
 from facemill.training.evaluation.pair_files import is_picture, read_pairs
-from facemill.training.evaluation.pairs import people_by_folder
+from facemill.training.evaluation.pairs import PairList, people_by_folder
 from facemill.training.evaluation.protocols import (
+    Figures,
     Identification,
     IdentityLabels,
-    pair_cosines,
+    Measured,
+    measure_pairs,
     score_pairs,
     score_probes,
 )
+from facemill.training.evaluation.results import Result
 from facemill.training.loader import select
 from facemill.training.runs import MovedDatasetError, read_record, snapshot_of
 from facemill.training.validation import PAIRS, subsample
@@ -60,162 +61,167 @@ _FEW_PAIRS = 200
 _BASELINE_PX = 16
 _TOO_EASY = 0.7
 """Raw pixels score about 0.6 on LFW."""
-Figures = Verification | Identification
+_WITHIN_SHOTS = "Too few people are seen in two shots, so matches are frames of one shot, which is easy."
 
 
 @dataclass(frozen=True)
-class Result:
-    model: str
-    figures: Figures
-    condition: Condition
-    mirror: bool
-    without_face: int
-    overlap: list[str] | None
-    """The test's people whom the model learned from. None where that is not known."""
-    notes: list[str]
-    pixel_accuracy: float | None = None
-    """What comparing raw pixels scores on the same pairs."""
-    selection: SelectionReport | None = None
+class _Test:
+    """The faces of a test and the way to score them, which are the same for every model."""
 
-    def as_json(self) -> dict[str, Any]:
-        """`accuracy` is rank-1 for a gallery and probes. A rate that the test is too small to show is None."""
-        fields = asdict(self)
-        fields["selection"] = self.selection and self.selection.model_dump()
-        first = {"accuracy": self.figures.ranks[1]} if isinstance(self.figures, Identification) else {}
-        figures = fields.pop("figures")
-        for name, keys in (("rates", FALSE_ACCEPT_RATES), ("ranks", RANKS)):
-            if name in figures:
-                figures[name] = dict.fromkeys(keys) | figures[name]
-        return {"model": fields.pop("model"), **first, **figures, **fields}
+    source: dict[str, Any]
+    measure: Callable[[BatchEmbedder], Measured[Figures]]
+    overlap: Callable[[LoadedModel], tuple[list[str] | None, list[str]]]
+    photos: Sequence[PhotoFaces] = ()
+    baseline: Callable[[BatchEmbedder], Verification] | None = None
+    snapshot: Snapshot | None = None
+    notes: Sequence[str] = ()
+    mirror: bool = False
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    model: str
+    """Each test returns a result for each of the models, and saves it in that model's run."""
+
+    names: Sequence[str]
     condition: Condition = AS_IS
     mirror: bool | None = None
     """None mirrors the pictures of a .bin file only, as that format's protocol does."""
     detect: bool = True
     trained_on: str | None = None
-    """The dataset that the model learned from. A run knows its own."""
+    """The dataset that the models learned from. A run knows its own."""
     models: ModelSettings = field(default_factory=ModelSettings)
     workers: int | None = None
     progress: Progress = field(default_factory=Progress)
     selection: SelectionSettings = field(default_factory=SelectionSettings)
     """Of a dataset's samples. It applies to the whole snapshot, before the test's own filters."""
 
-    def of_pairs(self, file: Path, images: Path | None = None) -> Result:
+    def of_pairs(self, file: Path, images: Path | None = None, *, all_pairs: bool = False) -> list[Result]:
         pairs = read_pairs(file, images)
-        model, embedder = self._load(mirror=isinstance(pairs.photos[0], bytes))
+        if all_pairs and not pairs.by_folder:
+            raise UsageError(f"--all-pairs needs a folder for each person, and the pictures of {file} have none.")
         (faces,) = PhotoFaces.of_one_set(pairs.photos, detect=self.detect, models=self.models)
-        figures = score_pairs(embedder.vectors(faces, self.condition), pairs)
-        result = self._of_photos(model, embedder, figures, [faces], people_by_folder(pairs.photos))
-        return _qualified(result, figures, score_pairs(self._pixels(embedder, faces), pairs))
+        source = {"pairs": str(file.absolute()), "images": images and str(images.absolute()), "all_pairs": all_pairs}
+        return self._run(
+            _Test(
+                source | {"aligned": not self.detect},
+                lambda embedder: measure_pairs(embedder.vectors(faces, self.condition), pairs, all_pairs=all_pairs),
+                partial(self._overlap_of_files, people_by_folder(pairs.photos)),
+                [faces],
+                partial(_of_pixels, faces, pairs),
+                mirror=isinstance(pairs.photos[0], bytes),
+            )
+        )
 
-    def of_files(self, gallery: str, probes: str) -> Result:
+    def of_files(self, gallery: str, probes: str) -> list[Result]:
         """Each is a folder with one subfolder a person, or a pattern whose first wildcard folder is the person."""
         files = [_files(gallery), _files(probes)]
         faces = PhotoFaces.of_one_set(*map(list, files), detect=self.detect, models=self.models)
-        model, embedder = self._load(mirror=False)
-        figures = self._identify(embedder, faces, [IdentityLabels.of_files(side) for side in files])
-        return self._of_photos(model, embedder, figures, faces, files[0] | files[1])
+        measure = partial(self._identify, faces, [IdentityLabels.of_files(side) for side in files])
+        source = {"gallery": str(Path(gallery).absolute()), "probe": str(Path(probes).absolute())}
+        overlap = partial(self._overlap_of_files, files[0] | files[1])
+        return self._run(_Test(source | {"aligned": not self.detect}, measure, overlap, faces))
 
-    def of_samples(self, snapshot: Snapshot, gallery: str, probes: str, splits: Sequence[str]) -> Result:
+    def of_samples(self, snapshot: Snapshot, gallery: str, probes: str, splits: Sequence[str]) -> list[Result]:
         """Each is a filter on the samples, such as `spectrum=infrared,pose=frontal`."""
         snapshot = narrowed(snapshot, self.selection)
         tables = [_samples(snapshot, text, splits) for text in (gallery, probes)]
-        model, embedder = self._load(mirror=False)
-        labels = [_labels(table) for table in tables]
-        figures = self._identify(embedder, [StoredFaces(snapshot, table) for table in tables], labels)
-        return self._of_stored(model, embedder, figures, snapshot, tables)
+        measure = partial(self._identify, [StoredFaces(snapshot, t) for t in tables], [_labels(t) for t in tables])
+        source = _source(snapshot, splits) | {"gallery": gallery, "probe": probes}
+        overlap = partial(self._overlap_of_samples, snapshot, pa.concat_tables(tables))
+        return self._run(_Test(source, measure, overlap, snapshot=snapshot))
 
-    def of_held_out(self, snapshot: Snapshot | None, splits: Sequence[str]) -> Result:
-        """Pairs drawn from a snapshot's own samples. With none given, from the one that the run learned from."""
-        model, embedder = self._load(mirror=False)
-        if not (snapshot := snapshot or (_own_snapshot(model.run) if model.run else None)):
-            raise UsageError("Give --pairs FILE, or --dataset DIR, or both --gallery and --probe.")
-        snapshot = narrowed(snapshot, self.selection)
+    def of_held_out(self, snapshot: Snapshot | None, splits: Sequence[str]) -> list[Result]:
+        """Pairs drawn from a snapshot's own samples. With none given, from the one that the runs learned from."""
+        snapshot = narrowed(snapshot or _own_snapshot([m.run for m in self._loaded if m.run]), self.selection)
         rows = select(snapshot, purpose="", split=splits, crop="aligned", variant="original")
         rows = rows.take(subsample(rows, np.arange(len(rows))))
         pool = PairPool.of_samples(snapshot, rows)
-        if len((pairs := pool.draw_test(PAIRS)).same) < FOLDS:
+        if len((drawn := pool.draw_test(PAIRS)).same) < FOLDS:
             raise UsageError(
                 f"Snapshot {snapshot.number} has too few people in {' and '.join(splits)} who are known to differ, or "
                 "who are seen twice, to draw pairs from. Give --pairs FILE, or other splits with --split. If the "
                 "dataset has no stored vectors, `facemill link` computes them."
             )
-        used, places = np.unique([pairs.first, pairs.second], return_inverse=True)
+        used, (first, second) = np.unique([drawn.first, drawn.second], return_inverse=True)
         faces = StoredFaces(snapshot, paired := rows.take(used))
-        figures, baseline = (
-            verification(pair_cosines(vectors, *places.reshape(2, -1)), pairs.same)
-            for vectors in (embedder.vectors(faces, self.condition), self._pixels(embedder, faces))
-        )
-        result = self._of_stored(model, embedder, figures, snapshot, [paired])
-        if pool.within_shot(pairs):
-            result.notes.append(
-                "Too few people are seen in two shots, so matches are frames of one shot, which is easy."
+        pairs = PairList(first, second, drawn.same, dealt_folds(drawn.same), codes(paired, "identity_id"))
+        return self._run(
+            _Test(
+                _source(snapshot, splits),
+                lambda embedder: measure_pairs(embedder.vectors(faces, self.condition), pairs),
+                partial(self._overlap_of_samples, snapshot, paired),
+                baseline=partial(_of_pixels, faces, pairs),
+                snapshot=snapshot,
+                notes=[_WITHIN_SHOTS] if pool.within_shot(drawn) else [],
             )
-        return _qualified(result, figures, baseline)
-
-    def _pixels(self, embedder: BatchEmbedder, faces: FaceCrops) -> Floats:
-        """The baseline's vectors. It sees the faces as they are: darkening them makes no test of identity fairer."""
-        return replace(embedder, embed=raw_pixels, size_px=_BASELINE_PX, mirror=False).vectors(faces, label="Baseline")
-
-    def _of_stored(
-        self,
-        model: LoadedModel,
-        embedder: BatchEmbedder,
-        figures: Figures,
-        snapshot: Snapshot,
-        tables: Sequence[pa.Table],
-    ) -> Result:
-        # The validation split is what such a test is usually made of, so it is no overlap.
-        overlap, notes = self._overlap(
-            model, lambda: identifiers_of_people(snapshot, pa.concat_tables(tables)), ("train",), snapshot.dataset
-        )
-        return Result(
-            model.name, figures, self.condition, embedder.mirror, 0, overlap, notes, selection=report_of(snapshot)
         )
 
-    def _load(self, *, mirror: bool) -> tuple[LoadedModel, BatchEmbedder]:
-        model = load_model(self.model, self.condition.resolution_px, self.models.device)
-        if model.run and (crop := read_record(model.run).settings.get("crop", "aligned")) != "aligned":
-            self.progress.note(f"This run learned from {crop} crops, and is tested on aligned ones.")
+    @cached_property
+    def _loaded(self) -> list[LoadedModel]:
+        """A wrong name is refused before the long part."""
+        models = [load_model(name, self.condition.resolution_px, self.models.device) for name in self.names]
+        for run in filter(None, (model.run for model in models)):
+            if (crop := read_record(run).settings.get("crop", "aligned")) != "aligned":
+                self.progress.note(f"The run {run} learned from {crop} crops, and is tested on aligned ones.")
         if self.trained_on:
-            Dataset(self.trained_on).snapshot()  # a wrong name is refused before the long part
+            Dataset(self.trained_on).snapshot()
+        return models
+
+    def _run(self, test: _Test) -> list[Result]:
         threads = min(self.workers or allowed_cores(), allowed_cores())
-        mirror = mirror if self.mirror is None else self.mirror
-        return model, BatchEmbedder(model.encoder, model.encoder.size_px, mirror, threads, self.progress)
+        mirror = test.mirror if self.mirror is None else self.mirror
+        embedders = [BatchEmbedder(m.encoder, m.encoder.size_px, mirror, threads, self.progress) for m in self._loaded]
+        measured = [test.measure(embedder) for embedder in embedders]
+        baseline = test.baseline(embedders[0]) if test.baseline else None
+        missed = sorted({str(side.photos[place]) for side in test.photos for place in side.without_face})
+        common = [*_photo_notes(test.photos, missed), *test.notes, *(_pair_notes(baseline) if baseline else ())]
+        results: list[Result] = []
+        for model, own in zip(self._loaded, measured, strict=True):
+            overlap, notes = test.overlap(model)
+            result = Result(
+                model.name,
+                test.source,
+                own.figures,
+                {"accuracy": own.accuracy.estimate(), "eer": own.eer.estimate()},
+                self.condition,
+                mirror,
+                len(missed),
+                overlap,
+                notes + common,
+                baseline.accuracy if baseline else None,
+                report_of(test.snapshot) if test.snapshot else None,
+            )
+            if results:
+                differences = {
+                    "accuracy": own.accuracy.minus(measured[0].accuracy),
+                    "eer": own.eer.minus(measured[0].eer),
+                }
+                result = replace(result, compared_with=results[0].model, differences=differences)
+            if model.run:
+                try:
+                    result.save(model.run)
+                except OSError as error:
+                    result.notes.append(f"The result could not be saved in {model.run}: {error.strerror or error}.")
+            results.append(result)
+        return results
 
     def _identify(
-        self, embedder: BatchEmbedder, faces: Sequence[FaceCrops], labels: Sequence[IdentityLabels]
-    ) -> Identification:
-        gallery, probes = (
-            embedder.vectors(faces[0], label="Gallery"),
-            embedder.vectors(faces[1], self.condition, "Probes"),
-        )
-        return score_probes(gallery, labels[0], probes, labels[1])
+        self, faces: Sequence[FaceCrops], labels: Sequence[IdentityLabels], embedder: BatchEmbedder
+    ) -> Measured[Identification]:
+        gallery = embedder.vectors(faces[0], label="Gallery")
+        return score_probes(gallery, labels[0], embedder.vectors(faces[1], self.condition, "Probes"), labels[1])
 
-    def _of_photos(
-        self,
-        model: LoadedModel,
-        embedder: BatchEmbedder,
-        figures: Figures,
-        sides: Sequence[PhotoFaces],
-        files: Mapping[Path, str],
-    ) -> Result:
+    def _overlap_of_samples(
+        self, snapshot: Snapshot, rows: pa.Table, model: LoadedModel
+    ) -> tuple[list[str] | None, list[str]]:
+        """The validation split is what such a test is usually made of, so it is no overlap."""
+        return self._overlap(model, lambda: identifiers_of_people(snapshot, rows), ("train",), snapshot.dataset)
+
+    def _overlap_of_files(self, files: Mapping[Path, str], model: LoadedModel) -> tuple[list[str] | None, list[str]]:
         if files:
-            overlap, notes = self._overlap(model, lambda: identifiers_of_files(files), ("train", "validation"))
-        else:
-            overlap, known = None, model.run or self.trained_on
-            notes = ["A .bin file names no one, so overlap with the training data was not checked."] if known else []
-        notes += [REFRAMED] if any(side.framing for side in sides) else []
-        if missed := sorted({str(side.photos[place]) for side in sides for place in side.without_face}):
-            notes.append(
-                f"No face was found in {len(missed):,} of {len(files):,} pictures, which were taken whole: "
-                f"{_some(missed)}. If the pictures are crops already, add --aligned."
-            )
-        return Result(model.name, figures, self.condition, embedder.mirror, len(missed), overlap, notes)
+            return self._overlap(model, lambda: identifiers_of_files(files), ("train", "validation"))
+        known = model.run or self.trained_on
+        return None, ["A .bin file names no one, so overlap with the training data was not checked."] if known else []
 
     def _overlap(
         self,
@@ -251,28 +257,48 @@ class Evaluation:
         return identifiers_of_sources(Dataset(self.trained_on or "").snapshot(), [split])
 
 
-def _own_snapshot(run: Path) -> Snapshot:
+def _own_snapshot(runs: Sequence[Path]) -> Snapshot:
+    if not runs:
+        raise UsageError("Give --pairs FILE, or --dataset DIR, or both --gallery and --probe.")
+    if len({read_record(run).snapshot_sha256 for run in runs}) > 1:
+        raise UsageError(
+            "These runs learned from different snapshots. Name one to test them all on with --dataset DIR."
+        )
     try:
-        return snapshot_of(run)
+        return snapshot_of(runs[0])
     except MovedDatasetError as error:
-        number = read_record(run).snapshot
+        number = read_record(runs[0]).snapshot
         raise UsageError(f"{error} Say where it is with --dataset DIR --snapshot {number}.") from error
 
 
-def _qualified(result: Result, figures: Verification, baseline: Verification) -> Result:
-    """With warnings where the pairs are too few or too easy."""
-    notes = list(result.notes)
-    if figures.pairs < _FEW_PAIRS:
-        low, high = wilson_interval(figures.accuracy, figures.pairs)
-        notes.append(
-            f"With only {figures.pairs} pairs, the true accuracy may be anywhere from {low:.0%} to {high:.0%}."
+def _source(snapshot: Snapshot, splits: Sequence[str]) -> dict[str, Any]:
+    return {"snapshot": snapshot.number, "snapshot_sha256": snapshot.sha256, "splits": list(splits)}
+
+
+def _of_pixels(faces: FaceCrops, pairs: PairList, embedder: BatchEmbedder) -> Verification:
+    """The baseline sees the faces as they are: darkening them makes no test of identity fairer."""
+    pixels = replace(embedder, embed=raw_pixels, size_px=_BASELINE_PX, mirror=False)
+    return score_pairs(pixels.vectors(faces, label="Baseline"), pairs)
+
+
+def _photo_notes(sides: Sequence[PhotoFaces], missed: Sequence[str]) -> Iterator[str]:
+    if any(side.framing for side in sides):
+        yield REFRAMED
+    if missed:
+        yield (
+            f"No face was found in {len(missed):,} of {len({p for side in sides for p in side.photos}):,} pictures, "
+            f"which were taken whole: {_some(missed)}. If the pictures are crops already, add --aligned."
         )
+
+
+def _pair_notes(baseline: Verification) -> Iterator[str]:
+    if baseline.pairs < _FEW_PAIRS:
+        yield f"With only {baseline.pairs} pairs, go by the intervals and not by the figures."
     if baseline.accuracy >= _TOO_EASY:
-        notes.append(
+        yield (
             f"This test is too easy to show that a model knows faces: comparing raw pixels scores "
             f"{baseline.accuracy:.0%} on it. It needs people who are seen in several videos or settings."
         )
-    return replace(result, notes=notes, pixel_accuracy=baseline.accuracy)
 
 
 def _some(names: Sequence[str]) -> str:

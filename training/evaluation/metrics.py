@@ -1,7 +1,6 @@
 """Metrics of scores. A higher score says that two faces are more alike."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +33,8 @@ class Verification:
     pairs: int
     matches: int
     folds: int
+    all_pairs: int | None = None
+    """How many pairs the AUC, the EER and the rates are of, where those are not the listed ones."""
 
 
 def unit(vectors: Floats) -> Floats:
@@ -87,14 +88,21 @@ def dealt_folds(same: Flags) -> Indices:
     return folds
 
 
+def decided_rightly(scores: Floats, same: Flags, folds: Indices) -> Flags:
+    """For each pair, at the threshold that is best on the other folds."""
+    right = np.empty(len(same), bool)
+    for fold in np.unique(folds):
+        held = folds == fold
+        right[held] = (scores[held].astype(np.float64) >= best_threshold(scores[~held], same[~held])) == same[held]
+    return right
+
+
 def verification(scores: Floats, same: Flags, folds: Indices | None = None) -> Verification:
     """1:1 verification by the fold protocol of LFW. `folds` gives each pair's fold."""
     scores, same = np.asarray(scores, np.float64), np.asarray(same, bool)
     folds = dealt_folds(same) if folds is None else folds
-    accuracies = []
-    for fold in np.unique(folds):
-        held = folds == fold
-        accuracies.append(np.mean((scores[held] >= best_threshold(scores[~held], same[~held])) == same[held]))
+    right = decided_rightly(scores, same, folds)
+    accuracies = [right[folds == fold].mean() for fold in np.unique(folds)]
     return Verification(
         float(np.mean(accuracies)),
         float(np.std(accuracies)),
@@ -106,10 +114,8 @@ def verification(scores: Floats, same: Flags, folds: Indices | None = None) -> V
     )
 
 
-def rank_rates(
-    similarity: Floats, probe_people: npt.ArrayLike, gallery_people: npt.ArrayLike, ranks: Sequence[int] = RANKS
-) -> dict[int, float]:
-    """The share of probes (rows) whose person is among the k best of the gallery (columns).
+def ranks_of(similarity: Floats, probe_people: npt.ArrayLike, gallery_people: npt.ArrayLike) -> Floats:
+    """For each probe (a row), its person's place among the people of the gallery (the columns), from 1.
 
     A person scores as their best picture does. A tie counts against the probe, so a constant model scores nothing.
     """
@@ -119,8 +125,7 @@ def rank_rates(
     by_person = np.maximum.reduceat(similarity[:, order], starts, axis=1)
     own = np.asarray(probe_people)[:, None] == people
     own_score = np.where(own, by_person, -np.inf).max(1)
-    place = np.where(own_score > -np.inf, (by_person >= own_score[:, None]).sum(1), np.inf)
-    return {rank: float(np.mean(place <= rank)) for rank in ranks}
+    return np.where(own_score > -np.inf, (by_person >= own_score[:, None]).sum(1), np.inf)
 
 
 def wilson_interval(share: float, trials: int) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facemill.common.grouping import Indices
+from facemill.common.grouping import Indices, components
 from facemill.training.evaluation.metrics import Flags, dealt_folds
 
 Photo = Path | bytes
@@ -14,14 +14,23 @@ Photo = Path | bytes
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """Each distinct picture once, and for each pair its two pictures, whether they show one person, and its fold."""
+class PairList:
+    """For each pair: the numbers of its two pictures, whether they show one person, and its fold."""
 
-    photos: tuple[Photo, ...]
     first: Indices
     second: Indices
     same: Flags
     folds: Indices
+    people: Indices
+    """For each picture, the number of its person."""
+
+
+@dataclass(frozen=True)
+class Pairs(PairList):
+    photos: tuple[Photo, ...]
+    """Each distinct picture once."""
+    by_folder: bool
+    """Whether the folders name the people. Otherwise only pictures that matches join count as one person."""
 
     @classmethod
     def of(cls, photos: Sequence[Photo], same: Sequence[bool], folds: int) -> "Pairs":
@@ -33,7 +42,15 @@ class Pairs:
             fold_of = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
         else:
             fold_of = dealt_folds(flags)
-        return cls(tuple(places), indices[::2], indices[1::2], flags, fold_of)
+        first, second = indices.reshape(-1, 2).T
+        folders = people_by_folder(places)
+        people = np.unique(
+            [folders.get(photo, "") if isinstance(photo, Path) else "" for photo in places], return_inverse=True
+        )[1]
+        if not (by_folder := np.array_equal(people[first] == people[second], flags)):
+            for person, members in enumerate(components(range(len(places)), np.c_[first, second][flags].tolist())):
+                people[members] = person
+        return cls(first, second, flags, fold_of, people, tuple(places), by_folder)
 
 
 def people_by_folder(photos: Iterable[Photo]) -> dict[Path, str]:

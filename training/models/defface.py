@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from facemill.training.models.backbone import Backbone, centred
+from facemill.training.models.depthwise import Conv2d
 from facemill.training.models.prelu import PRelu
 
 # The paper gives no kernel sizes. 1x1 convolutions in four groups, and this gate, come closest to its parameter count.
@@ -76,7 +77,7 @@ class _Bottleneck(nn.Sequential):
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    convolution = Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), PRelu(outputs))
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from facemill.training.models.depthwise import conv2d
 from facemill.training.models.prelu import prelu
 
 Attributes = dict[str, Any]
@@ -16,8 +17,8 @@ def _conv(node: Attributes, x: Tensor, weight: Tensor, bias: Tensor | None = Non
     top, left, bottom, right = node.get("pads", (0, 0, 0, 0))
     if (top, left) != (bottom, right):
         x, top, left = functional.pad(x, (left, right, top, bottom)), 0, 0
-    strides, dilations = node.get("strides", 1), node.get("dilations", 1)
-    return functional.conv2d(x, weight, bias, strides, (top, left), dilations, node.get("group", 1))
+    strides, dilations = node.get("strides", (1, 1)), node.get("dilations", (1, 1))
+    return conv2d(x, weight, bias, strides, (top, left), dilations, node.get("group", 1))
 
 
 def _batch_norm(node: Attributes, x: Tensor, scale: Tensor, shift: Tensor, mean: Tensor, variance: Tensor) -> Tensor:

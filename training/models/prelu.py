@@ -8,10 +8,11 @@ from torch.nn import functional
 
 
 def prelu(features: Tensor, slopes: Tensor) -> Tensor:
+    slopes = slopes.to(features.dtype)
     if features.is_cpu and features.ndim == 4 and torch.is_grad_enabled():
         result: Tensor = _PRelu.apply(features, slopes)
         return result
-    return functional.prelu(features, slopes.to(features.dtype))
+    return functional.prelu(features, slopes)
 
 
 class PRelu(nn.PReLU):

@@ -1,24 +1,10 @@
 """The spectral study's figures with their 95% intervals. The test people are what is resampled."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from facemill.pipelines.faces.face import Floats
+from facemill.training.evaluation.bootstrap import RESAMPLES, Estimate
 from facemill.training.evaluation.metrics import Flags, area_under_curve, wilson_interval
-
-_RESAMPLES = 1000
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float | None = None
-    high: float | None = None
-
-    def text(self, scale: float = 100, form: str = ".1f") -> str:
-        if self.low is None or self.high is None:
-            return f"{scale * self.value:{form}}"
-        return f"{scale * self.value:{form}} ({scale * self.low:{form}} to {scale * self.high:{form}})"
 
 
 def accuracy(correct: Flags) -> Estimate:
@@ -30,7 +16,7 @@ def accuracy(correct: Flags) -> Estimate:
 def mean(values: Floats) -> Estimate | None:
     if len(values) < 2:
         return Estimate(float(values[0])) if len(values) else None
-    return _between(float(values.mean()), _draws(len(values)) @ values / len(values))
+    return Estimate.of(float(values.mean()), _draws(len(values)) @ values / len(values))
 
 
 def auc(scores: Floats, correct: Flags) -> Estimate | None:
@@ -39,13 +25,9 @@ def auc(scores: Floats, correct: Flags) -> Estimate | None:
         return Estimate(1) if correct.any() else None
     wins = (np.sign(scores[correct, None] - scores[~correct]) + 1) / 2
     resampled = ((_draws(wins.shape[0]) @ wins) * _draws(wins.shape[1], 1)).sum(1) / wins.size
-    return _between(area_under_curve(scores, correct), resampled)
-
-
-def _between(value: float, resampled: Floats) -> Estimate:
-    return Estimate(value, *map(float, np.quantile(resampled, [0.025, 0.975])))
+    return Estimate.of(area_under_curve(scores, correct), resampled)
 
 
 def _draws(count: int, stream: int = 0) -> Floats:
     """How often each of `count` items is drawn in each resample."""
-    return np.random.default_rng(stream).multinomial(count, np.full(count, 1 / count), _RESAMPLES).astype(np.float64)
+    return np.random.default_rng(stream).multinomial(count, np.full(count, 1 / count), RESAMPLES).astype(np.float64)

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from facemill.training.evaluation.bootstrap import Estimate
 from facemill.training.evaluation.metrics import roc
 from facemill.training.studies.classifier import CellResult
-from facemill.training.studies.intervals import Estimate
 
 Panels = Mapping[str, Mapping[str, CellResult]]
 """By a panel's title and a curve's label."""

@@ -14,13 +14,13 @@ from facemill.common.errors import FacemillError
 from facemill.pipelines.faces.face import Floats
 from facemill.pipelines.photos.regions import REGIONS
 from facemill.storage.tables import save_table
+from facemill.training.evaluation.bootstrap import Estimate
 from facemill.training.loader import Images
 from facemill.training.runs import Run
 from facemill.training.studies import intervals, plots
 from facemill.training.studies.activations import overlay_figure, region_means
 from facemill.training.studies.classifier import CellResult
 from facemill.training.studies.grid import Cell, Grid
-from facemill.training.studies.intervals import Estimate
 from facemill.training.studies.tables import Table, write_report
 
 _BEST = 5
