@@ -1,54 +1,75 @@
 """What each recipe's small preset learns, on people whom it was not trained on. Needs ../shared.
 
-Every figure is of a run's exported ONNX file. All three parts take about 30 minutes of one core; with --work,
-finished runs are kept and not repeated.
+Every figure is of a run's exported ONNX file, as the mean over seeds. Its interval is from resampling the test's people
+and the seeds. All parts take about two hours of one core; with --work, finished runs are kept and not repeated.
 """
 
 import argparse
 import csv
 import os
-import subprocess
-import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from facemill.common.progress import Progress
-from facemill.settings import load_settings
+import facemill
 from facemill.storage.dataset import Dataset
+from facemill.training.evaluation.bootstrap import Resampled
 from facemill.training.evaluation.conditions import Condition
-from facemill.training.evaluation.encoders import OnnxEncoder, load_model
-from facemill.training.evaluation.protocols import identify, verify
-from facemill.training.settings import RecipeName
-from facemill.training.train import train
+from facemill.training.evaluation.encoders import BatchEmbedder, load_model
+from facemill.training.evaluation.faces import PhotoFaces
+from facemill.training.evaluation.metrics import Verification
+from facemill.training.evaluation.pair_files import read_pairs
+from facemill.training.evaluation.pairs import people_by_folder
+from facemill.training.evaluation.protocols import IdentityLabels, Measured, measure_pairs, score_probes
 
 SHARED = Path(__file__).parents[2] / "shared"
 FACES = SHARED / "faces"
-Test = Callable[[OnnxEncoder], float]
+Test = Callable[[str], Resampled]
 
 
-def lfw(model: OnnxEncoder) -> float:
-    return verify(model, FACES / "lfw_test/pairs.txt").accuracy
+def embedder_of(model: str) -> BatchEmbedder:
+    encoder = load_model(model).encoder
+    return BatchEmbedder(encoder, encoder.size_px)
 
 
-def dark_lfw(model: OnnxEncoder) -> float:
-    return verify(model, FACES / "lfw_test/pairs.txt", Condition("curve")).accuracy
+@cache
+def lfw(model: str, condition: Condition) -> Measured[Verification]:
+    pairs = read_pairs(FACES / "lfw_test/pairs.txt")
+    return measure_pairs(embedder_of(model).vectors(PhotoFaces(pairs.photos), condition), pairs, all_pairs=True)
 
 
-def yaleb(model: OnnxEncoder) -> float:
+def rank_1(model: str, *sides: list[Path], detect: bool) -> Resampled:
+    gallery, probes = (embedder_of(model).vectors(faces) for faces in PhotoFaces.of_one_set(*sides, detect=detect))
+    known, asked = (IdentityLabels.of_files(people_by_folder(side)) for side in sides)
+    return score_probes(gallery, known, probes, asked).accuracy
+
+
+def yaleb(model: str) -> Resampled:
     """Each person's picture in frontal light is the gallery, and all other lights are probes."""
     pictures = sorted(FACES.glob("yaleb/*/*.png"))
     gallery = [path for path in pictures if path.stem.endswith("A+000E+00")]
-    return identify(model, gallery, [path for path in pictures if path not in gallery], detect=False).ranks[1]
+    return rank_1(model, gallery, [path for path in pictures if path not in gallery], detect=False)
 
 
-def sketches(model: OnnxEncoder) -> float:
+def sketches(model: str) -> Resampled:
     with (FACES / "cuhk_sketch/split.csv").open() as file:
         people = [FACES / "cuhk_sketch" / row["identity"] for row in csv.DictReader(file) if row["split"] == "test"]
-    return identify(model, [p / "photo.jpg" for p in people], [p / "sketch.jpg" for p in people]).ranks[1]
+    return rank_1(model, [p / "photo.jpg" for p in people], [p / "sketch.jpg" for p in people], detect=True)
+
+
+TESTS: dict[str, Test] = {
+    "LFW accuracy": lambda model: lfw(model, Condition()).accuracy,
+    "LFW EER": lambda model: lfw(model, Condition()).eer,
+    "sensor accuracy": lambda model: lfw(model, Condition("sensor")).accuracy,
+    "sensor EER": lambda model: lfw(model, Condition("sensor")).eer,
+    "curve EER": lambda model: lfw(model, Condition("curve")).eer,
+    "Yale B rank-1": yaleb,
+    "sketch rank-1": sketches,
+}
 
 
 @dataclass
@@ -56,56 +77,73 @@ class Experiment:
     work: Path
     seeds: list[int]
 
-    def dataset(self, name: str, *options: str | Path) -> str:
+    def dataset(self, name: str, **options: str) -> Path:
         if not Dataset(folder := self.work / name).numbers():
-            command = [sys.executable, "-m", "facemill", "import", FACES / name, "--dataset", folder, *options]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return str(folder)
+            facemill.import_photos(FACES / name, dataset=folder, **options)
+        return folder
 
-    def runs(self, name: str, recipe: RecipeName, dataset: str, start: str = "", **changes: object) -> Iterable[str]:
-        for seed in self.seeds:
-            own = changes | ({"start": str(self.work / f"{start}-{seed}")} if start else {})
-            overrides = {f"train.{recipe}.{key}": value for key, value in own.items()}
-            settings = load_settings(None, overrides | {"train.preset": "small", "train.seed": seed})
-            train(recipe, dataset, out := self.work / f"{name}-{seed}", settings.train, None, Progress())
-            yield str(out)
+    def runs(self, name: str, recipe: str, dataset: Path, **changes: object) -> list[str]:
+        folders = [str(self.work / f"{name}-{seed}") for seed in self.seeds]
+        for seed, out in zip(self.seeds, folders, strict=True):
+            own = {key: value.format(seed=seed) if isinstance(value, str) else value for key, value in changes.items()}
+            facemill.train(recipe, dataset, out, preset="small", seed=seed, settings={"train": {recipe: own}})
+        return folders
 
     def contrastive(self) -> None:
-        data = self.dataset("lfw_train")
+        data, pretrained = self.dataset("lfw_train"), str(self.work / "contrastive-{seed}")
         models = {
             "untrained": self.runs("untrained", "contrastive", data, epochs=0),
             "contrastive": self.runs("contrastive", "contrastive", data),
             "finetune from scratch": self.runs("scratch", "finetune", data),
-            "finetune from contrastive": self.runs("finetune", "finetune", data, start="contrastive"),
+            "finetune from contrastive": self.runs("finetune", "finetune", data, start=pretrained),
         }
-        show(models, {"lfw_test accuracy": lfw})
+        show(models, "LFW accuracy")
 
     def defface(self) -> None:
+        models = {"SFace": ["sface"], "defface": self.runs("adapted", "defface", self.dataset("lfw_train"))}
+        show(models, "sensor accuracy", "sensor EER", "LFW accuracy", "Yale B rank-1")
+
+    def adapted_ablation(self) -> None:
         data = self.dataset("lfw_train")
-        models = {
-            "MobileFaceNet and AdaFace": self.runs("baseline", "defface", data, ablation="baseline"),
-            "defface": self.runs("defface", "defface", data),
+        baseline = self.runs("adapted-baseline", "defface", data, ablation="baseline")
+        show({"baseline": baseline, "full": self.runs("adapted", "defface", data)}, "sensor EER")
+
+    def ablation(self) -> None:
+        """From scratch: the paper's rows, and then the full model with one suspect changed."""
+        rows: dict[str, dict[str, object]] = {
+            row: {"ablation": row} for row in ("baseline", "d-net", "f-net", "full", "paired")
         }
-        show(models, {"darkened lfw_test accuracy": dark_lfw, "lfw_test accuracy": lfw, "yaleb rank-1": yaleb})
+        rows["full-mean-correlation"] = {"correlation_weight": 0.1 / 24}
+        rows["f-net-no-triplet"] = {"ablation": "f-net", "triplet_weight": 0}
+        sgd = {"optimizer": "sgd", "learning_rate": 0.05, "weight_decay": 1e-4}
+        rows |= {"baseline-sgd": {"ablation": "baseline", **sgd}, "full-sgd": {**sgd}}
+        data = self.dataset("lfw_train")
+        show(
+            {name: self.runs(name, "defface", data, start="scratch", **own) for name, own in rows.items()}, "curve EER"
+        )
 
     def diu(self) -> None:
-        data = self.dataset("cuhk_sketch", "--pattern", "{spectrum}", "--labels", FACES / "cuhk_sketch/split.csv")
-        models = {"SFace, the teacher": ["sface"], "diu": self.runs("diu", "diu", data)}
-        show(models, {"cuhk_sketch rank-1": sketches, "lfw_test accuracy": lfw})
+        data = self.dataset("cuhk_sketch", pattern="{spectrum}", labels=str(FACES / "cuhk_sketch/split.csv"))
+        show({"SFace": ["sface"], "diu": self.runs("diu", "diu", data)}, "sketch rank-1", "LFW accuracy")
 
 
-def show(models: dict[str, Iterable[str]], tests: dict[str, Test]) -> None:
-    """Percentages: the mean, then each seed's."""
-    print(f"\n| model | {' | '.join(tests)} |\n|---{'|---' * len(tests)}|", flush=True)
-    for name, runs in models.items():
-        figures = 100 * np.array([[test(load_model(run).encoder) for test in tests.values()] for run in runs]).T
-        cells = [f"{f.mean():.1f}" + (f" ({', '.join(f'{x:.1f}' for x in f)})" if len(f) > 1 else "") for f in figures]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+def show(models: dict[str, list[str]], *tests: str) -> None:
+    """In percent: the mean with its interval, each seed's figure, and the change from the first row."""
+    for test in tests:
+        print(f"\n| model | {test} | by seed | change |\n|---|---|---|---|", flush=True)
+        means = []
+        for name, folders in models.items():
+            runs = [TESTS[test](folder) for folder in folders]
+            means.append(Resampled.mean_of(runs))
+            change = means[-1].minus(means[0]).change(fewer_is_better="EER" in test) if means[1:] else ""
+            seeds = np.round([100 * run.value for run in runs], 2).tolist()
+            print(f"| {name} | {means[-1].estimate().text(form='.2f')} | {seeds} | {change} |", flush=True)
 
 
 def main() -> None:
+    parts = ("contrastive", "defface", "adapted_ablation", "ablation", "diu")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=(parts := ("contrastive", "defface", "diu")))
+    parser.add_argument("--only", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--work", type=Path, help="a folder for datasets and runs; default: a temporary one")
     arguments = parser.parse_args()

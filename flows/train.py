@@ -12,7 +12,7 @@ from facemill.flows.deployments import Deployment
 from facemill.flows.progress import RunProgress
 from facemill.flows.running import facemill_flow, run_settings
 from facemill.settings import Settings
-from facemill.training.runs import RunRecord, metric_rows
+from facemill.training.runs import RunRecord, improvement_blocks, metric_rows
 from facemill.training.studies.tables import read_tables
 
 _PARAMETERS = """
@@ -78,6 +78,7 @@ def _publish(record: RunRecord, out: str) -> None:
     publish(
         "training-metrics",
         title,
+        *improvement_blocks(record),
         *map(markdown_text, [*record.selection_lines(), *record.notes]),
         markdown_table(("figure", "value"), metric_rows(record)),
         markdown_table(("fact", "value"), facts),

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from facemill.pipelines.variants.pixels import Curve
-from facemill.pipelines.variants.settings import CurveSettings
+from facemill.pipelines.variants.pixels import Curve, Sensor
+from facemill.pipelines.variants.settings import CurveSettings, SensorSettings
 
 _GREY_SHARE = 0.2
 
@@ -43,9 +43,16 @@ def augment(images: Tensor) -> Tensor:
     return colour_jitter(random_affine(mirror(images, random_mask(images))))
 
 
-def darken(images: Tensor, settings: CurveSettings, generator: torch.Generator | None = None) -> Tensor:
-    curve = Curve.draw(partial(_uniform, images, generator=generator), settings)
-    darkened: Tensor = curve.darken(images / 255)
+def darken(
+    images: Tensor, settings: CurveSettings | SensorSettings, generator: torch.Generator | None = None
+) -> Tensor:
+    uniform = partial(_uniform, images, generator=generator)
+    if isinstance(settings, CurveSettings):
+        darkened: Tensor = Curve.draw(uniform, settings).darken(images / 255)
+    else:
+        darkened = Sensor.draw(uniform, settings).darken(
+            images / 255, torch.empty_like(images).normal_(generator=generator)
+        )
     return 255 * darkened
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from facemill.common.errors import FacemillError
 from facemill.pipelines.faces.embedder import THRESHOLD_KEY
 from facemill.pipelines.faces.runtime import open_session
+from facemill.pipelines.faces.trained import EER_KEY, PEOPLE_KEY, RECIPE_KEY
 from facemill.storage.store import LocalStore
 from facemill.training.checkpoint import save_tensors
 from facemill.training.models.backbone import Backbone
@@ -21,17 +22,20 @@ from facemill.training.models.load import ARCHITECTURE_KEY
 from facemill.training.models.onnx_net import OnnxNet
 from facemill.training.recipes.base import TrainingRecipe
 from facemill.training.runs import ONNX_FILE, WEIGHTS_FILE, RunRecord
+from facemill.training.validation import Scores
 
 
-def export(recipe: TrainingRecipe, record: RunRecord, threshold: float, example: Tensor, folder: Path) -> None:
+def export(recipe: TrainingRecipe, record: RunRecord, scores: Scores, example: Tensor, folder: Path) -> None:
     """Write both files. The ONNX file must give the trained model's vectors for the `example` pictures."""
     backbone = recipe.cpu().backbone
-    origin = {"facemill.recipe": record.recipe, "facemill.snapshot_sha256": record.snapshot_sha256}
+    origin = {RECIPE_KEY: record.recipe, "facemill.snapshot_sha256": record.snapshot_sha256}
     described = {ARCHITECTURE_KEY: json.dumps(backbone.architecture), "facemill.classes": json.dumps(recipe.classes)}
     save_tensors(folder / WEIGHTS_FILE, recipe.state_dict(), origin | described)
 
+    people = len(np.unique(scores.people)) if scores.split == "validation" else 0
+    measured = {THRESHOLD_KEY: f"{scores.threshold:.4f}", EER_KEY: f"{scores.eer.value:.4f}", PEOPLE_KEY: str(people)}
     model = to_onnx(backbone)
-    helper.set_model_props(model, origin | {THRESHOLD_KEY: f"{threshold:.4f}"})
+    helper.set_model_props(model, origin | measured)
     data = model.SerializeToString()
     exported = open_session(data, "cpu").run(None, {model.graph.input[0].name: example.contiguous().numpy()})[0]
     with torch.no_grad():

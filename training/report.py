@@ -8,7 +8,7 @@ from facemill.common.markdown import markdown_table, markdown_text
 from facemill.common.settings import flatten
 from facemill.storage.store import LocalStore
 from facemill.training.checkpoint import TrainingHistory
-from facemill.training.runs import REPORT_FILE, Run, RunRecord, metric_rows
+from facemill.training.runs import REPORT_FILE, Run, RunRecord, improvement_blocks, metric_rows
 from facemill.training.validation import Scores
 
 _BLUE, _ORANGE = "#1f6fb2", "#d9730d"
@@ -19,6 +19,7 @@ def write_report(run: Run, record: RunRecord, history: TrainingHistory, scores: 
         f"# {record.recipe} on snapshot {record.snapshot}",
         f"The snapshot's SHA-256 is `{record.snapshot_sha256}`.",
         *map(markdown_text, [*record.selection_lines(), *record.notes]),
+        *improvement_blocks(record),
         markdown_table(["figure", "value"], metric_rows(record)),
     ]
     if history.epochs:

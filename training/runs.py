@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from facemill.common.errors import DamagedError, FacemillError, UsageError
+from facemill.common.markdown import markdown_table, markdown_text
 from facemill.common.progress import UNWATCHED, Progress
 from facemill.common.settings import flatten
 from facemill.storage.consent import usable
@@ -37,6 +38,15 @@ class MovedDatasetError(UsageError):
     """A run's dataset is not where it was."""
 
 
+class Improvement(Record):
+    """A run's model beside the one that it started from, as a table and in a sentence."""
+
+    header: list[str]
+    rows: list[list[str]]
+    verdict: str
+    worse: bool
+
+
 class RunRecord(Record):
     recipe: str
     dataset: str
@@ -51,6 +61,7 @@ class RunRecord(Record):
     """The snapshot's sources of which the selection kept no sample."""
     finished: bool = False
     metrics: dict[str, float] = {}
+    improvement: Improvement | None = None
     notes: list[str] = []
 
     def selection_lines(self) -> list[str]:
@@ -234,3 +245,10 @@ def metric_rows(record: RunRecord) -> list[tuple[str, str]]:
         (name.replace("_", " "), f"{value:,.0f}" if value == round(value) or abs(value) >= 100 else f"{value:.4g}")
         for name, value in record.metrics.items()
     ]
+
+
+def improvement_blocks(record: RunRecord) -> list[str]:
+    """In Markdown, for the report and the Prefect artifact."""
+    if not (found := record.improvement):
+        return []
+    return [f"**{markdown_text(found.verdict)}**", markdown_table(found.header, found.rows)]

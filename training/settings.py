@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_va
 
 from facemill.common.settings import Section, as_names
 from facemill.pipelines.faces.settings import CropName
-from facemill.pipelines.variants.settings import CurveSettings
+from facemill.pipelines.variants.settings import CurveSettings, SensorSettings
 from facemill.training.presets import Preset, fill_from_preset
 
 RecipeName = Literal["contrastive", "finetune", "defface", "diu"]
@@ -14,6 +14,8 @@ TriggeredName = Literal[RecipeName, "msida", "spectral-study"]
 Optimizer = Literal["sgd", "adam", "adamw", "adagrad"]
 Decay = Literal["none", "cosine", "steps"]
 MarginLoss = Literal["adaface", "arcface", "cosface"]
+Start = Annotated[str, BeforeValidator(lambda name: "" if name in _FROM_SCRATCH else name)]
+_FROM_SCRATCH = ("", "scratch", "none")
 
 
 class Schedule(Section):
@@ -85,8 +87,8 @@ class FinetuneSettings(RecipeSettings):
     """Passes over the training samples. With 0 the run holds the untrained model."""
     warmup_share: float = Field(0.1, ge=0, lt=1)
     """Share of the run over which the learning rate rises from zero."""
-    start: str = ""
-    """The run or model to start from. Left empty, a new `train.encoder`."""
+    start: Start = ""
+    """The run or model to start from. Left empty or `scratch`, a new `train.encoder`."""
     label: str = "identity_id"
     """The sample column to predict, or `details.KEY` for a key of the `details` column."""
     loss: Literal["softmax", MarginLoss] = "softmax"
@@ -110,8 +112,10 @@ class DeffaceSettings(RecipeSettings):
     """Applied to weight matrices and kernels, not to biases, norms or slopes."""
     decay: Decay = "steps"
     """How the learning rate falls: `none`, `cosine`, or `steps` (to a tenth at a quarter and at half of the run)."""
+    start: Start = ""
+    """The model to adapt, such as `sface`; it changes other defaults. Left empty or `scratch`, a new MobileFaceNet."""
     size_px: int = Field(128, ge=32, le=1024, multiple_of=16)
-    """Side of the input."""
+    """Side of a new MobileFaceNet's input."""
     width: int = Field(64, ge=8, multiple_of=8)
     """Channels of MobileFaceNet's first layer. The embedding is eight times as long."""
     blocks: tuple[int, int, int] = (4, 6, 2)
@@ -122,6 +126,8 @@ class DeffaceSettings(RecipeSettings):
     """`adaface`, `arcface` or `cosface`."""
     scale: float = Field(64, gt=0)
     """What the margin loss multiplies cosines by."""
+    identity_weight: float = Field(1, ge=0)
+    """Weight of the margin loss."""
     triplet_weight: float = Field(0.1, ge=0)
     """Weight of the illumination triplet loss."""
     triplet_margin: float = Field(0.2, ge=0)
@@ -130,7 +136,10 @@ class DeffaceSettings(RecipeSettings):
     """Weight of the loss on the correlation of light and face features."""
     dark_variant: str = ""
     """The stored variant that makes the dark pool. Left empty, originals are darkened afresh at every step."""
+    low_light: Literal["sensor", "curve"] = "curve"
+    """How originals are darkened: by a noisy `sensor`, or by the paper's noise-free `curve`."""
     curve: CurveSettings = Field(default_factory=CurveSettings)
+    sensor: SensorSettings = Field(default_factory=SensorSettings)
 
 
 class DiuSettings(RecipeSettings):
@@ -165,6 +174,7 @@ class DiuSettings(RecipeSettings):
 
 
 _BRIEF = {"max_samples": 5000, "batch_size": 32, "learning_rate": 1e-3, "decay": "cosine", "warmup_share": 0.1}
+_MOBILE = ("size_px", "width", "blocks")
 _SMALL_MOBILE = {"size_px": 48, "width": 24, "blocks": (0, 1, 1), "scale": 16}
 SMALL: Preset = {
     "encoder": {"size_px": 48, "patch_px": 8, "width": 96, "depth": 2, "heads": 4},
@@ -177,6 +187,19 @@ SMALL: Preset = {
     | {"max_samples": 400, "epochs": 6, "batch_size": 8, "learning_rate": 1.5e-3, "distillation_weight": 0.2},
 }
 """What `--preset small` changes. The values were chosen on validation people."""
+ADAPTING = {
+    "epochs": 10,
+    "batch_size": 4,
+    "optimizer": "adam",
+    "learning_rate": 3e-3,
+    "weight_decay": 0,
+    "decay": "cosine",
+    "warmup_share": 0.1,
+    "scale": 32,
+    "identity_weight": 0.02,
+}
+"""The defaults of `defface` on a pretrained model. The paper's are for a new one."""
+_SMALL_ADAPTING = {"max_samples": 2000, "epochs": 2}
 
 
 class TrainSettings(Section):
@@ -215,9 +238,20 @@ class TrainSettings(Section):
     @model_validator(mode="wrap")
     @classmethod
     def _fill_from_preset(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        if not isinstance(given, dict) or given.get("preset") != "small":
+        if not isinstance(given, dict):
             return validate(given)
-        return fill_from_preset(given, SMALL, validate)
+        preset = SMALL if given.get("preset") == "small" else {}
+        own = given["defface"] if isinstance(given.get("defface"), dict) else {}
+        # Whoever describes a MobileFaceNet wants one trained.
+        start = own.get("start", "sface" if preset and own.keys().isdisjoint(_MOBILE) else "")
+        if start not in _FROM_SCRATCH:
+            darkness = {"start": start, "low_light": "curve" if "curve" in own else "sensor"}
+            preset = {**preset, "defface": ADAPTING | darkness | (_SMALL_ADAPTING if preset else {})}
+        return fill_from_preset(given, preset, validate)
+
+    def start_of(self, recipe: RecipeName) -> str:
+        """The model that a recipe starts from. Empty for a new one."""
+        return {"finetune": self.finetune.start, "defface": self.defface.start, "diu": self.diu.teacher}.get(recipe, "")
 
     def of(self, recipe: RecipeName) -> dict[str, Any]:
         """The settings that decide a recipe's weights, which a run must keep until it ends."""

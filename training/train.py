@@ -12,8 +12,9 @@ from facemill.storage.dataset import Dataset, Snapshot
 from facemill.storage.selection.select import narrowed
 from facemill.storage.selection.settings import SelectionSettings
 from facemill.training.checkpoint import CHECKPOINT_FILE
-from facemill.training.devices import from_first_rank, pick_device, process_group, rank, to_batch
+from facemill.training.devices import from_first_rank, pick_device, process_group, rank, to_batch, why_no_gpu
 from facemill.training.export import export
+from facemill.training.improvement import improvement
 from facemill.training.models.backbone import Backbone
 from facemill.training.models.load import model_file
 from facemill.training.recipes.base import TrainingRecipe
@@ -52,7 +53,7 @@ def train(
                 fit(recipe, getattr(settings, name), Path(out).expanduser(), settings, Progress())
             return None
         decisive = settings.of(name)
-        if start := {"finetune": settings.finetune.start, "diu": settings.diu.teacher}.get(name):
+        if start := settings.start_of(name):
             decisive["start_sha256"] = sha256_of(model_file(start))
         with open_run(name, dataset, out, decisive, snapshot, selection, progress) as run:
             if from_first_rank(0 if run.record.finished else run.snapshot.number):
@@ -77,20 +78,27 @@ def complexity(backbone: Backbone) -> dict[str, float]:
 
 def _complete(name: RecipeName, run: Run, settings: TrainSettings, progress: Progress) -> None:
     progress.start("Preparing", None)
-    recipe = make_recipe(name, run.snapshot, settings)
     if settings.preset == "paper" and pick_device(settings.device).type == "cpu":
         progress.note("The paper's settings are meant for a GPU, and this is a CPU. --preset small takes minutes.")
+    if settings.device == "auto" and (cause := why_no_gpu()):
+        run.notes.append(f"Training is on the CPU, because {cause}")
+        progress.note(run.notes[-1])
+    recipe = make_recipe(name, run.snapshot, settings).eval()
+    before = recipe.tests()
     history = fit(recipe, getattr(settings, name), run.folder, settings, progress)
     progress.start("Exporting", None)
-    scores = recipe.scores()
+    after = recipe.tests()
+    scores, ordinary = next(iter(after.values())), [*after.values()][-1]
     metrics = {"training_samples": len(recipe.train_rows), "kept_epoch": history.best_epoch} | scores.figures()
+    metrics |= {f"start_{key}": value for key, value in next(iter(before.values())).figures().items()}
     if history.epochs:
         metrics |= {key: value for key, value in history.epochs[history.best_epoch - 1].items() if key != "score"}
         metrics |= {"images_per_s": history.images_per_s, "waiting_for_data_share": history.waiting_share}
-    metrics |= {"same_person_cosine": scores.threshold} | complexity(recipe.backbone) | recipe.facts()
-    export(recipe, run.record, scores.threshold, to_batch(recipe.images[recipe.train_rows[:3]]), run.folder)
-    write_report(
-        run, run.record.model_copy(update={"metrics": metrics, "notes": run.notes + recipe.notes}), history, scores
-    )
+    metrics |= {"same_person_cosine": ordinary.threshold} | complexity(recipe.backbone) | recipe.facts()
+    export(recipe, run.record, ordinary, to_batch(recipe.images[recipe.train_rows[:3]]), run.folder)
+    compared = improvement(settings.start_of(name) or "the untrained model", before, after)
+    run.record = run.record.model_copy(update={"improvement": compared})
+    shown = run.record.model_copy(update={"metrics": metrics, "notes": run.notes + recipe.notes})
+    write_report(run, shown, history, scores)
     run.finish(metrics, recipe.notes)
     (run.folder / CHECKPOINT_FILE).unlink(missing_ok=True)

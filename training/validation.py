@@ -1,6 +1,7 @@
 """How well a model tells apart people whom it was not trained on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from facemill.common.grouping import Indices, codes
 from facemill.pipelines.faces.face import Floats
 from facemill.storage.dataset import Snapshot
 from facemill.storage.pairs import IndexPairs, PairPool
+from facemill.training.evaluation.bootstrap import Resampled, resampled_eer
 from facemill.training.evaluation.metrics import Flags, best_threshold, error_rates
 
 PAIRS = 10_000
@@ -22,10 +24,16 @@ class Scores:
     split: str
     cosines: Floats
     same: Flags
+    people: Indices
+    """2 x N: the people of each pair."""
 
     def figures(self) -> dict[str, float]:
         auc, eer, _ = error_rates(self.cosines, self.same)
         return {f"{self.split}_auc": auc, f"{self.split}_eer": eer}
+
+    @cached_property
+    def eer(self) -> Resampled:
+        return resampled_eer(self.cosines, self.same, *self.people)
 
     @property
     def threshold(self) -> float:

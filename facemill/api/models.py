@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 RECIPES = {
     "contrastive": "Pretrain a vision transformer on pairs of one person.",
     "finetune": "Train a prediction layer, and the encoder under it, on a label column.",
-    "defface": "Train DeFFace, a small model for low light.",
+    "defface": "Train DeFFace for low light, on a pretrained model or from scratch.",
     "diu": "Adapt a face model to a second spectrum.",
 }
 STUDIES = {
@@ -59,7 +59,17 @@ def train(
     *,
     start: Annotated[
         Location | None,
-        _of("finetune", "start", "A run or a model to start from. Default: scratch.", "MODEL", "--from"),
+        _of(
+            ("finetune", "defface"),
+            "start",
+            "A run or a model to start from, or scratch. Default: sface for defface's small preset, else scratch.",
+            "MODEL",
+            "--from",
+        ),
+    ] = None,
+    low_light: Annotated[
+        str | None,
+        _of("defface", "low_light", "How to darken. Default: sensor, or from scratch curve.", "sensor|curve"),
     ] = None,
     label: Annotated[str | None, _of("finetune", "label", "What to predict. Default: identity_id.", "COLUMN")] = None,
     ablation: Annotated[

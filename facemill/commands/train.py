@@ -33,11 +33,14 @@ def train(recipe: str, **options: Any) -> None:
         say(table.caption)
     else:
         show_table(("", ""), metric_rows(record))
+    if found := record.improvement:
+        show_table(found.header, found.rows)
     for note in record.notes:
         warn(note)
-    say(f"The {recipe} run on snapshot {record.snapshot} is in {out}. Start with its report.md.", "bold")
     if recipe in models.RECIPES:
         say(f"To measure it on held-out people: facemill evaluate {shlex.quote(out)}")
+    closing = f"The {recipe} run on snapshot {record.snapshot} is in {out}. Start with its report.md."
+    say(f"{closing} {found.verdict}" if found else closing, "bold red" if found and found.worse else "bold")
 
 
 for name, summary in (models.RECIPES | models.STUDIES).items():

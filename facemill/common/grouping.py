@@ -1,7 +1,7 @@
 """Groups of rows or labels: numbering them, finding them, and drawing from them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Indices = npt.NDArray[np.int64]
-Label = TypeVar("Label", str, int)
+Label = TypeVar("Label", bound=Hashable)
 
 
 def codes(table: pa.Table, column: str) -> Indices:
@@ -42,7 +42,7 @@ class Groups:
         return np.where(drawn == rows, self._sorted[starts + last], drawn)
 
 
-def components(labels: Iterable[Label], ties: Iterable[list[Label]]) -> Iterator[list[Label]]:
+def components(labels: Iterable[Label], ties: Iterable[list[Label]]) -> Iterator[set[Label]]:
     """The connected components of the labels, where each tie joins all of its own."""
     neighbours: dict[Label, set[Label]] = defaultdict(set)
     for first, *others in ties:
@@ -56,4 +56,4 @@ def components(labels: Iterable[Label], ties: Iterable[list[Label]]) -> Iterator
             while frontier := {other for member in frontier for other in neighbours[member]} - unit:
                 unit |= frontier
             seen |= unit
-            yield sorted(unit)
+            yield unit

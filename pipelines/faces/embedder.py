@@ -49,8 +49,8 @@ class OnnxEmbedder:
         image = self._network.input
         if len(image.shape) != 4 or image.shape[1] != 3 or not isinstance(image.shape[2], int):
             raise UsageError(f"An embedder takes square RGB pictures, channels first; this one takes {image.shape}.")
-        self.size_px, metadata = int(image.shape[2]), self._network.session.get_modelmeta().custom_metadata_map
-        self.threshold = float(metadata.get(THRESHOLD_KEY, SFACE_THRESHOLD))
+        self.size_px, self.metadata = int(image.shape[2]), self._network.session.get_modelmeta().custom_metadata_map
+        self.threshold = float(self.metadata.get(THRESHOLD_KEY, SFACE_THRESHOLD))
 
     def embed(self, aligned_bgr: Image) -> Floats:
         return self.embed_with_quality(aligned_bgr)[0]

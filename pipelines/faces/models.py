@@ -9,6 +9,7 @@ from facemill.pipelines.faces.embedder import load_embedder
 from facemill.pipelines.faces.plugins import UNKNOWN_TERMS, Plugin
 from facemill.pipelines.faces.runtime import provider
 from facemill.pipelines.faces.settings import Device, ModelSettings, is_plugin
+from facemill.pipelines.faces.trained import refuse_if_poor
 from facemill.pipelines.registry import MODELS, ModelUnavailableError, locate, sha256_of
 from facemill.storage.records import Manifest, ModelUse
 
@@ -49,6 +50,9 @@ def choose_embedder(
         name = "sface" if may_fetch and _can_be_had("sface", or_else=True) else "none"
     embedder, use = _choose_embedder(name, settings.device)
     _refuse_changed("embedder", settings.embedder, use, manifest)
+    is_new = use.sha256 != manifest.models.get("embedder", NO_EMBEDDER).sha256
+    if is_new and isinstance(embedder, str) and embedder != "sface" and not settings.allow_poor_embedder:
+        refuse_if_poor(Path(embedder))
     return embedder, use
 
 

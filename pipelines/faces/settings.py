@@ -56,6 +56,8 @@ class ModelSettings(Section):
     """`yunet`, `yuface` (no download), `scrfd` (insightface extra; non-commercial), or a plug-in's `module:name`."""
     embedder: Annotated[str, BeforeValidator(_named)] = "auto"
     """`sface`, `none`, the path of an ONNX file that `facemill train` wrote, or a plug-in's `module:name`."""
+    allow_poor_embedder: bool = False
+    """Take a model of `facemill train` as the embedder even if its validation does not show it fit to link people."""
     device: Device = "cpu"
     """Where the detector and the embedder run. The detector's small windows always run on the CPU."""
 

@@ -60,7 +60,7 @@ def redraw(
     stated = _labels(tracklets, is_in(tracklets, "source_id", given))
     causes = {"given": stated, "trained on": set(trained_on), "presenter": presenters}
     after, fixed, free = dict.fromkeys(before, "train"), defaultdict[str, int](int), []
-    for unit in components(before, ties):
+    for unit in map(sorted, components(before, ties)):
         if cause := next((name for name, labels in causes.items() if not labels.isdisjoint(unit)), ""):
             fixed[cause] += len(unit)
             if cause == "given":

@@ -77,5 +77,5 @@ def test_learning_rates():
 
 def test_a_preset_fills_only_what_is_not_given():
     train = load_settings(None, {"train.preset": "small", "train.defface.epochs": 80}).train
-    assert (train.defface.epochs, train.defface.size_px) == (80, 48)
+    assert (train.defface.epochs, train.defface.start, train.defface.low_light) == (80, "sface", "sensor")
     assert train.model_dump(exclude_unset=True)["defface"] == {"epochs": 80}

@@ -3,6 +3,7 @@
 Every model of one test gets the same resamples, so the interval of a difference is a paired one.
 """
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -54,7 +55,7 @@ class Resampled:
     @classmethod
     def mean_of(cls, runs: Sequence[Self]) -> Self:
         """Over several runs of one recipe. The runs are resampled too, so that the luck of training counts."""
-        rng = np.random.default_rng(np.frombuffer(runs[0].resamples.tobytes(), np.uint32))
+        rng = np.random.default_rng(zlib.crc32(runs[0].resamples.tobytes()))  # two recipes' runs are not paired
         weights = rng.multinomial(len(runs), np.full(len(runs), 1 / len(runs)), RESAMPLES).T / len(runs)
         resamples = (weights * [run.resamples for run in runs]).sum(0)
         return cls(float(np.mean([run.value for run in runs])), resamples, runs[0].trials)

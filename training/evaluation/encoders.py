@@ -40,7 +40,7 @@ class OnnxEncoder:
         self.size_px = self._embedder.size_px
 
     def __call__(self, crops_bgr: Image) -> Floats:
-        vectors = np.stack([self._embedder.embed(crop) for crop in crops_bgr])
+        vectors = self._embedder.embed_all(crops_bgr)
         return self._projection(vectors) if self._projection else vectors
 
 

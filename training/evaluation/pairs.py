@@ -49,7 +49,7 @@ class Pairs(PairList):
         )[1]
         if not (by_folder := np.array_equal(people[first] == people[second], flags)):
             for person, members in enumerate(components(range(len(places)), np.c_[first, second][flags].tolist())):
-                people[members] = person
+                people[list(members)] = person
         return cls(first, second, flags, fold_of, people, tuple(places), by_folder)
 
 

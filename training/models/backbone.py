@@ -21,6 +21,13 @@ class Backbone(nn.Module):
         """The weights of the stem and then of each block, from the bottom up. The head is left out."""
         raise UsageError(f"The blocks of a {type(self).__name__} cannot be trained separately.")
 
+    def feature_map(self, images: Tensor) -> Tensor:
+        """The last convolutional map, which `embed_map` takes on to the vectors."""
+        raise UsageError(f"A {type(self).__name__} has no last feature map to adapt. Start from a convolutional model.")
+
+    def embed_map(self, features: Tensor) -> Tensor:
+        raise NotImplementedError
+
     def layers(self) -> list[str]:
         return [name for name, _ in self.named_modules() if name]
 

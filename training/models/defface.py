@@ -10,7 +10,7 @@ from facemill.training.models.depthwise import Conv2d
 from facemill.training.models.prelu import PRelu
 
 # The paper gives no kernel sizes. 1x1 convolutions in four groups, and this gate, come closest to its parameter count.
-_GROUPS, _GATE_REDUCTION = 4, 16
+GROUPS, _GATE_REDUCTION = 4, 16
 
 
 class Decoupled(NamedTuple):
@@ -44,13 +44,22 @@ class DeFFace(Backbone):
         )
         self.face = nn.Sequential(*(_decoupling(features) for _ in range(2 if d_net else 0)))
         self.light = _decoupling(features) if d_net else None
-        self.gate = _gate(features) if f_net else None
+        self.gate = channel_gate(features) if f_net else None
 
     def forward(self, images: Tensor) -> Tensor:
         return self.decouple(images).embedding
 
     def decouple(self, images: Tensor) -> Decoupled:
-        features = self.widen(self.body(self.stem(centred(images))))
+        return self._decouple_map(self.feature_map(images))
+
+    def feature_map(self, images: Tensor) -> Tensor:
+        features: Tensor = self.widen(self.body(self.stem(centred(images))))
+        return features
+
+    def embed_map(self, features: Tensor) -> Tensor:
+        return self._decouple_map(features).embedding
+
+    def _decouple_map(self, features: Tensor) -> Decoupled:
         face = self.face(features)
         light = self.light(features) if self.light else features
         pooled_light = light.mean((2, 3))
@@ -82,10 +91,10 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int =
 
 
 def _decoupling(features: int) -> nn.Sequential:
-    convolution = nn.Conv2d(features, features, 1, groups=_GROUPS, bias=False)
+    convolution = nn.Conv2d(features, features, 1, groups=GROUPS, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(features), nn.ReLU())
 
 
-def _gate(features: int) -> nn.Sequential:
-    narrow = features // _GATE_REDUCTION
+def channel_gate(features: int) -> nn.Sequential:
+    narrow = max(1, features // _GATE_REDUCTION)
     return nn.Sequential(nn.Linear(features, narrow), nn.ReLU(), nn.Linear(narrow, features), nn.Sigmoid())

@@ -31,9 +31,14 @@ class IResNet(Backbone):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        vectors: Tensor = self.output_layer(
-            self.body(self.input_layer(centred(images.flip(1) if self.bgr else images)))
-        )
+        return self.embed_map(self.feature_map(images))
+
+    def feature_map(self, images: Tensor) -> Tensor:
+        features: Tensor = self.body(self.input_layer(centred(images.flip(1) if self.bgr else images)))
+        return features
+
+    def embed_map(self, features: Tensor) -> Tensor:
+        vectors: Tensor = self.output_layer(features)
         return vectors
 
     def blocks(self) -> list[list[nn.Parameter]]:

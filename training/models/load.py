@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -15,15 +16,22 @@ from torch import Tensor, serialization
 from facemill.common.errors import UsageError
 from facemill.common.text import read_text
 from facemill.pipelines.registry import locate
+from facemill.training.models.adapted import AdaptedDeFFace
 from facemill.training.models.backbone import Backbone
 from facemill.training.models.defface import DeFFace
 from facemill.training.models.iresnet import STAGES, IResNet
-from facemill.training.models.onnx_net import load_onnx
+from facemill.training.models.onnx_net import OnnxNet, load_onnx
 from facemill.training.models.vit import VisionTransformer, in_timm_layout
 from facemill.training.runs import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
 
 ARCHITECTURE_KEY = "facemill.architecture"
-_KINDS: dict[str, Callable[..., Backbone]] = {"vit": VisionTransformer, "defface": DeFFace, "iresnet": IResNet}
+_KINDS: dict[str, Callable[..., Backbone]] = {
+    "vit": VisionTransformer,
+    "defface": DeFFace,
+    "iresnet": IResNet,
+    "onnx": OnnxNet.blank,
+    "adapted": lambda base, **parts: AdaptedDeFFace(_blank(**base), **parts),
+}
 _STEM = "input_layer.0.weight"
 
 
@@ -46,9 +54,9 @@ def load_backbone(name: str) -> Backbone:
         return load_onnx(path)
     weights = read_weights(path)
     if architecture := _architecture(path):
-        if (kind := architecture.pop("kind")) == "onnx":
+        if architecture["kind"] == "onnx":
             return load_onnx(path.with_name(ONNX_FILE))
-        model = _KINDS[kind](**architecture)
+        model = _blank(**architecture)
         return _filled(model, in_timm_layout(weights, model), "backbone.", path)
     prefix = next((key.removesuffix(_STEM) for key in weights if key.endswith(_STEM)), None)
     blocks = len({match[1] for key in weights if (match := re.search(r"\bbody\.(\d+)\.", key))})
@@ -82,7 +90,11 @@ class _Ignored:
         pass
 
 
-def _architecture(path: Path) -> dict[str, str]:
+def _blank(kind: str, **arguments: Any) -> Backbone:
+    return _KINDS[kind](**arguments)
+
+
+def _architecture(path: Path) -> dict[str, Any]:
     if path.suffix.lower() != ".safetensors":
         return {}
     with safetensors.safe_open(path, "pt") as file:

@@ -1,7 +1,11 @@
 """An ONNX face model as a torch module that can be trained, and written back."""
 
-from collections.abc import Sequence
+import base64
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain, pairwise
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import onnx
@@ -17,6 +21,7 @@ from facemill.training.models.operators import OPERATORS
 
 _LEARNED = {"Conv": (1, 2), "Gemm": (1, 2), "MatMul": (1,), "PRelu": (1,), "BatchNormalization": (1, 2)}
 """The inputs of each operator that are weights, where the rest are statistics and constants."""
+_FLATTENING = ("GlobalAveragePool", "Flatten", "Reshape")
 _TOLERANCE = 1e-3
 
 
@@ -26,7 +31,7 @@ class OnnxNet(Backbone):
     def __init__(self, model: onnx.ModelProto) -> None:
         super().__init__()
         graph = model.graph
-        self.architecture = {"kind": "onnx"}
+        shapes = {tensor.name: (tensor.data_type, list(tensor.dims)) for tensor in graph.initializer}
         self.size_px = graph.input[0].type.tensor_type.shape.dim[2].dim_value
         self._input, self.output_name = graph.input[0].name, graph.output[0].name
         self._nodes = [
@@ -48,9 +53,26 @@ class OnnxNet(Backbone):
             setattr(self, self._attributes[tensor.name], (nn.Parameter if tensor.name in learned else nn.Buffer)(value))
         del graph.initializer[:]
         self._skeleton = model.SerializeToString()
+        self.architecture = {"kind": "onnx", "graph": base64.b64encode(self._skeleton).decode(), "shapes": shapes}
+
+    @classmethod
+    def blank(cls, graph: str, shapes: dict[str, tuple[int, list[int]]]) -> Self:
+        """The model of an `architecture`, with zeros for its weights."""
+        model = onnx.load_from_string(base64.b64decode(graph))
+        for name, (kind, shape) in shapes.items():
+            zeros = np.zeros(shape, helper.tensor_dtype_to_np_dtype(kind))
+            model.graph.initializer.append(numpy_helper.from_array(zeros, name))
+        return cls(model)
 
     def forward(self, images: Tensor) -> Tensor:
         return self._run(images, [self.output_name])[self.output_name].flatten(1)
+
+    def feature_map(self, images: Tensor) -> Tensor:
+        last = self._results[self._map_step]
+        return self._run(images, [last])[last]
+
+    def embed_map(self, features: Tensor) -> Tensor:
+        return self._run(features, [self.output_name], self._map_step + 1)[self.output_name].flatten(1)
 
     def layers(self) -> list[str]:
         return self._results
@@ -60,18 +82,32 @@ class OnnxNet(Backbone):
         return self._run(images, names)
 
     def blocks(self) -> list[list[nn.Parameter]]:
+        weights = [self._weights(inputs) for _, _, inputs in self._nodes]
+        return [list(chain(*weights[start + 1 : end + 1])) for start, end in pairwise([-1, *self._block_ends()])]
+
+    @cached_property
+    def _map_step(self) -> int:
+        """The end of the last block that comes before any pooling or flattening."""
+        flat = min((s for s, (op, _, _) in enumerate(self._nodes) if op in _FLATTENING), default=len(self._nodes))
+        if not (ends := [end for end in self._block_ends() if end < flat]):
+            raise UsageError("This model has no last feature map to adapt. Start from a convolutional model.")
+        return ends[-1]
+
+    def _block_ends(self) -> Iterator[int]:
         """A block ends where one tensor carries everything: at a residual sum, or after a full convolution."""
-        blocks: list[list[nn.Parameter]] = [[]]
-        needed_until, depthwise = 0, False
+        needed_until, depthwise, learns = 0, False, False
         for step, (op, attributes, inputs) in enumerate(self._nodes):
-            tensors = [getattr(self, self._attributes[name]) for name in inputs if name in self._attributes]
-            blocks[-1] += [tensor for tensor in tensors if isinstance(tensor, nn.Parameter)]
+            learns |= bool(self._weights(inputs))
             depthwise = attributes.get("group", 1) > 1 if op == "Conv" else depthwise
-            ends = (op == "Add" and not tensors) or (op in ("PRelu", "Relu") and not depthwise)
-            if ends and needed_until <= step and blocks[-1]:
-                blocks.append([])
+            residual = op == "Add" and self._attributes.keys().isdisjoint(inputs)
+            if (residual or (op in ("PRelu", "Relu") and not depthwise)) and needed_until <= step and learns:
+                learns = False
+                yield step
             needed_until = max(needed_until, self._last_use.get(self._results[step], step))
-        return blocks[:-1]
+
+    def _weights(self, inputs: Sequence[str]) -> list[nn.Parameter]:
+        tensors = [getattr(self, self._attributes[name]) for name in inputs if name in self._attributes]
+        return [tensor for tensor in tensors if isinstance(tensor, nn.Parameter)]
 
     def to_onnx(self) -> onnx.ModelProto:
         model = onnx.load_from_string(self._skeleton)
@@ -79,11 +115,11 @@ class OnnxNet(Backbone):
             model.graph.initializer.append(numpy_helper.from_array(getattr(self, attribute).numpy(force=True), name))
         return model
 
-    def _run(self, images: Tensor, wanted: Sequence[str]) -> dict[str, Tensor]:
-        values = {name: getattr(self, attribute) for name, attribute in self._attributes.items()} | {
-            self._input: images
-        }
-        for step in range(max(map(self._results.index, wanted)) + 1):
+    def _run(self, given: Tensor, wanted: Sequence[str], first_step: int = 0) -> dict[str, Tensor]:
+        """`given` is the pictures, or the result of the step before `first_step`."""
+        values = {name: getattr(self, attribute) for name, attribute in self._attributes.items()}
+        values[self._results[first_step - 1] if first_step else self._input] = given
+        for step in range(first_step, max(map(self._results.index, wanted)) + 1):
             op, attributes, inputs = self._nodes[step]
             values[self._results[step]] = OPERATORS[op](attributes, *(values[name] for name in inputs))
             for name in inputs:

@@ -13,7 +13,7 @@ from facemill.pipelines.faces.face import Image
 from facemill.storage.dataset import Snapshot
 from facemill.storage.pairs import IndexPairs
 from facemill.storage.schema import is_in
-from facemill.training.devices import embed
+from facemill.training.devices import embed, pick_device
 from facemill.training.loader import Images, select
 from facemill.training.models.backbone import Backbone
 from facemill.training.settings import TrainSettings
@@ -29,10 +29,11 @@ def usable_samples(snapshot: Snapshot, settings: TrainSettings, columns: Sequenc
 class TrainingRecipe(Trainable):
     classes: Sequence[str] = ()
     """The labels of the prediction layer's outputs, if the recipe has one that is of use afterwards."""
+    teacher_vectors: Tensor
 
     def __init__(self, backbone: Backbone, snapshot: Snapshot, samples: pa.Table, settings: TrainSettings) -> None:
         super().__init__()
-        self.backbone, self.snapshot, self.samples = backbone, snapshot, samples
+        self.backbone, self.snapshot, self.samples = backbone.to(pick_device(settings.device)), snapshot, samples
         self.images = Images(snapshot, samples, backbone.size_px, settings.cache_mb)
         self.people, self.tracklets = codes(samples, "identity_id"), codes(samples, "tracklet_id")
         self.train_rows, self.validation_rows = self.rows_with("split", "train"), self.rows_with("split", "validation")
@@ -73,14 +74,36 @@ class TrainingRecipe(Trainable):
     def pairs_of(self, rows: Indices) -> IndexPairs | None:
         return validation_pairs(self.snapshot, self.samples, rows)
 
-    def measured_model(self) -> Callable[[Tensor], Tensor]:
-        return self.backbone
-
     def scores(self) -> Scores:
-        rows, places = np.unique(np.stack([self.pairs.first, self.pairs.second]), return_inverse=True)
-        vectors = embed(self.measured_model(), self.images, rows, self.device).cpu()
-        first, second = torch.as_tensor(places).reshape(2, -1)
-        return Scores(self.measured_on, (vectors @ vectors.T)[first, second].numpy(), self.pairs.same)
+        """On the kind of pairs that the recipe is for."""
+        return self.scores_of(self.backbone, self.pairs)
+
+    def tests(self) -> dict[str, Scores]:
+        """By the kind of pairs: the recipe's own and then, where those are special, ordinary ones."""
+        return {"pairs": self.scores()}
+
+    def scores_of(self, model: Callable[[Tensor], Tensor], pairs: IndexPairs) -> Scores:
+        rows, places = np.unique(both := np.stack([pairs.first, pairs.second]), return_inverse=True)
+        vectors = embed(model, self.images, rows, self.device).cpu()
+        first, second = torch.as_tensor(places)
+        return Scores(self.measured_on, (vectors @ vectors.T)[first, second].numpy(), pairs.same, self.people[both])
+
+    def ordinary_pairs(self, rows: Indices) -> IndexPairs | None:
+        """Of those of `rows` that are in the split that the run is measured on."""
+        split = self.validation_rows if self.measured_on == "validation" else self.train_rows
+        return validation_pairs(self.snapshot, self.samples, np.intersect1d(split, rows))
+
+    def remember_teacher(self, rows: Indices) -> None:
+        """The model starts as its teacher, so the teacher's vectors are taken now, and it needs no copy.
+
+        `teacher_vectors` then has one for each of `rows`, and one for its mirror image.
+        """
+        views = self.backbone.eval(), lambda images: self.backbone(images.flip(3))
+        answers = torch.stack([embed(view, self.images, rows, self.device) for view in views], 1)
+        self.register_buffer(
+            "teacher_vectors", answers.new_zeros(len(self.samples), *answers.shape[1:]), persistent=False
+        )
+        self.teacher_vectors[rows] = answers
 
     def validate(self) -> dict[str, float]:
         return self.scores().figures() if self.measured_on == "validation" else {}

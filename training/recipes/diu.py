@@ -14,26 +14,25 @@ from facemill.storage.pairs import IndexPairs
 from facemill.storage.schema import is_in
 from facemill.storage.shards import tally
 from facemill.training.augment import mirror, random_mask
-from facemill.training.devices import embed, pick_device, to_batch
+from facemill.training.devices import to_batch
 from facemill.training.losses import cosine_contrastive, distillation
 from facemill.training.models.load import load_backbone
 from facemill.training.recipes.base import TrainingRecipe, usable_samples
 from facemill.training.sampling import batches
 from facemill.training.settings import DiuSettings, TrainSettings
-from facemill.training.validation import validation_pairs
+from facemill.training.validation import Scores, validation_pairs
 
 _USUAL_SOURCES = {"spectrum": "visible", "variant": "original", "lighting": "sun"}
 
 
 class Diu(TrainingRecipe):
     person_of: Tensor
-    teacher_vectors: Tensor
 
     def __init__(self, snapshot: Snapshot, settings: TrainSettings) -> None:
         own = settings.diu
         samples, source = _domains(usable_samples(snapshot, settings), own)
         super().__init__(load_backbone(own.teacher), snapshot, samples, settings)
-        self.settings = own
+        self.settings, self.source = own, source
         self.sources = self.rows_with(own.column, source)
         self.prepare(own.max_samples)
         sources = np.intersect1d(self.train_rows, self.sources)
@@ -50,15 +49,7 @@ class Diu(TrainingRecipe):
         for block in (stem, *blocks[: self.trained_blocks]):
             for parameter in block:
                 parameter.requires_grad_(True)
-
-        # The student starts as the teacher, so the teacher's answers are taken now and it needs no copy.
-        self.to(pick_device(settings.device))
-        self.before = {f"teacher_{name}": value for name, value in self.scores().figures().items()}
-        paired = sources[np.isin(self.people[sources], self.people[self.targets])]
-        views = self.backbone, lambda images: self.backbone(images.flip(3))
-        answers = torch.stack([embed(view, self.images, paired, self.device) for view in views], 1)
-        self.register_buffer("teacher_vectors", answers.new_zeros(len(samples), *answers.shape[1:]), persistent=False)
-        self.teacher_vectors[paired] = answers
+        self.remember_teacher(sources[np.isin(self.people[sources], self.people[self.targets])])
 
     def train(self, mode: bool = True) -> Self:
         """Batch normalisation keeps its statistics and dropout stays off, or frozen blocks would change too."""
@@ -85,8 +76,14 @@ class Diu(TrainingRecipe):
         people = np.intersect1d(self.people[rows[is_target[rows]]], self.people[rows[~is_target[rows]]])
         return validation_pairs(self.snapshot, self.samples, rows[np.isin(self.people[rows], people)], is_target)
 
+    def tests(self) -> dict[str, Scores]:
+        tests = {f"pairs across the {self.settings.column}": self.scores()}
+        if pairs := self.ordinary_pairs(self.sources):
+            tests[f"{self.source} pairs"] = self.scores_of(self.backbone, pairs)
+        return tests
+
     def facts(self) -> dict[str, float]:
-        return self.before | {"trained_blocks": self.trained_blocks}
+        return {"trained_blocks": self.trained_blocks}
 
 
 def _domains(samples: pa.Table, settings: DiuSettings) -> tuple[pa.Table, str]:

@@ -50,7 +50,7 @@ class Finetune(TrainingRecipe):
         self.predictable = self.validation_rows[(labels[self.validation_rows] >= 0) & (column not in _OF_PEOPLE)]
         self.register_buffer("label_of", torch.as_tensor(labels), persistent=False)
         with torch.no_grad():
-            shape = encoder.eval()(to_batch(self.images[[0]])).shape[1], len(self.classes)
+            shape = encoder.eval()(to_batch(self.images[[0]], self.device)).shape[1], len(self.classes)
         self.head = nn.Linear(*shape) if own.loss == "softmax" else MarginHead(*shape, own.loss, own.scale)
 
     def plan(self, rng: np.random.Generator) -> list[Indices]:
