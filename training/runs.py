@@ -41,10 +41,10 @@ class MovedDatasetError(UsageError):
 class Improvement(Record):
     """A run's model beside the one that it started from, as a table and in a sentence."""
 
-    header: list[str]
-    rows: list[list[str]]
     verdict: str
     worse: bool
+    header: list[str] = []
+    rows: list[list[str]] = []
 
 
 class RunRecord(Record):
@@ -222,13 +222,12 @@ def _is_vacant(folder: Path) -> bool:
 def _check_same(
     folder: Path, earlier: RunRecord, asked: RunRecord, snapshot: Snapshot, selection: SelectionSettings
 ) -> None:
+    now = flatten(asked.settings)
     if earlier.recipe != asked.recipe:
         difference = f"of the recipe {earlier.recipe}"
     elif earlier.snapshot_sha256 != snapshot.sha256:
         difference = f"on another snapshot ({earlier.snapshot} of {earlier.dataset})"
-    elif earlier.settings != asked.settings:
-        before, now = flatten(earlier.settings), flatten(asked.settings)
-        changes = [f"{key} was {before.get(key)}" for key in before | now if before.get(key) != now.get(key)]
+    elif changes := [f"{key} was {was}" for key, was in flatten(earlier.settings).items() if was != now.get(key)]:
         difference = f"with other settings ({', '.join(changes)})"
     elif (
         was := earlier.selection.asked if earlier.selection else SelectionSettings()

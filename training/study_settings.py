@@ -22,7 +22,7 @@ class MsidaSettings(Section):
     backbone: str = "vggface"
     """`vggface`, `vggface2`, `timm/NAME`, `sface`, an ONNX file, an AdaFace checkpoint or a run."""
     layers: Annotated[tuple[str, ...], _LIST] = ()
-    """The tensor's layers. Left empty: the paper's four for `vggface`, the last two for `sface`, else the output."""
+    """The tensor's layers. Left empty: the paper's for `vggface`, last map and output for `sface`, else the output."""
     resolutions: Annotated[tuple[Annotated[int, Field(ge=4, lt=112)], ...], _LIST] = (48, 32, 16)
     """Sides in pixels to fit and test at, besides the full size."""
     test_pairs: str = ""

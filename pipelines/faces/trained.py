@@ -1,5 +1,7 @@
 """What `facemill train` records in an ONNX file, and whether that shows the model fit to link people."""
 
+import json
+import math
 from pathlib import Path
 
 from facemill.common.errors import UsageError
@@ -17,11 +19,12 @@ def refuse_if_poor(path: Path) -> None:
     embedder = load_embedder(str(path), "cpu")
     if not isinstance(embedder, OnnxEmbedder) or RECIPE_KEY not in (recorded := embedder.metadata):
         return
-    if EER_KEY not in recorded:
-        fault = "its file records no validation"
-    elif (eer := float(recorded[EER_KEY])) > _WORST_EER:
+    # The files of facemill 0.1 leave the figure to their run's record.
+    if (eer := float(recorded.get(EER_KEY) or _eer_of_run(path.with_name("run.json")))) == math.inf:
+        fault = "it has no recorded validation"
+    elif eer > _WORST_EER:
         fault = f"its equal error rate is {eer:.1%}, and linking needs at most {_WORST_EER:.0%}"
-    elif (people := int(recorded[PEOPLE_KEY])) < _FEWEST_PEOPLE:
+    elif (people := int(recorded.get(PEOPLE_KEY, _FEWEST_PEOPLE))) < _FEWEST_PEOPLE:
         fault = f"it was validated on {people} held-out people, and it takes {_FEWEST_PEOPLE} to tell"
     else:
         return
@@ -29,3 +32,8 @@ def refuse_if_poor(path: Path) -> None:
         f"The embedder {path} is not known to be good enough to link people: {fault}. Use sface, or insist with "
         "--set models.allow_poor_embedder=true."
     )
+
+
+def _eer_of_run(record: Path) -> float:
+    metrics = json.loads(record.read_bytes())["metrics"] if record.is_file() else {}
+    return float(metrics.get("validation_eer", math.inf))

@@ -23,7 +23,7 @@ from facemill.training.models.load import load_backbone
 from facemill.training.models.onnx_net import OnnxNet
 from facemill.training.studies.backbones import is_map_backbone, load_map_backbone
 
-USUAL_LAYERS = {"vggface": ("fc6", "relu6", "fc7", "relu7"), "sface": ("pre_fc1", "fc1")}
+USUAL_LAYERS = {"vggface": ("fc6", "relu6", "fc7", "relu7"), "sface": ("conv_14_relu", "fc1")}
 
 
 class LayerStack(Backbone):

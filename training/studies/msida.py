@@ -25,7 +25,7 @@ from facemill.training.evaluation.pair_files import read_pairs
 from facemill.training.evaluation.pairs import Pairs, people_by_folder
 from facemill.training.evaluation.projection import FEATURES_FILE, projection_file
 from facemill.training.evaluation.protocols import pair_cosines, score_pairs
-from facemill.training.runs import Run, RunRecord, open_run
+from facemill.training.runs import Improvement, Run, RunRecord, open_run
 from facemill.training.settings import TrainSettings
 from facemill.training.studies.layers import LayerStack, load_stack, stack_embedder
 from facemill.training.studies.people import fitting_rows, person_folds
@@ -72,6 +72,7 @@ def run_msida(
             for side, results in figures.items()
             for method, result in results.items()
         }
+        run.record = run.record.model_copy(update={"improvement": _improvement(settings.backbone, figures)})
         run.finish(metrics, notes)
         return run.record
 
@@ -166,6 +167,13 @@ class _MsidaStudy:
         if self.test and (missed := len(self.test_faces.without_face)):
             notes.append(f"No face was found in {missed:,} of the test's pictures, which were taken whole.")
         return notes
+
+
+def _improvement(backbone: str, figures: dict[int | None, Figures]) -> Improvement:
+    """The study's tables have the figures, with the backbone's as plain cosine."""
+    lost = [_size(side) for side, results in figures.items() if results["msida"].accuracy < results["cosine"].accuracy]
+    standing = f"worse than {backbone} alone at {', '.join(lost)}" if lost else f"no worse than {backbone} alone"
+    return Improvement(verdict=f"By accuracy, MSIDA is {standing}.", worse=bool(lost))
 
 
 def _size(side_px: int | None) -> str:
