@@ -94,4 +94,5 @@ def main() -> None:
         warn("Error: memory or threads ran out. Finished work is kept. Raise `ulimit`, or use fewer --workers.", "red")
         sys.exit(1)
     finally:
-        gc.freeze()  # or the interpreter walks every object again as it ends
+        if "onnx" not in sys.modules:  # it reports as leaked whatever is not collected
+            gc.freeze()  # or the interpreter walks every object again as it ends

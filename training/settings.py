@@ -199,7 +199,7 @@ ADAPTING = {
     "identity_weight": 0.02,
 }
 """The defaults of `defface` on a pretrained model. The paper's are for a new one."""
-_SMALL_ADAPTING = {"max_samples": 2000, "epochs": 2}
+_SMALL_ADAPTING = {"max_samples": 1000, "epochs": 3}
 
 
 class TrainSettings(Section):

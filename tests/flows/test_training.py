@@ -43,6 +43,7 @@ def test_videos_become_a_model_once_their_snapshot_is_approved(client, serve, tm
     snapshot, metrics = Dataset(tmp_path / "faces").snapshot(), artifacts(client, training.id)["training-metrics"]
     assert "gpu" in training.tags and snapshot.sha256 in metrics
     assert f"| training samples | {snapshot.manifest.samples} |" in metrics and "training auc" in metrics
+    assert "the untrained model, which it started from" in metrics and "| this run |" in metrics
 
     again = start_training(snapshot.dataset.location, settings=Settings(train={"recipes": ["contrastive"]}))
     assert again == {"contrastive": "completed"} and len(runs_of(client, "train-contrastive/default")) == 1

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facemill.training.models.backbone import Backbone, centred
-from facemill.training.models.defface import GROUPS, Decoupled, channel_gate
+from facemill.training.models.defface import GROUPS, Decoupled, channel_gate, decoupling
 
 _EXPOSED_LEVEL = 160
 """A picture whose brightest patch is below this is underexposed."""
@@ -29,14 +29,17 @@ class AdaptedDeFFace(Backbone):
         blank = torch.zeros(1, 3, base.size_px, base.size_px)
         channels = base.feature_map(blank).shape[1]
         self.denoiser = _Denoiser()
-        self.face = nn.Sequential(_mixing(channels), nn.ReLU(), _zeroed(_mixing(channels))) if d_net else None
-        self.light = nn.Sequential(_mixing(channels), nn.ReLU()) if d_net else None
+        last = nn.Conv2d(channels, channels, 1, groups=math.gcd(channels, GROUPS))
+        self.face = nn.Sequential(decoupling(channels), _zeroed(last)) if d_net else None
+        self.light = decoupling(channels) if d_net else None
         self.gate = channel_gate(channels) if f_net else None
         self.recovered = nn.Parameter(torch.zeros(channels)) if f_net else None
 
     def train(self, mode: bool = True) -> Self:
         """The pretrained model keeps its batch statistics."""
-        return super().train(False)
+        super().train(mode)
+        self.base.eval()
+        return self
 
     def forward(self, images: Tensor) -> Tensor:
         return self.decouple(images).embedding
@@ -85,10 +88,6 @@ def noise_level(images: Tensor) -> Tensor:
         images = images[..., 1:, :] - images[..., :-1, :]
         images = images[..., 1:] - images[..., :-1]
     return images.abs().mean((1, 2, 3), keepdim=True) * (math.sqrt(math.pi / 2) / 6)
-
-
-def _mixing(channels: int) -> nn.Conv2d:
-    return nn.Conv2d(channels, channels, 1, groups=math.gcd(channels, GROUPS))
 
 
 def _zeroed(layer: nn.Module) -> nn.Module:

@@ -1,5 +1,6 @@
 """MobileFaceNet, with DeFFace's D-Net and F-Net between its last feature map and its head."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -42,8 +43,8 @@ class DeFFace(Backbone):
             nn.Linear(features, features, bias=False),
             nn.BatchNorm1d(features),
         )
-        self.face = nn.Sequential(*(_decoupling(features) for _ in range(2 if d_net else 0)))
-        self.light = _decoupling(features) if d_net else None
+        self.face = nn.Sequential(*(decoupling(features) for _ in range(2 if d_net else 0)))
+        self.light = decoupling(features) if d_net else None
         self.gate = channel_gate(features) if f_net else None
 
     def forward(self, images: Tensor) -> Tensor:
@@ -90,8 +91,8 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int =
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), PRelu(outputs))
 
 
-def _decoupling(features: int) -> nn.Sequential:
-    convolution = nn.Conv2d(features, features, 1, groups=GROUPS, bias=False)
+def decoupling(features: int) -> nn.Sequential:
+    convolution = nn.Conv2d(features, features, 1, groups=math.gcd(features, GROUPS), bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(features), nn.ReLU())
 
 
