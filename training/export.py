@@ -12,7 +12,7 @@ from onnx import helper
 from torch import Tensor
 
 from facemill.common.errors import FacemillError
-from facemill.pipelines.faces.embedder import THRESHOLD_KEY
+from facemill.pipelines.faces.embedder import CLEAR_NORM_KEY, SFACE_CLEAR_NORM, THRESHOLD_KEY
 from facemill.pipelines.faces.runtime import open_session
 from facemill.pipelines.faces.trained import EER_KEY, PEOPLE_KEY, RECIPE_KEY
 from facemill.storage.store import LocalStore
@@ -34,6 +34,8 @@ def export(recipe: TrainingRecipe, record: RunRecord, scores: Scores, example: T
 
     people = len(np.unique(scores.people)) if scores.split == "validation" else 0
     measured = {THRESHOLD_KEY: f"{scores.threshold:.4f}", EER_KEY: f"{scores.eer.value:.4f}", PEOPLE_KEY: str(people)}
+    if record.settings.get("defface", {}).get("start") == "sface":  # it is frozen, so its lengths still rate faces
+        measured[CLEAR_NORM_KEY] = str(SFACE_CLEAR_NORM)
     model = to_onnx(backbone)
     helper.set_model_props(model, origin | measured)
     data = model.SerializeToString()

@@ -18,8 +18,8 @@ from facemill.pipelines.faces.settings import Device
 from facemill.pipelines.registry import sha256_of
 
 SFACE_THRESHOLD = 0.363
-_SFACE_CLEAR_NORM = 12  # its vector is this long for a clear face, and half as long for what is no face
-THRESHOLD_KEY = "facemill.same_person_cosine"
+SFACE_CLEAR_NORM = 12  # its vector is this long for a clear face, and half as long for what is no face
+THRESHOLD_KEY, CLEAR_NORM_KEY = "facemill.same_person_cosine", "facemill.clear_norm"
 
 
 class Embedder(Protocol):
@@ -40,17 +40,18 @@ class Embedder(Protocol):
 class OnnxEmbedder:
     """An ONNX model from aligned RGB crops, 0 to 255 and channels first, to one vector each.
 
-    Its metadata may give, under `THRESHOLD_KEY`, the cosine that best separates one person from two.
+    Its metadata may give, under `THRESHOLD_KEY`, the cosine that best separates one person from two, and under
+    `CLEAR_NORM_KEY` the length of a clear face's vector.
     """
 
     def __init__(self, model: Graph, device: Device, clear_norm: float = 0) -> None:
-        self._clear_norm = clear_norm
         self._network = Network(model, device)
         image = self._network.input
         if len(image.shape) != 4 or image.shape[1] != 3 or not isinstance(image.shape[2], int):
             raise UsageError(f"An embedder takes square RGB pictures, channels first; this one takes {image.shape}.")
         self.size_px, self.metadata = int(image.shape[2]), self._network.session.get_modelmeta().custom_metadata_map
         self.threshold = float(self.metadata.get(THRESHOLD_KEY, SFACE_THRESHOLD))
+        self._clear_norm = float(self.metadata.get(CLEAR_NORM_KEY, clear_norm))
 
     def embed(self, aligned_bgr: Image) -> Floats:
         return self.embed_with_quality(aligned_bgr)[0]
@@ -115,7 +116,7 @@ def load_embedder(name: str | Plugin, device: Device = "cpu") -> Embedder:
     if isinstance(name, Plugin):
         return PluginEmbedder(name)
     if name == "sface":
-        return OnnxEmbedder(Graph.registered(name), device, _SFACE_CLEAR_NORM)
+        return OnnxEmbedder(Graph.registered(name), device, SFACE_CLEAR_NORM)
     if not Path(name).is_file():
         raise UsageError(f"The embedder '{name}' is neither sface, none nor a file.")
     try:

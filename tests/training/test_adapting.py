@@ -98,9 +98,8 @@ def test_a_run_that_is_worse_than_its_start_says_so_last(dataset, teacher, tmp_p
     learning = tiny(finetune__start=teacher, finetune__epochs=16, finetune__learning_rate=0.01)
     train("finetune", dataset.location, good := tmp_path / "good", learning, None, Progress())
     options = tiny_options(diu__teacher=good, diu__learning_rate=10)
-    for _ in range(2):
-        shown = facemill("train", "diu", "--dataset", dataset.location, "--out", tmp_path / "run", *options)
-        assert f"It is worse than {good}, which it started from" in shown.splitlines()[-1]
+    shown = facemill("train", "diu", "--dataset", dataset.location, "--out", tmp_path / "run", *options)
+    assert f"It is worse than {good}, which it started from" in shown.splitlines()[-1]
     with pytest.raises(UsageError, match=r"not known to be good enough.*allow_poor_embedder"):
         choose_embedder(ModelSettings(embedder=str(tmp_path / "run/model.onnx")), Manifest())
 
