@@ -23,6 +23,7 @@ import numpy as np
 from PIL import Image
 from skimage.transform import SimilarityTransform
 
+from benchmarks.video import compile_facemill
 from facemill.pipelines.faces.crops import TEMPLATE
 from facemill.pipelines.photos.labels import SPECTRA
 from facemill.pipelines.registry import locate
@@ -139,6 +140,7 @@ def main() -> None:
     parser.add_argument("--photos", type=int, default=4000)
     parser.add_argument("--stills", type=int, default=200)
     options = parser.parse_args()
+    compile_facemill()
     spec = find_spec("face_recognition_models")
     dlib_models = [str(Path(spec.origin).parent / "models")] if spec and spec.origin else []
     os.environ["FACEMILL_MODELS"] = os.pathsep.join([str(SHARED / "models"), *dlib_models])

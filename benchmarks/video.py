@@ -6,6 +6,7 @@
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from statistics import median
 import psutil
 import pyarrow.parquet as pq
 
+import facemill
 from benchmarks.footage import CASES, OTHER_CASES, SHARED, footage
 from facemill.storage.dataset import Dataset
 
@@ -30,6 +32,12 @@ import baselines
 for video in pathlib.Path(sys.argv[2]).iterdir():
     baselines.write_tracks(baselines.tuned(str(video)), pathlib.Path(sys.argv[3], video.stem))
 """
+
+
+def compile_facemill() -> None:
+    """As installing it does. A checkout has no bytecode where PYTHONDONTWRITEBYTECODE is set, and starts slower."""
+    for folder in Path(facemill.__file__).parent.iterdir():
+        (compileall.compile_dir if folder.is_dir() else compileall.compile_file)(folder, quiet=1)
 
 
 def timed(command: list[object]) -> tuple[float, float]:
@@ -78,6 +86,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1, help="the median is reported")
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "facemill-footage"))
     options = parser.parse_args()
+    compile_facemill()
     videos = {case: footage(case, options.work) for case in options.cases}
     print("| video | facemill s | baseline s | ratio | labels | samples | baseline's | peak MB |")
     print("|---" * 8 + "|")

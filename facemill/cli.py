@@ -78,6 +78,7 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every package's metadata
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # idle threads would spin while the workers start
     gc.set_threshold(20_000)  # importing makes many objects and no garbage
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -1,8 +1,12 @@
 """The base of every settings section."""
 
+import ast
+import inspect
 import json
+import textwrap
 from collections.abc import Mapping
 from difflib import get_close_matches
+from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -30,9 +34,23 @@ def as_names(given: object) -> object:
     return as_list(["-".join(name.lower().split()) for name in names]) if isinstance(names, list) else names
 
 
-def _describe_defaults(schema: dict[str, Any]) -> None:
+def descriptions(section: type[BaseModel]) -> dict[str, str]:
+    """The fields' docstrings. pydantic would read them as each class is made, which slows every start."""
+    found: dict[str, str] = {}
+    for each in reversed([base for base in section.__mro__ if issubclass(base, Section)]):
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(each))).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found
+
+
+def _describe(schema: dict[str, Any], section: type[BaseModel]) -> None:
     """A form sends the defaults that it was filled with, and they would then beat what a dataset has recorded."""
-    for field in schema["properties"].values():
+    described = descriptions(section)
+    for name, field in schema["properties"].items():
+        field |= {"description": described[name]} if name in described else {}
         if (default := field.pop("default", None)) not in (None, "", []):
             field["description"] = f"{field.get('description', '')} Default: {json.dumps(default)}."
 
@@ -43,10 +61,9 @@ class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
-        use_attribute_docstrings=True,
         allow_inf_nan=False,
         defer_build=True,
-        json_schema_extra=_describe_defaults,
+        json_schema_extra=_describe,
     )
 
     @model_validator(mode="before")

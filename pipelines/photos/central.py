@@ -39,7 +39,7 @@ def _portrait(detector: Detector, picture: Picture, min_confidence: float) -> Fa
     scale = _MIDDLE_PX / (_MIDDLE_SHARE * min(picture.width, picture.height))
     x, y = corner = np.array([picture.width, picture.height]) / 2 - _MIDDLE_PX / 2 / scale
     middle = warp(picture, np.array([[scale, 0, -x * scale], [0, scale, -y * scale]]), (_MIDDLE_PX, _MIDDLE_PX))
-    for seen in AnyWayUp(detector).detect(middle, min_confidence):
+    for seen in detector.detect(middle, min_confidence):
         if _offset(picture, rough := seen.moved(1 / scale, corner)) < _ON_CENTRE:
             return refine(detector, picture, rough, min_confidence)
     return None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from facemill.common.settings import Section
+from facemill.common.settings import Section, descriptions
 from facemill.settings import Settings
 
 PAGE = Path(__file__).parents[2] / "docs/settings.md"
@@ -16,7 +16,7 @@ def tables(section, path=()):
     values = {name: getattr(section, name) for name in type(section).model_fields}
     rows = [
         f"| `{name}` | {'' if value is None else f'`{json.dumps(to_jsonable_python(value))}`'} "
-        f"| {' '.join((type(section).model_fields[name].description or '').split())} |\n"
+        f"| {' '.join(descriptions(type(section)).get(name, '').split())} |\n"
         for name, value in values.items()
         if not isinstance(value, Section)
     ]
