@@ -5,6 +5,7 @@ pool would import the libraries once for each worker, at half a second each. So 
 imports them and forks the workers.
 """
 
+import gc
 import io
 import operator
 import os
@@ -160,6 +161,7 @@ def new_launcher(preload: Sequence[str]) -> Launcher:
 
 def _prepare(preload: Sequence[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the caller's to handle
+    gc.set_threshold(20_000)  # importing makes many objects and no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):  # workers are killed at the end, and a plug-in's prints would be lost
         sys.stdout.reconfigure(line_buffering=True)
     for module in preload:

@@ -53,7 +53,8 @@ def open_session(model: Path | bytes, device: Device) -> ort.InferenceSession:
 class Graph:
     """An ONNX file, and the rewrite of `graphs` that is run in its place."""
 
-    path: Path
+    file: Path | str
+    """Or a registered model's name, which is located and checked only if no rewritten graph is stored."""
     sha256: str
     rewrite: Rewrite = "for_speed"
     cached: bool = False
@@ -63,7 +64,7 @@ class Graph:
 
     @classmethod
     def registered(cls, name: str, rewrite: Rewrite = "for_speed") -> Self:
-        return cls(locate(name), MODELS[name].sha256, rewrite, cached=True, any_batch=True)
+        return cls(name, MODELS[name].sha256, rewrite, cached=True, any_batch=True)
 
     def load(self) -> Path | bytes:
         """The rewritten graph. `graphs` is slow to import, so the result is stored, with its checksum in its name."""
@@ -74,7 +75,7 @@ class Graph:
                     return path
         from facemill.pipelines.faces import graphs
 
-        model: bytes = getattr(graphs, self.rewrite)(self.path)
+        model: bytes = getattr(graphs, self.rewrite)(locate(self.file) if isinstance(self.file, str) else self.file)
         if self.cached:
             with suppress(OSError):  # with a read-only home, the graph is tuned on every start
                 LocalStore(folder).write(_stored_name(stem, model), model)

@@ -111,6 +111,9 @@ def level(detector: Detector, picture: Picture, face: Face, angle_deg: float, le
     for _ in range(_ROLL_PASSES):
         if not (again := redetect(detector, picture, seen or face, angle_deg, _WEAKEST if seen else least)):
             break
+        if seen and again.confidence < seen.confidence - thresholds.TURNED_MARGIN:  # it was more upright before
+            angle_deg = last_deg
+            break
         seen, pose = again, estimate_pose(again.landmarks)
         yaw = math.radians(pose.yaw_deg)
         pull = float(np.interp(abs(pose.yaw_deg), *thresholds.PROFILE_PULL))

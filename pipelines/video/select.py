@@ -12,6 +12,7 @@ import numpy as np
 
 from facemill.pipelines import thresholds
 from facemill.pipelines.faces import filters
+from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.detectors import Detector
 from facemill.pipelines.faces.samples import CandidateFace
 from facemill.pipelines.faces.search import level
@@ -51,10 +52,11 @@ def select(
 
     def close_window(track: Track, selection: Selection) -> None:
         candidates, selection.candidates, drop = selection.candidates, [], None
-        roll_deg = selection.frames[-1].samples[0].roll_deg if selection.frames else track.roll_deg
         for _, point, frame in candidates:
-            found, drop = level(detector, frame.picture, point.face, roll_deg), ("not a face", "video.min_confidence")
+            # Not from the track's roll: an error there would spread, as landmarks stop following at 25 degrees off.
+            found = level(detector, frame.picture, point.face, 90 * round(roll_of(point.face.landmarks) / 90))
             if not found or found.confidence < settings.min_confidence:
+                drop = "not a face", "video.min_confidence"
                 continue
             face = CandidateFace(frame.picture, found, recipe.crops, source_id=source_id, time_s=frame.time_s)
             if not (drop := recipe.plugins.first_drop(face, checks)):
@@ -85,7 +87,7 @@ def select(
             # A frame at a chunk's end cannot be tested for blending, and is taken only for want of any other.
             taken = selection.frames[-1:]
             if all(around.is_whole and time_s - each.time_s >= thresholds.LEAST_SPACING * every_s for each in taken):
-                merit = _merit(track, settings.min_face_px) * (1 if around.is_whole else 0.1)
+                merit = _merit(track.points[-1], settings.min_face_px) * (1 if around.is_whole else 0.1)
                 ranked = [*selection.candidates, (merit, track.points[-1], around.frame)]
                 selection.candidates = nlargest(_TRIES, ranked, key=lambda each: each[0])
 
@@ -99,9 +101,9 @@ def _still_describes(last: SelectedFrame, track: Track, head: Head, yaw_deg: flo
     return smooth and clear and not turned and ncc(Head(last.head), head) >= thresholds.STEADY_NCC
 
 
-def _merit(track: Track, min_face_px: float) -> float:
+def _merit(point: TrackPoint, min_face_px: float) -> float:
     """Sharpness, confidence and size. A band of the head with far more detail than the face is a caption."""
-    face, upright = track.points[-1].face, np.rot90(track.points[-1].head, round(track.roll_deg / 90))
+    face, upright = point.face, np.rot90(point.head, round(roll_of(point.face.landmarks) / 90))
     rows = (cv2.Laplacian(upright[22:70, 26:54], cv2.CV_32F) ** 2).mean(axis=1) + 0.01
     sharpness = math.sqrt(np.sort(rows[4:40])[18])  # the median row from brows to mouth
     busiest = math.sqrt(rows.reshape(6, -1).mean(axis=1).max())

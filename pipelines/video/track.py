@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 from facemill.pipelines import thresholds
-from facemill.pipelines.faces.crops import roll_of
 from facemill.pipelines.faces.face import Face, Image, iou
 from facemill.pipelines.video.heads import is_blend, is_flash, ncc, region_around
 from facemill.pipelines.video.settings import VideoSettings
@@ -23,7 +22,7 @@ class TrackPoint(NamedTuple):
 
 class Track:
     def __init__(self, face: Face, frame: SampledFrame) -> None:
-        self.points, self.roll_deg = list[TrackPoint](), roll_of(face.landmarks)
+        self.points: list[TrackPoint] = []
         self._anchor, self._head = face, frame.head(region_around(face))
 
     def overlap(self, face: Face) -> float:

@@ -1,6 +1,7 @@
 """The segments of a video's chunks are joined into tracklets, and those that show no live face are dropped."""
 
 from collections import defaultdict
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,8 +11,9 @@ from facemill.pipelines.faces.face import iou
 from facemill.pipelines.faces.quality import NON_FACE, non_face_score
 from facemill.pipelines.video.heads import Head, liveliness, motion, ncc
 from facemill.pipelines.video.identify import described, margin, quality_of
-from facemill.pipelines.video.records import TOO_SMALL, Scan, SelectedFrame, TrackSegment
+from facemill.pipelines.video.records import TOO_SMALL, Scan, TrackSegment
 from facemill.pipelines.video.settings import VideoSettings
+from facemill.pipelines.workers import Threads
 
 
 def tracklets_of(scan: Scan, settings: VideoSettings, threshold: float) -> list[TrackSegment]:
@@ -30,10 +32,10 @@ def tracklets_of(scan: Scan, settings: VideoSettings, threshold: float) -> list[
         tracklet.dropped = _fault(tracklet, settings)
         if tracklet.dropped:
             scan.funnel.drop("tracklets", *tracklet.dropped)
-        elif settings.min_motion:
-            frames, tracklet.frames = tracklet.frames, _without_copies(tracklet.frames, settings.min_motion)
-            scan.funnel.drop("frames", "a copy of another", "video.min_motion", len(frames) - len(tracklet.frames))
-    return [tracklet for tracklet in scan.segments if not tracklet.dropped]
+    kept = [tracklet for tracklet in scan.segments if not tracklet.dropped]
+    copies = Threads().map(partial(_drop_copies, settings.min_motion), kept if settings.min_motion else [])
+    scan.funnel.drop("frames", "a copy of another", "video.min_motion", sum(copies))
+    return kept
 
 
 def _continues(tracklet: TrackSegment, segment: TrackSegment, settings: VideoSettings, threshold: float) -> bool:
@@ -62,15 +64,16 @@ def _fault(tracklet: TrackSegment, settings: VideoSettings) -> tuple[str, str] |
     return ("a still picture", "video.min_motion") if liveliness(tracklet.motions) < settings.min_motion else None
 
 
-def _without_copies(frames: list[SelectedFrame], min_motion: float) -> list[SelectedFrame]:
+def _drop_copies(min_motion: float, tracklet: TrackSegment) -> int:
     """A freeze-frame or a loop repeats a picture. A frame is registered with the last and the most alike."""
-    heads, kept = [Head(frame.head) for frame in frames], [0]
+    heads, kept = [Head(frame.head) for frame in tracklet.frames], [0]
     patterns = np.array([head.pattern for head in heads])
     for index, head in enumerate(heads[1:], 1):
         earlier = (heads[at] for at in {kept[-1], kept[int((patterns[kept] @ patterns[index]).argmax())]})
         if not any(ncc(e, head) >= thresholds.STEADY_NCC and motion(e.luma, head.luma) < min_motion for e in earlier):
             kept.append(index)
-    return [frames[index] for index in kept]
+    tracklet.frames = [tracklet.frames[index] for index in kept]
+    return len(heads) - len(kept)
 
 
 def non_face_scores(tracklet: TrackSegment, settings: VideoSettings) -> list[float]:

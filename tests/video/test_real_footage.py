@@ -40,6 +40,12 @@ def test_darker_and_lighter_faces_are_kept_alike(tmp_path, clip):
     assert abs(one - other) <= 2  # a listener may lose a copy, and either face the last part of a second
 
 
+def test_the_roll_of_a_turned_head_does_not_drift_along_its_track(tmp_path):
+    result = Built(tmp_path, SHARED / "videos/real/debate_splitscreen_glasses_720p.avi")
+    assert len(result.rows) > 12
+    assert max(abs(row["roll_deg"]) for row in result.rows) < 30
+
+
 def test_the_programmes_labels_are_pure(tmp_path):
     def tool(name, *arguments):
         return subprocess.check_output([sys.executable, "-B", SHARED / "tools" / name, *arguments])

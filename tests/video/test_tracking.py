@@ -168,6 +168,16 @@ def test_people_upside_down_are_turned_upright_and_told_apart(built):
     assert all(abs(row["roll_deg"]) > 165 for row in result.rows)
 
 
+@pytest.mark.shared
+def test_the_roll_follows_a_head_that_tilts_along_its_track(built):
+    def draw(t):
+        return cv2.warpAffine(alone(0, t), cv2.getRotationMatrix2D((320, 180), -10 * t, 1), (640, 360))
+
+    rows = built(draw, 4).rows
+    assert len(rows) == 4
+    assert [row["roll_deg"] for row in rows] == pytest.approx([10 * row["time_s"] for row in rows], abs=7)
+
+
 def test_a_person_on_their_side_is_found(built):
     assert [round(row["roll_deg"] / 90) for row in built(lambda t: np.rot90(alone(0, t)), 2).rows] == [-1, -1]
 
