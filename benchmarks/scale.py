@@ -99,6 +99,7 @@ def steps(folder: Path, count: int) -> dict[str, Callable[[], object]]:
         fingerprint = np.random.default_rng(1).bytes(16 * EACH)
         staged = stage_source(Dataset(location), id_, people=2, each=EACH // 2, fingerprint=fingerprint)
         intake = Intake(Dataset(location), SETTINGS.dataset, Progress())
+        intake.resume(lambda result: result.job_id == staged.job_id)
         assert intake.run([], executor, staged.provenance, "").samples == EACH
 
     status = [sys.executable, "-m", "facemill", "status", str(location)]
