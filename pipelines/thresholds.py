@@ -20,8 +20,8 @@ SHORTEST_GOP_S = 2
 """Shorter GOPs are planned together, as surveying each would cost nearly as much as decoding it."""
 WORTH_A_SURVEY = 0.85
 """Of a video's length: the most that a survey and one person's seconds may add up to."""
-SPARE_SECONDS = 1.15
-"""Decoded for each second wanted, as filters and copies take a tenth or more of the frames."""
+SPARE_SECONDS, CUT_LOSS_S = 1.15, 0.5
+"""Decoded for each second wanted, as filters and copies take a tenth, and the end of a shot gives nothing."""
 OWN_SHARE = 0.25
 """Of a person's seconds, those chosen for them alone. GOPs chosen for others may all show them from one side."""
 CUT_PACKET_OF_KEYFRAME, CUT_PACKET_OF_RECENT = 0.25, 3
@@ -99,7 +99,7 @@ WELL_LIT, MOSTLY_SHOWN = 0.2, 0.7
 PROFILE_DEG, PROFILE_VIEW = (30, 60), 0.5
 """Between these yaws a face goes from frontal to profile, and past this share of the way it counts as one."""
 FRONTAL_PAIR, MIXED_PAIR, PROFILE_PAIR = (0.465, 0.01), (0.46, 0.09), (0.64, 0.1)
-"""The cosine that one person needs, and how far context moves it. One stranger in 1,000 reaches 0.41, 0.38, 0.58."""
+"""The cosine that one person needs, and how far context moves it. One stranger in 1,000 reaches 0.42, 0.39, 0.58."""
 CLOTHES_COSINE, CAMERA_COSINE, CAMERA_WEIGHT = (0.45, 0.9), (0.7, 0.9), 0.25
 """From other clothes to the same, from another camera angle to the same, and the angle's share of the context."""
 

@@ -75,8 +75,9 @@ def _spread(gops: list[Gop], faces: list[SurveyedFace], views: Ints, wanted_s: f
     at = np.array([gop_at(gops, time_s) for time_s in times])
     # A face lasts to the next frame of the survey if that shows it too, or is the next cut. If not, half as long.
     next_s = np.r_[times, np.inf][np.searchsorted(times, until)]
-    lasts = (next_s - until < 0.5) | [gops[index].ends_early for index in at]
-    seconds = (until - times) * np.where(lasts, 1, 0.5) * (np.diff(times, prepend=-1) > 0)
+    at_cut = np.array([gops[index].ends_early for index in at])
+    seconds = (until - times - thresholds.CUT_LOSS_S * at_cut).clip(0) * (np.diff(times, prepend=-1) > 0)
+    seconds *= np.where(at_cut | (next_s - until < 0.5), 1, 0.5)
     seconds *= [quality_of(face.descriptor) >= thresholds.RECOGNISABLE for face in faces]
     if wanted_s and seconds.sum() <= wanted_s:  # all of them, and those in which they may have come on
         return set(at.tolist()) | {i - 1 for i in at.tolist() if i and not gops[i - 1].ends_early}
