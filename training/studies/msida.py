@@ -170,10 +170,12 @@ class _MsidaStudy:
 
 
 def _improvement(backbone: str, figures: dict[int | None, Figures]) -> Improvement:
-    """The study's tables have the figures, with the backbone's as plain cosine."""
-    lost = [_size(side) for side, results in figures.items() if results["msida"].accuracy < results["cosine"].accuracy]
-    standing = f"worse than {backbone} alone at {', '.join(lost)}" if lost else f"no worse than {backbone} alone"
-    return Improvement(verdict=f"By accuracy, MSIDA is {standing}.", worse=bool(lost))
+    """At the lowest resolution, which the study is for. Its tables have the backbone's figures as plain cosine."""
+    side = min(filter(None, figures), default=None)
+    before, after = (figures[side][method].accuracy for method in ("cosine", "msida"))
+    word = "worse than" if after < before else "better than" if after > before else "no better than"
+    verdict = f"At {_size(side)}, MSIDA is {word} {backbone} alone: its accuracy is {after:.1%} against {before:.1%}."
+    return Improvement(verdict=verdict, worse=after < before)
 
 
 def _size(side_px: int | None) -> str:
