@@ -32,10 +32,11 @@ def export(recipe: TrainingRecipe, record: RunRecord, scores: Scores, example: T
     described = {ARCHITECTURE_KEY: json.dumps(backbone.architecture), "facemill.classes": json.dumps(recipe.classes)}
     save_tensors(folder / WEIGHTS_FILE, recipe.state_dict(), origin | described)
 
-    people = len(np.unique(scores.people)) if scores.split == "validation" else 0
-    measured = {THRESHOLD_KEY: f"{scores.threshold:.4f}", EER_KEY: f"{scores.eer.value:.4f}", PEOPLE_KEY: str(people)}
-    if record.settings.get("defface", {}).get("start") == "sface":  # it is frozen, so its lengths still rate faces
+    measured = {THRESHOLD_KEY: f"{recipe.threshold(scores):.4f}", EER_KEY: f"{scores.eer.value:.4f}"}
+    if recipe.keeps_sface:
         measured[CLEAR_NORM_KEY] = str(SFACE_CLEAR_NORM)
+    else:  # only its own validation speaks for it
+        measured[PEOPLE_KEY] = str(len(np.unique(scores.people)) if scores.split == "validation" else 0)
     model = to_onnx(backbone)
     helper.set_model_props(model, origin | measured)
     data = model.SerializeToString()

@@ -94,7 +94,7 @@ def _complete(name: RecipeName, run: Run, settings: TrainSettings, progress: Pro
     if history.epochs:
         metrics |= {key: value for key, value in history.epochs[history.best_epoch - 1].items() if key != "score"}
         metrics |= {"images_per_s": history.images_per_s, "waiting_for_data_share": history.waiting_share}
-    metrics |= {"same_person_cosine": ordinary.threshold} | complexity(recipe.backbone) | recipe.facts()
+    metrics |= {"same_person_cosine": recipe.threshold(ordinary)} | complexity(recipe.backbone) | recipe.facts()
     export(recipe, run.record, ordinary, to_batch(recipe.images[recipe.train_rows[:3]]), run.folder)
     compared = improvement(settings.start_of(name) or "the untrained model", before, after)
     run.record = run.record.model_copy(update={"improvement": compared})

@@ -48,7 +48,9 @@ def test_videos_become_a_model_once_their_snapshot_is_approved(client, serve, tm
     again = start_training(snapshot.dataset.location, settings=Settings(train={"recipes": ["contrastive"]}))
     assert again == {"contrastive": "completed"} and len(runs_of(client, "train-contrastive/default")) == 1
     model = tmp_path / training.parameters["out"] / "model.onnx"
-    assert "Added" in facemill("build", video, "--dataset", "second", f"--set=models.embedder={model}", cwd=tmp_path)
+    build = ("build", video, "--dataset", "second", f"--set=models.embedder={model}")
+    assert "not known to be good enough" in facemill(*build, cwd=tmp_path, expect=2)
+    assert "Added" in facemill(*build, "--set=models.allow_poor_embedder=true", cwd=tmp_path)
 
 
 @pytest.fixture

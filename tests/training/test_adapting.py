@@ -25,7 +25,7 @@ from facemill.training.models.iresnet import IResNet
 from facemill.training.models.load import load_backbone
 from facemill.training.models.vit import VisionTransformer
 from facemill.training.train import make_recipe, train
-from tests.support import facemill
+from tests.support import SHARED, facemill
 from tests.training.support import tiny, tiny_options, two_spectra
 
 
@@ -151,3 +151,19 @@ def test_an_old_driver_is_named(dataset, teacher, monkeypatch, tmp_path):
     settings = tiny(device="auto", finetune__epochs=0, finetune__start=teacher)
     record = train("finetune", dataset.location, tmp_path / "run", settings, None, Progress())
     assert record.notes[0].startswith("Training is on the CPU, because the NVIDIA driver is too old")
+
+
+@pytest.mark.shared
+def test_a_model_adapted_from_sface_builds_as_sface_does_however_few_people_validated_it(tmp_path):
+    for person in sorted((SHARED / "faces/orl").glob("*/"))[:3]:
+        shutil.copytree(person, tmp_path / "photos" / person.name, copy_function=shutil.copyfile)
+    api.import_photos(tmp_path / "photos", dataset=tmp_path / "faces", workers=1)
+    record = api.train("defface", tmp_path / "faces", tmp_path / "run", preset="small", epochs=1, device="cpu")
+    assert record.improvement.rows[0][0] == "sface, at the start"
+    name, _ = choose_embedder(ModelSettings(embedder=str(tmp_path / "run/model.onnx")), Manifest())
+    data = api.open(tmp_path / "faces")
+    crop = data.image(data.samples()["key"][0].as_py())[..., ::-1].copy()
+    adapted, stock = load_embedder(name), load_embedder("sface")
+    (vector, quality), (stock_vector, stock_quality) = (each.embed_with_quality(crop // 2) for each in (adapted, stock))
+    assert adapted.threshold == stock.threshold and vector @ stock_vector > 0.98
+    assert quality == pytest.approx(stock_quality, abs=0.03) and quality < 1

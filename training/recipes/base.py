@@ -9,6 +9,7 @@ from torch import Tensor
 
 from facemill.common.errors import UsageError
 from facemill.common.grouping import Indices, codes
+from facemill.pipelines.faces.embedder import SFACE_THRESHOLD
 from facemill.pipelines.faces.face import Image
 from facemill.storage.dataset import Snapshot
 from facemill.storage.pairs import IndexPairs
@@ -29,6 +30,8 @@ def usable_samples(snapshot: Snapshot, settings: TrainSettings, columns: Sequenc
 class TrainingRecipe(Trainable):
     classes: Sequence[str] = ()
     """The labels of the prediction layer's outputs, if the recipe has one that is of use afterwards."""
+    keeps_sface = False
+    """Whether clean pictures keep SFace's vectors, so that its threshold and its measure of quality still hold."""
     teacher_vectors: Tensor
 
     def __init__(self, backbone: Backbone, snapshot: Snapshot, samples: pa.Table, settings: TrainSettings) -> None:
@@ -81,6 +84,9 @@ class TrainingRecipe(Trainable):
     def tests(self) -> dict[str, Scores]:
         """By the kind of pairs: the recipe's own and then, where those are special, ordinary ones."""
         return {"pairs": self.scores()}
+
+    def threshold(self, ordinary: Scores) -> float:
+        return SFACE_THRESHOLD if self.keeps_sface else ordinary.threshold
 
     def scores_of(self, model: Callable[[Tensor], Tensor], pairs: IndexPairs) -> Scores:
         rows, places = np.unique(both := np.stack([pairs.first, pairs.second]), return_inverse=True)

@@ -42,6 +42,7 @@ class Defface(TrainingRecipe):
         samples = _pools(usable_samples(snapshot, settings, ["parent_key"]), own.dark_variant)
         super().__init__(build_model(own), snapshot, samples, settings)
         self.settings, self.darkness = own, own.sensor if own.low_light == "sensor" else own.curve
+        self.keeps_sface = own.start == "sface"
         self.dark = self.rows_with("variant", own.dark_variant or "original")
         self.prepare(own.max_samples)
         self.normal = np.intersect1d(self.train_rows, self.rows_with("variant", "original"))
