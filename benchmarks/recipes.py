@@ -1,7 +1,7 @@
 """What each recipe's small preset learns, on people whom it was not trained on. Needs ../shared.
 
 Every figure is of a run's exported ONNX file, as the mean over seeds. Its interval is from resampling the test's people
-and the seeds. All parts take about two hours of one core; with --work, finished runs are kept and not repeated.
+and the seeds. All parts take about an hour of one core; with --work, finished runs are kept and not repeated.
 """
 
 import argparse
