@@ -19,7 +19,7 @@ COARSE_FACE_PX = 19
 _COARSE_SIDE_PX = 224  # smaller copies save little, and miss hard faces
 _MAX_FACE_PX = 220  # beyond this the detectors lose faces
 _EXACT_WINDOW_PX, _QUICK_WINDOW_PX = (96, 82), (64, 46)  # a window's side, and that of the face in it
-_ROLL_PASSES = 5
+_ROLL_PASSES, _ZOOM_OUT = 5, 0.7
 _WEAKEST = 0.3
 
 
@@ -132,14 +132,21 @@ def level(detector: Detector, picture: Picture, face: Face, angle_deg: float, le
 
 
 def redetect(
-    detector: Detector, picture: Picture, face: Face, angle_deg: float, min_confidence: float, exact: bool = True
+    detector: Detector,
+    picture: Picture,
+    face: Face,
+    angle_deg: float,
+    min_confidence: float,
+    exact: bool = True,
+    zoom: float = 1,
 ) -> Face | None:
     """One pass of the detector over a window on a face, turned by `angle_deg`.
 
     An `exact` window is larger, and lies beside its mirror image. The mean of the two is steadier, and has no bias.
+    A face that is larger than its box, as in a tight crop, merges with that image, and is tried again smaller.
     """
     side_px, face_px = _EXACT_WINDOW_PX if exact else _QUICK_WINDOW_PX
-    turn, middle = cmath.rect(face_px / face.size_px, -math.radians(angle_deg)), side_px * (0.5 + 0.5j)
+    turn, middle = cmath.rect(zoom * face_px / face.size_px, -math.radians(angle_deg)), side_px * (0.5 + 0.5j)
     shift = middle - turn * complex(*face.centre)
     matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
     window = warp(picture, matrix, (side_px, side_px))
@@ -149,6 +156,8 @@ def redetect(
         mirrored = exact and bool(seen.centre[0] > side_px)
         placed = (seen.mirrored(side_px) if mirrored else seen).transformed(1 / turn, -shift / turn)
         if iou(placed.box_xyxy, face.box_xyxy) > SAME_BOX:
+            if exact and zoom == 1 and seen.box_xyxy[0] < side_px < seen.box_xyxy[2]:
+                return redetect(detector, picture, face, angle_deg, min_confidence, zoom=_ZOOM_OUT)
             halves.setdefault(mirrored, placed)
     return Face.mean(*halves.values()) if len(halves) > 1 else next(iter(halves.values()), None)
 

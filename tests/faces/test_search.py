@@ -68,3 +68,11 @@ def test_an_import_drops_a_weak_detection_unless_bad_light_explains_it(tmp_path,
     settings = load_settings(None, {})
     report = import_photos(folder, Dataset(tmp_path / "d"), settings, settings.photos, InProcess(), Progress())
     assert report.samples == kept
+
+
+@pytest.mark.shared
+def test_a_tight_crop_s_eyes_are_found_where_its_makers_put_them():
+    paths = sorted((SHARED / "faces/yaleb").glob("*/*A+000E+00.png"))
+    faces = [central_face(load_detector("yunet"), ArrayPicture(cv2.imread(str(path)))).face for path in paths]
+    off_px = np.linalg.norm([face.landmarks[:2] - [(35, 43), (130, 43)] for face in faces], axis=2)
+    assert np.median(off_px) < 8 and np.quantile(off_px, 0.9) < 16
