@@ -1,7 +1,6 @@
 """The splits of sources. Those that share a group, or are copies of each other, share one."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from facemill.common.grouping import components
 from facemill.storage.copies import PAIR_BYTES, Catalogue, find_copies, pairs_of
 from facemill.storage.dataset import Snapshot
 from facemill.storage.records import Source
@@ -61,20 +61,14 @@ def families(ledger: pa.Table, source_ids: Collection[str]) -> Iterator[Family]:
     if not source_ids:
         return
     rows = _relatives(ledger.select(["source_id", "group", "split", "copy_of"]), set(source_ids)).to_pydict()
-    stored, neighbours = dict(zip(rows["source_id"], rows["split"], strict=True)), defaultdict(list)
-    for id_, group, copies in zip(rows["source_id"], rows["group"], rows["copy_of"], strict=True):
-        for other in [f"group:{group}", *copies] if group else copies:
-            neighbours[id_].append(other)
-            neighbours[other].append(id_)
-    seen: set[str] = set()
-    for id_ in stored:
-        if id_ not in seen:
-            family, frontier = {id_}, {id_}
-            while frontier := {other for member in frontier for other in neighbours[member]} - family:
-                family |= frontier
-            seen |= family
-            name = min([member for member in family if member.startswith("group:")] or family)
-            yield Family(name, {member: stored[member] for member in sorted(family) if member in stored})
+    stored = dict(zip(rows["source_id"], rows["split"], strict=True))
+    ties = (
+        [id_, f"group:{group}", *copies] if group else [id_, *copies]
+        for id_, group, copies in zip(rows["source_id"], rows["group"], rows["copy_of"], strict=True)
+    )
+    for family in components(stored, ties):
+        name = min([member for member in family if member.startswith("group:")] or family)
+        yield Family(name, {member: stored[member] for member in sorted(family) if member in stored})
 
 
 def _relatives(ledger: pa.Table, ids: set[str]) -> pa.Table:
